@@ -1,0 +1,81 @@
+"""What the compiler raises: `CompileError` for users, `Refusal` and `Raised` between its own layers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in the user's source. `column` counts characters from 0."""
+
+    filename: str
+    lineno: int
+    column: int = 0
+    function: str = ""
+    text: str = ""
+
+    def __str__(self) -> str:
+        return f"{PurePath(self.filename).name}:{self.lineno}"
+
+
+class CompileError(Exception):
+    """The program cannot be compiled. `filename` and `lineno` name the innermost line of the user's own code."""
+
+    def __init__(self, cause: str, stack: Sequence[Location] = (), hint: str | None = None) -> None:
+        super().__init__(cause, tuple(stack), hint)
+        self._cause, self._stack, self._hint = cause, tuple(stack), hint  # the stack is innermost first
+        self.filename = stack[0].filename if stack else None
+        self.lineno = stack[0].lineno if stack else None
+
+    def __str__(self) -> str:
+        if not self._stack:
+            lines = [self._cause]
+        else:
+            place, *callers = self._stack
+            lines = [f"{place}: {self._cause}", *_excerpt(place), *_call_chain(callers)]
+        if self._hint:
+            lines.append(f"  hint: {self._hint}")
+        return "\n".join(lines)
+
+
+def _excerpt(place: Location) -> list[str]:
+    if not place.text:
+        return []
+    indent = len(place.text[: place.column].expandtabs(4))
+    return [f"{place.lineno:5} | {place.text.expandtabs(4).rstrip()}", f"{'':5} | {' ' * indent}^"]
+
+
+def _call_chain(callers: Sequence[Location]) -> list[str]:
+    lines = [f"  called from {caller}, in {caller.function}" for caller in callers]
+    if len(lines) > 8:
+        lines[4:-3] = [f"  ... {len(lines) - 7} more calls"]
+    return lines
+
+
+class CompileWarning(UserWarning):
+    """The graph was built, but is narrower or less precise than the Python."""
+
+
+class Refusal(Exception):
+    """Valid Python that has no graph. The parser adds the user's line and reports it as a `CompileError`."""
+
+    def __init__(self, cause: str, hint: str | None = None, stack: Sequence[Location] = ()) -> None:
+        super().__init__(cause)
+        self.cause, self.hint, self.stack = cause, hint, tuple(stack)
+
+
+class Raised(Exception):
+    """Python itself would raise `exception` here, on every input that gets this far.
+
+    The program's own handlers may catch it. Under a run-time condition it becomes a run-time check, and anywhere else a
+    `CompileError`. Any other exception inside the compiler is a fault of ours, and is never taken for the program's.
+    """
+
+    def __init__(self, exception: BaseException, deliberate: bool = False) -> None:
+        super().__init__(exception)
+        self.exception = exception
+        self.deliberate = deliberate  # from a `raise` or an `assert`
+        self.stack: tuple[Location, ...] = ()
