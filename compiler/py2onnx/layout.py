@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 
@@ -28,6 +29,7 @@ class Constant:
     """A value that is part of the program: None, a string, a callable. As an argument it has no input."""
 
     value: Any
+    name: str = field(default="", compare=False)  # of an argument, for error messages
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Group:
     items: tuple[Layout, ...]
     keys: tuple[Any, ...] = ()
     type_name: str = ""
+    name: str = field(default="", compare=False)  # of an argument, for error messages
 
 
 @dataclass(frozen=True)
@@ -55,3 +58,17 @@ class Maybe:
 
 
 Layout: TypeAlias = Leaf | Constant | Group | Table | Maybe
+
+
+def leaves(*layouts: Layout) -> Iterator[Leaf]:
+    """The graph's inputs or outputs that `layouts` stand for, in order."""
+    for layout in layouts:
+        match layout:
+            case Leaf():
+                yield layout
+            case Group():
+                yield from leaves(*layout.items)
+            case Table():
+                yield from leaves(layout.row)
+            case Maybe():
+                yield from leaves(layout.inner)
