@@ -6,15 +6,18 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from py2onnx.errors import Location
 from py2onnx.ir import Dim, Failure, Node, Region, Size, Symbol, TensorType, Type, Value, dims
+from py2onnx.ops import bounds
 
 _ACTIVE: ContextVar[Builder] = ContextVar("builder")  # each thread has its own
 _SHARED_CONSTANT_SIZE = 64
+_FACTS_CONSULTED = 12
 _RANDOM_OPS = frozenset({"RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike", "Dropout"})
 
 
@@ -30,6 +33,7 @@ class Checkpoint:
     shared_count: int
     pinned_count: int
     warning_count: int
+    fact_count: int
 
 
 class Builder:
@@ -40,6 +44,9 @@ class Builder:
         self.pinned: dict[Symbol, int] = {}  # input dimensions that the graph's signature will fix
         self.examples: dict[Value, np.ndarray] = {}  # of the scalar inputs, so that they can be pinned
         self.warnings: list[tuple[str, Location | None]] = []
+        self.trust_origins = False  # whether `Symbol.origin` is up to date, which holds only while parsing
+        self._facts: dict[tuple[Dim, Region], None] = {}  # an ordered set of sizes that are not negative in a region
+        self.checked: dict[Value, tuple[Region, int, Node]] = {}  # where each condition was last checked
         self._constants: dict[Hashable, Value] = {}
         self._shared: list[Hashable] = []
         self._nodes: dict[Hashable, Node] = {}
@@ -113,12 +120,30 @@ class Builder:
         region = region or self.region
         return all(symbol.origin is not None and region.sees(symbol.origin[0]) for symbol in dims.symbols(size))
 
+    def assume(self, size: Size) -> None:
+        """Record that `size >= 0` in the rest of the current region: `count - 1 - trip` in a loop's body, say."""
+        size = self.resolve(size)
+        if isinstance(size, Dim) and not dims.is_nonnegative(size):
+            self._facts[size, self.region] = None
+
+    def is_nonnegative(self, size: Size) -> bool:
+        """Whether `size >= 0` is certain here."""
+        size = self.resolve(size)
+        if not isinstance(size, Dim):
+            return size >= 0
+        around: list[Region] = [self.region]
+        while around[-1].parent is not None:
+            around.append(around[-1].parent)
+        facts = (fact for fact, region in reversed(self._facts) if region in around)
+        return bounds.is_nonnegative(size, list(islice(facts, _FACTS_CONSULTED)))
+
     def warn(self, message: str) -> None:
         """Issue a `CompileWarning` at the current line, if what is being built is kept."""
         self.warnings.append((message, self.locate()))
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.region, len(self.region.nodes), len(self._shared), len(self.pinned), len(self.warnings))
+        lists = (self.region.nodes, self._shared, self.pinned, self.warnings, self._facts)
+        return Checkpoint(self.region, *map(len, lists))
 
     def rewind(self, checkpoint: Checkpoint) -> None:
         """Forget all that was built since `checkpoint`."""
@@ -131,6 +156,8 @@ class Builder:
             self._nodes.pop(self._shared.pop(), None)
         while len(self.pinned) > checkpoint.pinned_count:
             self.pinned.popitem()
+        while len(self._facts) > checkpoint.fact_count:
+            self._facts.popitem()
         del self.warnings[checkpoint.warning_count :]
 
 
