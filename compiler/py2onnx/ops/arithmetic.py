@@ -23,6 +23,7 @@ from py2onnx.ops.core import (
     tensor,
 )
 from py2onnx.ops.emission import as_size, is_nonnegative, sizes_of
+from py2onnx.ops.reductions import ReduceMin
 from py2onnx.ops.shapes import full
 
 Binary = Callable[[Operand, Operand], Tensor]
@@ -89,6 +90,9 @@ def _power(a: Tensor, b: Tensor) -> Tensor:
         return ew.Pow(ew.Cast(a, FLOAT64), b)
     if not a.weak and a.dtype.kind == "f" and not b.ndim and b.const is not None and b.const == 0.5:
         return ew.Sqrt(a)
+    if b.dtype.kind == "i" and b.const is None:
+        natural = ReduceMin(ew.GreaterOrEqual(b, 0), keepdims=0)
+        check(natural, ValueError, "Integers to negative integer powers are not allowed.")
     return ew.Pow(a, b)
 
 

@@ -37,8 +37,10 @@ def fail(kind: type[BaseException], message: str) -> None:
 def force(size: Size, n: Size) -> None:
     """The model works only if `size` is `n`. Where that holds for every run, fix the input's dimension."""
     builder = current()
+    if not builder.trust_origins or builder.region.parent is not None:  # only the parser's pins reach the signature
+        return
     symbol = dims.as_atom(builder.resolve(size))
-    if isinstance(n, int) and isinstance(symbol, Symbol) and symbol.is_input_dimension and not builder.region.parent:
+    if isinstance(n, int) and isinstance(symbol, Symbol) and symbol.is_input_dimension:
         if symbol.example not in (None, n):
             raise Raised(ValueError(f"shapes are not aligned: size {symbol.example} is different from {n}"))
         builder.pinned[symbol] = n

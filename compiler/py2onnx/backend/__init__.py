@@ -1,0 +1,30 @@
+"""From the IR to an ONNX model: `legalize` (all that ONNX Runtime needs), then `schedule`, then `emit`."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Mapping
+
+import onnx
+
+from py2onnx.backend.emit import emit
+from py2onnx.backend.legalize import legalize
+from py2onnx.backend.schedule import schedule
+from py2onnx.errors import CompileWarning
+from py2onnx.ir import Graph
+
+__all__ = ["CHECKS_KEY", "to_model"]
+
+CHECKS_KEY = "py2onnx.checks"  # metadata: {the `idx=` in the runtime's error: the check's message}
+
+
+def to_model(graph: Graph, metadata: Mapping[str, str] | None = None) -> onnx.ModelProto:
+    """The model that computes `graph`, which is left as it is."""
+    legal = legalize(graph)
+    for message, location in dict.fromkeys(legal.warnings):
+        filename, lineno = (location.filename, location.lineno) if location else ("<graph>", 0)
+        warnings.warn_explicit(message, CompileWarning, filename, lineno)
+    schedule(legal.graph)
+    checks = {CHECKS_KEY: json.dumps(legal.messages)} if legal.messages else {}
+    return emit(legal.graph, {**(metadata or {}), **checks})

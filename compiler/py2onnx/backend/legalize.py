@@ -1,0 +1,142 @@
+"""Copies the live part of a graph into one that ONNX Runtime runs correctly, and that holds only ONNX's operators."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from py2onnx import ops as op
+from py2onnx.backend.liveness import live_nodes, unanchored_nodes
+from py2onnx.backend.lowering import LoweringBuilder
+from py2onnx.backend.ordering import Ordering, Token
+from py2onnx.backend.sizes import SizeSources
+from py2onnx.errors import CompileError, Location, Refusal
+from py2onnx.ir import Graph, Node, Region, Value
+from py2onnx.ops import Tensor
+
+CHECKS_OUTPUT = "checks"
+
+
+@dataclass(frozen=True)
+class Legalized:
+    graph: Graph
+    messages: dict[str, str]  # of the checks, by site
+    warnings: list[tuple[str, Location | None]]
+
+
+def legalize(graph: Graph) -> Legalized:
+    result = Graph(Region(), list(graph.output_names), graph.name)
+    builder = LoweringBuilder(result.body)
+    with builder.active():
+        copier = _Copier(graph.body)
+        copier.copy_region(graph.body)
+        if copier.ordering.token.serial:
+            builder.location = None
+            result.body.results.append(copier.ordering.output())
+            result.output_names.append(CHECKS_OUTPUT)
+    return Legalized(result, copier.ordering.messages, builder.warnings)
+
+
+class _Copier:
+    def __init__(self, body: Region) -> None:
+        self.builder = op.current()
+        self.ordering = Ordering()
+        self._live, self._unanchored = live_nodes(body), unanchored_nodes(body)
+        self._copies: dict[Value, Value] = {}
+        self._sizes = SizeSources()
+
+    def copy_region(self, source: Region) -> None:
+        """Fill the builder's region from `source`. Its own parameters come before any that are there already."""
+        region = self.builder.region
+        extra, region.parameters = region.parameters, []
+        for old in source.parameters:
+            self._copies[old] = region.add_parameter(Value(old.type, old.name, weight=old.weight, sizes=old.sizes))
+            self._sizes.record(self._copies[old])
+        region.parameters += extra
+        for node in source.nodes:
+            if node in self._live:
+                self._copy_node(node)
+        region.results = [self._copies.get(result, result) for result in source.results]
+
+    def _copy_node(self, node: Node) -> None:
+        self.builder.location = node.location
+        inputs = [x and self._copies.get(x, x) for x in node.inputs]
+        if node.op != "Loop" or node not in self._unanchored:  # a loop that carries the token waits for it anyway
+            inputs = self.ordering.delayed(node, inputs)
+        try:
+            outputs = self._lower(node, inputs)
+        except Refusal as refusal:
+            raise CompileError(refusal.cause, [node.location] if node.location else [], refusal.hint) from None
+        self.ordering.record(inputs, outputs)
+        for old, new in zip(node.outputs, outputs):
+            self._copies[old] = new
+            if new.node is not None and new.region is self.builder.region:
+                new.type, new.name, new.sizes = old.type, new.name or old.name, old.sizes or new.sizes
+                self._sizes.record(new)
+        if node in self._unanchored and outputs and not node.regions:
+            self.ordering.anchor(outputs[0])
+
+    def _lower(self, node: Node, inputs: list[Value | None]) -> list[Value]:
+        if node.op == "If":
+            return self._copy_if(node, inputs)
+        if node.op == "Loop":
+            return self._copy_loop(node, inputs)
+        if node.op == "Check":
+            assert inputs[0] is not None
+            if inputs[0].const is None or not inputs[0].const:
+                self.ordering.check(node, inputs[0])
+            return []
+        return self.builder.emit(node.op, inputs, [x.type for x in node.outputs], node.attributes, failure=node.failure)
+
+    def _copy_if(self, node: Node, inputs: list[Value | None]) -> list[Value]:
+        before, has_checks = self.ordering.token, node in self._unanchored
+        branches = []
+        for source in node.regions:
+            with self.builder.inside(Region(self.builder.region)) as branch:
+                self.copy_region(source)
+                branch.results += [self.ordering.token.value.value] if has_checks else []
+            branches.append(branch)
+            self.ordering.token = before
+        types = [x.type for x in node.outputs] + ([before.value.value.type] if has_checks else [])
+        self.builder.location = node.location
+        outputs = list(self.builder.emit("If", inputs, types, node.attributes, branches))
+        if has_checks:
+            self.ordering.advance(Tensor(outputs.pop()))
+        return outputs
+
+    def _copy_loop(self, node: Node, inputs: list[Value | None]) -> list[Value]:
+        before, has_checks, carried = self.ordering.token, node in self._unanchored, len(inputs) - 2
+        types = [x.type for x in node.outputs]
+        with self.builder.inside(Region(self.builder.region)) as body:
+            token = Tensor(body.add_parameter(Value(before.value.value.type, "token"))) if has_checks else before.value
+            self.ordering.token = Token(token)
+            self.copy_region(node.regions[0])
+        if has_checks:
+            body.results.insert(1 + carried, self.ordering.token.value.value)
+            types.insert(carried, token.value.type)
+            inputs = [*inputs, before.value.value]
+        if inputs[0] is None and inputs[1] is None:  # to ONNX that would mean that the body cannot stop it
+            inputs = [None, op.tensor(True).value, *inputs[2:]]
+        elif inputs[1] is None and (body.results[0].const is None or not body.results[0].const):
+            inputs = [inputs[0], op.tensor(True).value, *inputs[2:]]
+        self.ordering.token, self.builder.location = before, node.location
+        outputs = list(self.builder.emit("Loop", inputs, types, regions=[body]))
+        if has_checks:
+            self.ordering.advance(Tensor(outputs.pop(carried)))
+        if _runs_at_least_once(inputs[0], inputs[1]):
+            return outputs
+        return outputs[:carried] + [self._with_row_shape(stacked) for stacked in outputs[carried:]]
+
+    def _with_row_shape(self, stacked: Value) -> Value:
+        """After no trips the runtime gives 0 for each size of a row that is not a constant."""
+        rows = Tensor(stacked)
+        known = [self._sizes.compute(size) for size in rows.dims[1:]]
+        if not any(isinstance(size, Tensor) for size in known):
+            return stacked
+        sizes = [rows.size_of(axis) if size is None else op.maximum(size, 0) for axis, size in enumerate(known, 1)]
+        shape = op.shape_tensor([rows.size_of(0), *sizes])
+        return self.builder.emit("Reshape", [stacked, shape.value], [stacked.type])[0]
+
+
+def _runs_at_least_once(count: Value | None, condition: Value | None) -> bool:
+    starts = condition is None or (condition.const is not None and bool(condition.const))
+    return starts and (count is None or (count.sizes is not None and op.current().is_nonnegative(count.sizes[0] - 1)))

@@ -1,0 +1,27 @@
+"""A builder that emits only what ONNX Runtime computes correctly: each operator passes through its rule."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from py2onnx.backend.rules import Call, lower
+from py2onnx.ir import Failure, Region, Type, Value
+from py2onnx.ops import Builder
+
+
+class LoweringBuilder(Builder):
+    """Rules are written with the ordinary builders, so what they emit is lowered in its turn."""
+
+    def emit(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        types: Sequence[Type],
+        attributes: Mapping[str, Any] | None = None,
+        regions: Sequence[Region] = (),
+        failure: Failure | None = None,
+    ) -> list[Value]:
+        if regions:
+            return super().emit(op, inputs, types, attributes, regions, failure)
+        return lower(Call(op, list(inputs), list(types), dict(attributes or {}), failure))

@@ -1,0 +1,114 @@
+"""Rules for elementwise operators and matrix products."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.backend.rules.call import Call, Rule, is_positive
+from py2onnx.ir import Value
+from py2onnx.ops import Tensor
+
+
+def _may_be(x: Tensor, number: int) -> bool:
+    if x.const is not None:
+        return bool((x.const == number).any())
+    if x.dtype.kind == "u" and number < 0:
+        return False
+    return x.value.sizes is None or not all(is_positive(s - number) or is_positive(number - s) for s in x.value.sizes)
+
+
+def _div(call: Call) -> Tensor | None:
+    """A zero divisor fails the run, and the least integer over -1 kills the process."""
+    a, b = call[0], call[1]
+    if a.dtype.kind == "f":
+        return None
+    traps = [op.Equal(b, number) for number in (0, -1) if _may_be(b, number)]
+    if not traps and a.const is not None and a.const.size == 1 and a.const.item() == 1:
+        return op.Cast(op.Equal(op.Abs(b), a), a.dtype) * b  # the optimiser turns (1 / b) * y into y / b
+    if not traps:
+        return None
+    trapped = op.Or(traps[0], traps[-1])
+    return op.Where(trapped, op.Mul(a, b), call.on(a, op.Where(trapped, 1, b)).native()[0])
+
+
+def _mod(call: Call) -> Tensor | None:
+    a, b, fmod = call[0], call[1], call.attributes["fmod"]
+    if a.dtype.kind == "f":
+        if fmod:
+            return None
+        rest = op.Mod(a, b, fmod=1)
+        return op.Where(op.Less(rest * op.Sign(b), 0), rest + b, rest)
+    return call.on(a, op.Where(op.Equal(b, 0), 1, b)).native()[0] if _may_be(b, 0) else None
+
+
+def _pow(call: Call) -> Tensor | None:
+    """The runtime computes integer powers in float64, so square and multiply."""
+    base, exponent = call[0], call[1]
+    if base.dtype.kind == "f":
+        return None
+    ones = op.full(op.Shape(op.Add(base, exponent)), 1, base.dtype)
+    if exponent.const is not None and not exponent.ndim:
+        result = None
+        for bit in f"{int(exponent):b}".lstrip("0"):
+            result = base if result is None else result * result * base if bit == "1" else result * result
+        return ones if result is None else result
+
+    def remains(bits: Tensor) -> Tensor:
+        return op.ReduceMax(bits > 0, keepdims=0)
+
+    def step(_: Tensor, result: Tensor, square: Tensor, bits: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        rest = op.Div(bits, 2)
+        return remains(rest), [op.Where(bits & 1, result * square, result), square * square, rest], []
+
+    return op.tensor(op.loop(None, remains(exponent), [ones, base, exponent], step)[0][0])
+
+
+def _bit_shift(call: Call) -> Tensor:
+    """The runtime shifts only unsigned integers, and only by less than their width."""
+    a, dtype, width = call[0], call.dtype, call.dtype.itemsize * 8
+    count = op.Cast(op.Min(op.Cast(call[1], np.uint64), width), np.int64)  # a negative count is a huge one
+    if call.attributes["direction"] == "LEFT":
+        return a * op.Gather(np.array([2**k % 2**64 for k in range(width + 1)], np.uint64).astype(dtype), count)
+    signs = -op.Cast(op.Less(a, 0), dtype) if dtype.kind == "i" else None
+    bits = op.Cast(a if signs is None else a ^ signs, np.uint64)
+    [shifted] = call.on(bits, op.Cast(op.Min(count, 63), np.uint64)).giving(bits.dtype).native()
+    if dtype == np.uint64:
+        return op.Where(count < 64, shifted, 0)
+    return op.Cast(shifted, dtype) if signs is None else op.Cast(shifted, dtype) ^ signs
+
+
+def _where(call: Call) -> Tensor | None:
+    return (call[0] & call[1]) | (~call[0] & call[2]) if call.dtype == np.bool_ else None
+
+
+def _relu(call: Call) -> Tensor | None:
+    """Some dtypes have no Relu, and others fail to load when a Clip follows."""
+    return None if call.dtype in (np.float32, np.float16) else op.Max(call[0], 0)
+
+
+def _matmul(call: Call) -> Tensor | None:
+    """The optimiser fuses a Transpose into the product, and then mishandles a vector on the right."""
+    a, b = call[0], call[1]
+    if b.ndim == 1 and a.ndim > 1 and a.dtype.kind == "f" and _follows_transpose(a.value, depth=8):
+        return op.Squeeze(op.MatMul(a, op.Unsqueeze(b, [1])), [-1])
+    return None
+
+
+def _follows_transpose(value: Value | None, depth: int) -> bool:
+    node = value and value.node
+    if value is None or node is None or value.type.rank < 2 or node.op in ("MatMul", "Gemm", "Loop"):
+        return False
+    return node.op in ("Transpose", "If") or depth == 0 or any(_follows_transpose(x, depth - 1) for x in node.inputs)
+
+
+RULES: dict[str, Rule] = {
+    "BitShift": _bit_shift,
+    "Div": _div,
+    "MatMul": _matmul,
+    "Mod": _mod,
+    "Pow": _pow,
+    "Relu": _relu,
+    "StopGradient": lambda call: call[0],
+    "Where": _where,
+}

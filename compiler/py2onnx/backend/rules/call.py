@@ -1,0 +1,68 @@
+"""What a rule is given: one operator about to be emitted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.ir import Failure, Size, Type, Value
+from py2onnx.ops import Builder, Tensor
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    inputs: list[Value | None]
+    types: list[Type]
+    attributes: dict[str, Any]
+    failure: Failure | None = None
+
+    def __getitem__(self, position: int) -> Tensor:
+        value = self.inputs[position]
+        assert value is not None
+        return Tensor(value)
+
+    def get(self, position: int) -> Tensor | None:
+        return self[position] if position < len(self.inputs) and self.inputs[position] is not None else None
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of the data that the operator works on."""
+        return self[0].dtype if self.inputs and self.name != "Where" else self.types[0].dtype
+
+    def on(self, *inputs: Tensor | None, **attributes: Any) -> Call:
+        """This call with its leading inputs, and some attributes, replaced."""
+        values = [None if x is None else x.value for x in inputs] + self.inputs[len(inputs) :]
+        return replace(self, inputs=values, attributes={**self.attributes, **attributes})
+
+    def giving(self, dtype: np.dtype[Any]) -> Call:
+        """This call with another dtype for its first output."""
+        first = self.types[0]
+        return replace(self, types=[replace(first, dtype=dtype), *self.types[1:]])  # type: ignore[type-var]
+
+    def native(self) -> list[Tensor]:
+        """Emit the operator as it stands."""
+        outputs = Builder.emit(op.current(), self.name, self.inputs, self.types, self.attributes, (), self.failure)
+        return [Tensor(value) for value in outputs]
+
+    def lowered(self) -> list[Tensor]:
+        """Emit the operator through the rules."""
+        outputs = op.current().emit(self.name, self.inputs, self.types, self.attributes, (), self.failure)
+        return [Tensor(value) for value in outputs]
+
+
+# A rule returns what stands for the outputs, or None if the operator is fine as it is.
+Rule: TypeAlias = Callable[[Call], Tensor | Sequence[Tensor] | None]
+
+
+def is_positive(*sizes: Size) -> bool:
+    return all(op.current().is_nonnegative(size - 1) for size in sizes)
+
+
+def constant_ints(x: Tensor) -> list[int]:
+    assert x.const is not None
+    return [int(item) for item in x.const.ravel()]

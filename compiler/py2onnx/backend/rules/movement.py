@@ -1,0 +1,100 @@
+"""Rules for operators that create, pick or rearrange elements."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive
+from py2onnx.ir import OptionalType, SequenceType, Size, Value
+from py2onnx.ops import Tensor
+
+_INT32_MAX = 2**31 - 1
+_STORED_PLACEHOLDER_SIZE = 64
+
+
+def _slice(call: Call) -> list[Tensor] | None:
+    """Going backwards, the runtime takes a start before the front for 0, and the largest ints for "to the front"."""
+    x, starts, ends, steps = call[0], call[1], call[2], call.get(4)
+    if steps is None:
+        return None
+    axes = constant_ints(call[3])
+    known = [operand.value.sizes for operand in (starts, ends, steps)]
+    if None not in known and all(map(_slices_as_python, [x.dims[axis] for axis in axes], *known)):  # type: ignore[arg-type]
+        return None
+    lengths = op.shape_tensor([x.size_of(axis) for axis in axes])
+    return call.on(x, starts, op.Where((steps < 0) & (starts < -lengths), 0, op.Min(ends, lengths))).native()
+
+
+def _slices_as_python(length: Size, start: Size, end: Size, step: Size) -> bool:
+    starts_inside = is_positive(start + 2) or is_positive(start + length + 1)
+    return is_positive(step) or (starts_inside and isinstance(end, int) and end < _INT32_MAX)
+
+
+def _pad(call: Call) -> Tensor | None:
+    """The runtime reflects or wraps only once."""
+    x, pads, mode = call[0], call[1], call.attributes["mode"]
+    if mode in ("constant", "edge"):
+        return None
+    widths = [(pads[axis], pads[axis + x.ndim]) for axis in range(x.ndim)]
+    amounts = [[op.as_size(width) for width in pair] for pair in widths]
+    if all(pair == [0, 0] or is_positive(*(n - amount for amount in pair)) for n, pair in zip(x.dims, amounts)):
+        return None
+    for axis, (before, after) in enumerate(widths):
+        if amounts[axis] != [0, 0]:
+            length = x.size_of(axis)
+            period = length if mode == "wrap" else 2 * length - 2
+            phase = op.arange(-before, after + length) % period
+            x = op.Gather(x, phase if mode == "wrap" else op.Min(phase, period - phase), axis)
+    return x
+
+
+def _range(call: Call) -> Tensor | None:
+    """The runtime adds the step over and over, so floats drift."""
+    if call.dtype.kind != "f":
+        return None
+    start, limit, step = (op.Cast(call[position], np.float64) for position in range(3))
+    count = op.Cast(op.Ceil((limit - start) / step), np.int64)
+    return op.Cast(start + op.Cast(op.arange(count), np.float64) * step, call.dtype)
+
+
+def _non_zero(call: Call) -> list[Tensor]:
+    return call.on(op.Cast(call[0], bool)).native()
+
+
+def _split_to_sequence(call: Call) -> Tensor | None:
+    x, sizes, axis = call[0], call.get(1), call.attributes["axis"]
+    if x.dtype.kind in "bf" or x.dtype in (np.int32, np.int64):
+        return None
+    parts = call.on(op.Cast(x, np.int64)).giving(np.dtype(np.int64)).native()[0].value
+    count = x.size_of(axis) if sizes is None else sizes.size_of(0)
+
+    def narrow(index: Tensor, items: Value) -> tuple[None, list[Value], list[Tensor]]:
+        return None, [op.SequenceInsert(items, op.Cast(op.SequenceAt(parts, index), x.dtype))], []
+
+    return Tensor(op.loop(count, None, [op.SequenceEmpty(x.dtype, parts.type.shape)], narrow)[0][0])
+
+
+def _placeholder(call: Call) -> Tensor:
+    [type_] = call.types
+    if isinstance(type_, OptionalType):
+        return Tensor(op.Optional(type=type_.element))
+    if isinstance(type_, SequenceType):
+        return Tensor(op.SequenceEmpty(type_.dtype, type_.shape))
+    shape = [size if isinstance(size, int) else 1 for size in type_.shape]
+    if np.prod(shape) <= _STORED_PLACEHOLDER_SIZE:
+        return op.tensor(np.zeros(shape, type_.dtype))
+    return Call(
+        "ConstantOfShape", [op.shape_tensor(shape).value], [type_], {"value": np.zeros(1, type_.dtype)}
+    ).native()[0]
+
+
+RULES: dict[str, Rule] = {
+    "NonZero": _non_zero,
+    "Pad": _pad,
+    "Placeholder": _placeholder,
+    "Range": _range,
+    "Reshape": lambda call: call.on(allowzero=1).native(),
+    "Slice": _slice,
+    "SplitToSequence": _split_to_sequence,
+}

@@ -1,0 +1,117 @@
+"""Rules for reductions and sorting: NaN, empty axes, and exact integers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive
+from py2onnx.ops import Tensor
+
+_UNROLLED_PRODUCT = 8
+
+
+def _count(x: Tensor, axes: list[int]) -> Tensor:
+    return op.tensor(math.prod(x.size_of(axis) for axis in axes))  # type: ignore[misc]
+
+
+def _failing_when_empty(rule: Rule) -> Rule:
+    def apply(call: Call) -> Tensor | None:
+        if call.failure is None:
+            return rule(call)  # type: ignore[return-value]
+        [result] = replace(call, failure=None).lowered()
+        is_empty = op.Equal(_count(call[0], constant_ints(call[1])), 0)
+        return op.Gather(op.Unsqueeze(result, [0]), op.Cast(is_empty, np.int64), failure=call.failure)
+
+    return apply
+
+
+def _extreme(call: Call) -> Tensor | None:
+    """The runtime may skip a NaN. The sum of the absolute values keeps it, and otherwise never wins."""
+    if call.dtype.kind != "f":
+        return None
+    [extreme], [bound] = call.native(), replace(call, name="ReduceL1").native()
+    return op.Min(extreme, bound) if call.name == "ReduceMax" else op.Max(extreme, -bound)
+
+
+def _mean(call: Call) -> Tensor | None:
+    """The runtime's mean of nothing is 0."""
+    x, axes = call[0], constant_ints(call[1])
+    if is_positive(*(x.dims[axis] for axis in axes)):
+        return None
+    return op.ReduceSum(x, axes, call.attributes["keepdims"]) / op.Cast(_count(x, axes), x.dtype)
+
+
+def _sum(call: Call) -> Tensor | None:
+    """The runtime adds int64 in float64, which is exact for small numbers only. A product with ones always is."""
+    x, axes, node = call[0], constant_ints(call[1]), call[0].value.node
+    source = node.inputs[0] if node is not None and node.op == "Cast" else None
+    if x.dtype.kind == "f" or (source is not None and source.type.dtype.kind != "f" and source.type.dtype.itemsize < 8):
+        return None
+    x = op.Transpose(x, [axis for axis in range(x.ndim) if axis not in axes] + axes)
+    for _ in axes:
+        x = op.MatMul(x, op.full(op.Shape(x, -1), 1, x.dtype))
+    return op.Unsqueeze(x, axes) if call.attributes["keepdims"] else x
+
+
+def _prod(call: Call) -> Tensor | None:
+    """The runtime multiplies int64 in float64."""
+    x, axes = call[0], constant_ints(call[1])
+    if x.dtype.kind == "f":
+        return None
+    for axis in reversed(axes):
+        x = _product_along(x, axis)
+    return op.Unsqueeze(x, axes) if call.attributes["keepdims"] else x
+
+
+def _product_along(x: Tensor, axis: int) -> Tensor:
+    length = x.size_of(axis)
+    if isinstance(length, int) and 0 < length <= _UNROLLED_PRODUCT:
+        return op.tensor(math.prod(op.Gather(x, index, axis) for index in range(length)))  # type: ignore[misc]
+    ones = op.full(x.shape[:axis] + x.shape[axis + 1 :], 1, x.dtype)
+    return op.tensor(
+        op.loop(length, None, [ones], lambda i, so_far: (None, [so_far * op.Gather(x, i, axis)], []))[0][0]
+    )
+
+
+def _without_nan(x: Tensor, sign: int = 1) -> Tensor:
+    """Numbers in the order of `x`, with NaN beyond the infinity of that sign."""
+    x, largest = op.Cast(x, np.float64), sign * float(np.finfo(np.float64).max)
+    return op.Where(op.IsNaN(x), sign * math.inf, op.Min(x, largest) if sign > 0 else op.Max(x, largest))
+
+
+def _position_of_extreme(call: Call) -> list[Tensor] | None:
+    if call.dtype.kind != "f":
+        return None
+    return call.on(_without_nan(call[0], 1 if call.name == "ArgMax" else -1)).native()
+
+
+def _top_k(call: Call) -> list[Tensor] | None:
+    if call.dtype.kind != "f":
+        return None
+    _, indices = call.on(_without_nan(call[0])).giving(np.dtype(np.float64)).native()
+    return [op.GatherElements(call[0], indices, call.attributes["axis"]), indices]
+
+
+def _unique(call: Call) -> list[Tensor] | None:
+    if call.dtype.kind != "f":
+        return None
+    _, first, *rest = call.on(_without_nan(call[0])).giving(np.dtype(np.float64)).native()
+    return [op.Gather(call[0], first, call.attributes.get("axis", 0)), first, *rest]
+
+
+RULES: dict[str, Rule] = {
+    "ArgMax": _position_of_extreme,
+    "ArgMin": _position_of_extreme,
+    "ReduceMax": _failing_when_empty(_extreme),
+    "ReduceMean": _failing_when_empty(_mean),
+    "ReduceMin": _failing_when_empty(_extreme),
+    "ReduceProd": _failing_when_empty(_prod),
+    "ReduceSum": _failing_when_empty(_sum),
+    "ReduceLogSumExp": _failing_when_empty(lambda call: None),
+    "TopK": _top_k,
+    "Unique": _unique,
+}
