@@ -209,7 +209,8 @@ def _convert(leaf: Leaf, value: Any) -> Array | list[Array]:
     if leaf.form == "numbers":
         return _as_numbers(leaf.name, value, leaf.dtype, is_python, "each item of ")
     if leaf.form == "lists":
-        return [_as_numbers(leaf.name, row, leaf.dtype, is_python, "each number in ") for row in value]
+        rows: Sequence[Any] = value
+        return [_as_numbers(leaf.name, row, leaf.dtype, is_python, "each number in ") for row in rows]
     return [as_array(f"{leaf.name}[{at}]", item, leaf.dtype, len(leaf.shape)) for at, item in enumerate(value)]
 
 

@@ -48,8 +48,7 @@ def explain(model: onnx.ModelProto, error: Exception) -> RunError:
     place = node.doc_string if node else ""
     # A check is a Gather from one row, at an index that stands for its message.
     if site := re.search(r"idx=(\d+) must be within the inclusive range \[-1,0\]", text):
-        message = _checks(model).get(site[1])
-        if isinstance(message, str) and message.startswith(place):
+        if message := _checks(model).get(site[1]):
             return RunError(message)
     reason = _reason(text)
     if index := re.search(r"idx=(-?\d+) must be within the inclusive range \[-?\d+,(-?\d+)\]", text):

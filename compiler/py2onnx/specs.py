@@ -183,6 +183,7 @@ def generate(
 
     def one(item: int | None) -> Any:
         shape = [size_of(size, item) if isinstance(size, Axis) else size for size in pattern.shape or ()]
+        data: Any
         if pattern.dtype.startswith("float"):
             data = random.uniform(*floats, shape)
         elif pattern.dtype == "bool":

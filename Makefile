@@ -1,0 +1,46 @@
+# Every target sets up .venv by itself. Pass options on with ARGS, as in `make test ARGS="-k loop"`.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint fuzz zoo bench portability
+
+demo: .venv/.base
+	$(BIN)/python examples/demo.py
+
+test: lint
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+fuzz: .venv/.dev
+	$(BIN)/python tests/fuzz/run.py $(ARGS)
+
+zoo: .venv/.dev
+	$(BIN)/python tests/zoo/run.py $(ARGS)
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+portability: .venv/.openvino
+	$(BIN)/python tests/portability/run.py $(ARGS)
+
+.venv/.base: setup.py
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("py2onnx needs Python 3.11 or later: set PYTHON")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	$(BIN)/py2onnx install-chainer
+	@touch $@
+
+# chainercv2 would pull in Chainer by a route that fails; its one other need, requests, is in the extra.
+.venv/.dev: .venv/.base
+	$(PIP) --editable '.[dev]'
+	$(PIP) --no-deps chainercv2==0.0.62
+	@touch $@
+
+.venv/.openvino: .venv/.dev
+	$(PIP) openvino
+	@touch $@

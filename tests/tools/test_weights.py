@@ -1,0 +1,106 @@
+import runpy
+
+import chainer
+import chainer.links as L
+import numpy as np
+import pytest
+from chainer import serializers, training
+
+import py2onnx
+
+SOURCE = """
+    class Net(chainer.Chain):
+        def __init__(self, width=4):
+            super().__init__()
+            with self.init_scope():
+                self.fc, self.bn, self.out = L.Linear(None, width), L.BatchNormalization(width), L.Linear(width, 2)
+
+        def forward(self, x):
+            return self.out(self.bn(self.fc(x)))
+
+    def classifier():
+        return L.Classifier(Net())
+"""
+X = np.random.default_rng(0).random((6, 3), np.float32)
+LABELS = np.arange(6, dtype=np.int32) % 2
+
+
+@pytest.fixture
+def trained(write):
+    classifier = runpy.run_path(str(write(SOURCE)))["classifier"]()
+    batches = chainer.iterators.SerialIterator(list(zip(X, LABELS)), 3)
+    updater = training.StandardUpdater(batches, chainer.optimizers.Adam(0.1).setup(classifier))
+    trainer = training.Trainer(updater, (2, "iteration"))
+    trainer.run()
+    return {"model": classifier.predictor, "classifier": classifier, "trainer": trainer}
+
+
+@pytest.fixture
+def compile_with(cli):
+    def run(*options, target="Net", status=0):
+        arguments = ("--input", "x=float32[n,3]", "-o", "m.onnx", "--weights", *options)
+        return cli("compile", f"model.py:{target}", *arguments, status=status)
+
+    return run
+
+
+def assert_is(model, *args):
+    with chainer.using_config("train", False):
+        np.testing.assert_allclose(py2onnx.load("m.onnx")(*args), model(*args).array, atol=1e-5)
+
+
+@pytest.mark.parametrize("save", [serializers.save_npz, serializers.save_hdf5])
+@pytest.mark.parametrize("saved", ["model", "classifier", "trainer"])
+def test_the_prefix_is_found(compile_with, trained, save, saved):
+    save("snapshot_iter_2", trained[saved])
+    assert compile_with("snapshot_iter_2").err == ""
+    assert_is(trained["model"], X)
+
+
+def test_a_classifier_takes_the_weights_of_its_predictor(compile_with, trained):
+    serializers.save_npz("w.npz", trained["model"])
+    compile_with("w.npz", "--input", "t=int32[n]", target="classifier")
+    assert_is(trained["classifier"], X, LABELS)
+
+
+def test_missing_and_misshapen_parameters_are_named(compile_with, trained, here):
+    arrays = serializers.npz.serialize(trained["model"])
+    np.savez("whole.npz", **arrays)
+    np.savez("part.npz", **{key: value for key, value in arrays.items() if key != "out/b"})
+    assert "/out/b is missing" in compile_with("part.npz", status=2).err
+    message = "/out/W has shape (2, 5) in the model, but (2, 4) in the file"
+    assert message in compile_with("whole.npz", target="Net(5)", status=2).err
+    assert not (here / "m.onnx").exists()
+
+
+def test_an_ambiguous_prefix_must_be_chosen(compile_with, trained):
+    teacher = trained["model"].copy("init")
+    serializers.save_npz("both.npz", chainer.Chain(student=trained["model"], teacher=teacher))
+    assert "ambiguous: both.npz fits the model at student/, teacher/" in compile_with("both.npz", status=2).err
+    compile_with("both.npz", "--weights-prefix", "student")
+    assert_is(trained["model"], X)
+
+
+class Marker:
+    """Leaves a file behind if it is ever unpickled."""
+
+    def __reduce__(self):
+        return open, ("unpickled", "w")
+
+
+def test_pickles_are_never_read(compile_with, trained, here):
+    arrays = serializers.npz.serialize(trained["model"])
+    np.savez("beside.npz", **arrays, log=np.array([Marker()]))
+    np.savez("inside.npz", **arrays | {"fc/W": np.array([Marker()])})
+    assert "no place for 1 array, such as log" in compile_with("beside.npz").err
+    assert "/fc/W was saved uninitialised, or as a pickle" in compile_with("inside.npz", status=2).err
+    assert not (here / "unpickled").exists()
+
+
+@pytest.mark.parametrize("save", [serializers.save_npz, serializers.save_hdf5])
+def test_unreadable_files(compile_with, trained, here, save):
+    save("whole", L.Linear(30, 30))
+    (here / "cut").write_bytes((here / "whole").read_bytes()[:900])
+    assert "cut is truncated or damaged" in compile_with("cut", status=2).err
+    assert "neither an NPZ nor an HDF5 file" in compile_with("model.py", status=2).err
+    assert "did you mean `whole`" in compile_with("whol", status=2).err

@@ -1,0 +1,1 @@
+"""The `py2onnx` command."""

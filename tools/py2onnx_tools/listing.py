@@ -1,0 +1,98 @@
+"""A model or a stored value as compact text."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from py2onnx import notation
+from py2onnx.notation import printable
+from py2onnx.storage.models import subgraphs
+from py2onnx_tools.terminal import Line, Span, plain
+
+_COMMENT_COLUMN = 96
+
+
+def model_lines(model: onnx.ModelProto, full: bool) -> Iterator[Line]:
+    model = notation.with_types(model)
+    opsets = [f"{printable(opset.domain) or 'opset'} {opset.version}" for opset in model.opset_import]
+    producer = f"{printable(model.producer_name)} {printable(model.producer_version)}".strip()
+    facts = ", ".join(filter(None, [*opsets, f"IR {model.ir_version}", producer and f"from {producer}"]))
+    yield [("model ", "bold"), printable(model.graph.name), (f"  ({facts})", "dim")]
+    yield from _Lister(full, ChainMap()).graph(model.graph, "  ")
+    for function in model.functions:
+        yield [("function ", "bold"), printable(f"{function.domain}.{function.name}")]
+        inputs, outputs = ([onnx.ValueInfoProto(name=n) for n in names] for names in (function.input, function.output))
+        body = onnx.GraphProto(node=function.node, input=inputs, output=outputs, value_info=function.value_info)
+        yield from _Lister(full, ChainMap()).graph(body, "  ")
+
+
+def value_lines(head: Sequence[Span], value: Any, full: bool, indent: str = "") -> Iterator[Line]:
+    """An array, a list or None, after `head`."""
+    if value is None:
+        yield [indent, *head, ": None"]
+    elif isinstance(value, list):
+        yield [indent, *head, ": ", (f"list of {len(value)}", "cyan")]
+        shown = value if full else value[: notation.SMALL]
+        for index, item in enumerate(shown):
+            yield from value_lines([f"[{index}]"], item, full, indent + "  ")
+        if len(shown) < len(value):
+            yield [indent, f"  ... {len(value) - len(shown)} more"]
+    else:
+        yield [indent, *head, ": ", (notation.array_type(value), "cyan"), " = ", notation.array_values(value, full)]
+
+
+class _Lister:
+    def __init__(self, full: bool, literals: ChainMap[str, str]) -> None:
+        self.full = full
+        self.literals = literals  # small constants, which are written where they are used
+        self.types: dict[str, str] = {}
+
+    def graph(self, graph: onnx.GraphProto, indent: str) -> Iterator[Line]:
+        self.types = notation.declared_types(graph)
+        inputs = {info.name for info in graph.input}
+        defaults = {tensor.name for tensor in graph.initializer}
+        for info in graph.input:
+            if info.name not in defaults:
+                yield [indent, ("input  ", "magenta"), *self.typed(info.name)]
+        for tensor in graph.initializer:
+            role = "input  " if tensor.name in inputs else "const  "
+            yield from self.constant(role, tensor.name, notation.to_array(tensor), indent)
+        for sparse in graph.sparse_initializer:
+            head: Line = [("sparse ", "magenta"), f"{printable(sparse.values.name)} of {list(sparse.dims)}"]
+            yield from value_lines(head, notation.to_array(sparse.values), self.full, indent)
+        for node in graph.node:
+            array = notation.constant_of(node)
+            if array is not None and node.output:
+                yield from self.constant("const  ", node.output[0], array, indent)
+            else:
+                yield from self.node(node, indent)
+        for info in graph.output:
+            literal = [f" = {self.literals[info.name]}"] if info.name in self.literals else []
+            yield [indent, ("output ", "magenta"), *self.typed(info.name), *literal]
+
+    def constant(self, role: str, name: str, array: np.ndarray[Any, Any], indent: str) -> Iterator[Line]:
+        if role.startswith("const") and notation.is_literal(array) and not self.full:
+            self.literals[name] = notation.array_values(array)
+        else:
+            yield from value_lines([(role, "magenta"), printable(name)], array, self.full, indent)
+
+    def typed(self, name: str) -> list[Span]:
+        return [printable(name), ": ", (self.types[name], "cyan")] if name in self.types else [printable(name) or "_"]
+
+    def node(self, node: onnx.NodeProto, indent: str) -> Iterator[Line]:
+        operands = [self.literals.get(name) or printable(name) or "_" for name in node.input]
+        for attribute in notation.plain_attributes(node):
+            operands.append(f"{printable(attribute.name)}={notation.attribute_text(attribute, self.full)}")
+        results = [span for name in node.output for span in (", ", *self.typed(name))][1:]
+        line = [indent, *results, " = ", (notation.operator_name(node), "bold"), f"({', '.join(operands)})"]
+        if place := notation.source_line(node):
+            line.append((" " * max(2, _COMMENT_COLUMN - len(plain(line))) + f"# {place}", "dim"))
+        yield line
+        for label, body in subgraphs(node):
+            yield [indent, "  ", (f"{printable(label)}:", "bold")]
+            yield from _Lister(self.full, self.literals.new_child()).graph(body, indent + "    ")

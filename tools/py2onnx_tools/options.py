@@ -1,0 +1,141 @@
+"""The grammar of the command line. It imports nothing heavy, so that `--help` answers at once."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from py2onnx import __version__
+from py2onnx_tools.errors import WRONG_USAGE, suggestion
+
+_OVERVIEW = """\
+examples:
+  py2onnx compile 'model.py:MyLSTM(64)' --input 'xs=list[float32[T,64]]' -o lstm.onnx
+  py2onnx testcase model.py:net --example sample --sets 3 -o cases/net
+  py2onnx run cases/net
+  py2onnx dump lstm.onnx -o lstm.svg
+  py2onnx diff old.onnx new.onnx
+
+exit status: 0 for success; 1 for a refused program, a mismatch or a difference;
+2 for wrong usage or an unreadable file"""
+
+_SPECS = """\
+specs:
+  float32[batch,3,224,224]  an array; a name is a free dimension, a number a fixed one
+  float32[batch,H=64]       a free dimension, with its size in the example
+  list[float32[T,64]]       a list of arrays, of any length
+  5, 0.1, None, "'relu'"    a Python literal
+  @sample.npy               the array in that file
+"""
+
+_EXAMPLES = {
+    "compile": """\
+  py2onnx compile 'model.py:MyLSTM(64)' --input 'xs=list[float32[T,64]]' -o lstm.onnx
+  py2onnx compile nets.mlp:MLP --input 'x=float32[batch,784]' --weights snapshot_iter_600 -o mlp.onnx
+  py2onnx compile viterbi.py:decode --example sample -o viterbi.onnx""",
+    "testcase": """\
+  py2onnx testcase 'model.py:MyLSTM(8)' --input 'xs=list[float32[T,8]]' --sets 3 -o cases/lstm
+  py2onnx testcase model.py:net --example sample --backprop -o cases/net_backprop""",
+    "run": "  py2onnx run cases/lstm\n  py2onnx run cases --rtol 1e-5",
+    "dump": "  py2onnx dump lstm.onnx\n  py2onnx dump lstm.onnx -o lstm.svg\n  py2onnx dump --full cases/lstm",
+    "diff": "  py2onnx diff old.onnx new.onnx\n  py2onnx diff cases/before cases/after",
+    "install-chainer": "  py2onnx install-chainer",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    """Answers a mistake with one line and the nearest match, in place of the whole usage."""
+
+    words: list[str]
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        self.words = list(args or ())
+        options, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return options, unknown
+
+    def error(self, message: str) -> NoReturn:
+        known = self._option_string_actions
+        flags = [word.partition("=")[0] for word in self.words if word.startswith("--")]
+        if choice := re.search(r"invalid choice: '(.*?)' \(choose from (.*)\)", message):
+            message += suggestion(choice[1], re.findall(r"[\w-]+", choice[2]))
+        elif mistyped := [flag for flag in flags if flag not in known]:
+            message = f"unknown option {mistyped[0]}{suggestion(mistyped[0], known)}"
+        self.exit(WRONG_USAGE, f"error: {message}\n  see `{self.prog} --help`\n")
+
+
+def _bounded(kind: Callable[[str], Any], least: int, most: float = float("inf")) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if least <= kind(text) <= most:
+                return kind(text)
+        except ValueError:
+            pass
+        limits = f"of at least {least}" if most == float("inf") else f"from {least} to {most}"
+        raise argparse.ArgumentTypeError(f"{text!r} is not {'an integer' if kind is int else 'a number'} {limits}")
+
+    return parse
+
+
+def build_parser() -> argparse.ArgumentParser:
+    style: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
+    description = "Compile Python functions and Chainer models to standard ONNX."
+    parser = _Parser(prog="py2onnx", description=description, epilog=_OVERVIEW, **style)
+    parser.add_argument("--version", action="version", version=f"py2onnx {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, extra: str = "") -> argparse.ArgumentParser:
+        epilog = f"{extra}\nexamples:\n{_EXAMPLES[name]}".lstrip()
+        description = f"{summary[0].upper()}{summary[1:]}."
+        return commands.add_parser(name, help=summary, description=description, epilog=epilog, **style)
+
+    compile_ = command("compile", "compile a function or a model, check it against the Python, and save it", _SPECS)
+    compile_.add_argument("-o", "--output", required=True, metavar="MODEL.onnx", help="the file to write")
+    _add_model_options(compile_, "--gradient")
+
+    testcase = command("testcase", "write a model with inputs and Python's outputs, in ONNX's test layout", _SPECS)
+    testcase.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write")
+    testcase.add_argument("--sets", type=_bounded(int, 1), default=1, metavar="N", help="data sets, of varying sizes")
+    _add_model_options(testcase, "--backprop", "--gradient")
+
+    run = command("run", "run test cases on ONNX Runtime, and compare with their expected outputs")
+    run.add_argument("folders", nargs="+", metavar="DIR", help="a test case, or a folder of them")
+    _add_tolerances(run)
+
+    dump = command("dump", "show a model, a .pb file or a test case, as text or as a picture")
+    dump.add_argument("path", metavar="PATH")
+    dump.add_argument("--format", choices=["text", "dot", "svg"], help="default: from the ending of -o, or else text")
+    dump.add_argument("--full", action="store_true", help="print every element of weights and data")
+    dump.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+
+    diff = command("diff", "compare two models or test cases; names, source lines and node order do not count")
+    diff.add_argument("first", metavar="A")
+    diff.add_argument("second", metavar="B")
+
+    command("install-chainer", "install Chainer 7.8.1, which pip alone can no longer build")
+    return parser
+
+
+def _add_model_options(parser: argparse.ArgumentParser, *gradient_flags: str) -> None:
+    add = parser.add_argument
+    add("target", metavar="TARGET", help="file.py:NAME or package.module:NAME; NAME may be a call, as in MyLSTM(64)")
+    add("--input", action="append", default=[], dest="inputs", metavar="NAME=SPEC", help="one argument; see below")
+    add("--example", metavar="NAME", help="a tuple of arguments in the same module, or a function that returns one")
+    add("--weights", metavar="FILE", help="a save_npz or save_hdf5 file of the model, a Classifier or a trainer")
+    add("--weights-prefix", metavar="PATH", help="where the model is in that file, if it fits in several places")
+    add("--static-shapes", action="store_true", help="fix every dimension at the example's size")
+    add(*gradient_flags, action="store_true", dest="gradient", help="add an output for each parameter's gradient")
+    add("--no-optimize", action="store_false", dest="optimize", help="keep the graph close to the source")
+    add("--no-verify", action="store_false", dest="verify", help="do not compare the graph with the Python")
+    _add_tolerances(parser)
+    seed = _bounded(int, 0, 2**32 - 1)
+    add("--seed", type=seed, default=0, metavar="N", help="for generated inputs and fresh weights (default: 0)")
+
+
+def _add_tolerances(parser: argparse.ArgumentParser) -> None:
+    number = _bounded(float, 0)
+    parser.add_argument("--rtol", type=number, metavar="X", help="relative tolerance (default: 1e-3)")
+    parser.add_argument("--atol", type=number, metavar="X", help="absolute tolerance (default: 1e-4, more if large)")

@@ -1,0 +1,177 @@
+"""Finding the user's function or model from `file.py:NAME` or `package.module:NAME`."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from py2onnx import compat, eager
+from py2onnx_tools.errors import CommandError, describe_exception, file_suggestion, suggestion
+
+_NAME_FORMS = "a function, a model, a class, or a call with literal arguments such as MyLSTM(64)"
+
+
+@dataclass(frozen=True)
+class Target:
+    module: ModuleType
+    source: str  # the file or module, as the user wrote it
+    name: str
+    model: Any
+    is_fresh: bool  # built by us, rather than found in the module
+
+
+@contextlib.contextmanager
+def users_code(doing: str) -> Iterator[None]:
+    """Report an exception from the user's code in one line."""
+    try:
+        yield
+    except CommandError:
+        raise
+    except SystemExit as error:
+        hint = 'put the script\'s own work under `if __name__ == "__main__":`'
+        raise CommandError(f"{doing} failed: {describe_exception(error)}", hint) from error
+    except Exception as error:
+        lacks_chainer = isinstance(error, ModuleNotFoundError) and error.name == "chainer"
+        raise CommandError(
+            f"{doing} failed: {describe_exception(error)}", "run `py2onnx install-chainer`" if lacks_chainer else None
+        ) from error
+
+
+def load_target(text: str, has_arguments: bool) -> Target:
+    match = re.fullmatch(r"(.+?\.py):(.+)", text, re.DOTALL) or re.fullmatch(r"([^:]+):(.+)", text, re.DOTALL)
+    if not match:
+        raise CommandError(
+            f"the target {text!r} does not say what to compile",
+            f"write file.py:NAME or package.module:NAME, where NAME is {_NAME_FORMS}",
+        )
+    source, name = match[1], match[2].strip()
+    expression = _parse(name)
+    compat.enable()
+    sys.dont_write_bytecode = True  # a cached file can outlive an edit made within the same second
+    sys.argv = [source]  # a script that parses its options on import must not see ours
+    is_file = source.endswith(".py") or not all(part.isidentifier() for part in source.split("."))
+    module = _import_file(source) if is_file else _import_module(source)
+
+    model = _evaluate(expression, module, source)
+    is_fresh = any(isinstance(node, ast.Call) for node in ast.walk(expression))
+    if eager.is_factory(model, has_arguments):
+        model, is_fresh = _call(model, name, [], {}), True
+    if not callable(model):
+        raise CommandError(f"`{name}` gives {type(model).__name__}, which cannot be called", f"name {_NAME_FORMS}")
+    return Target(module, source, name, model, is_fresh)
+
+
+def load_example(target: Target, name: str) -> list[Any]:
+    """The arguments that `--example NAME` stands for."""
+    example = _evaluate(_parse(name), target.module, target.source)
+    if callable(example):
+        example = _call(example, name, [], {})
+    if not isinstance(example, (tuple, list)):
+        raise CommandError(
+            f"the example `{name}` is {type(example).__name__}, not a tuple of arguments", "write (x,) for one argument"
+        )
+    return list(example)
+
+
+def _parse(name: str) -> ast.expr:
+    try:
+        return ast.parse(name, mode="eval").body
+    except (SyntaxError, ValueError):
+        raise CommandError(f"cannot read the name {name!r}", f"name {_NAME_FORMS}") from None
+
+
+def _import_file(source: str) -> ModuleType:
+    path = Path(source).absolute()
+    if not path.is_file():
+        raise CommandError(f"{source}: no such file{file_suggestion(source)}")
+    root, packages = path.parent, list[str]()
+    while (root / "__init__.py").is_file() and root.name.isidentifier():  # so that relative imports work
+        root, packages = root.parent, [root.name, *packages]
+    sys.path[:0] = dict.fromkeys([str(path.parent), str(root)])
+
+    name = ".".join([*packages, path.stem.replace(".", "_")])
+    while name in sys.modules or name in sys.stdlib_module_names:
+        name += "_"
+    spec = importlib.util.spec_from_file_location(name, path, loader=_FreshLoader(name, str(path)))
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    with users_code(f"importing {source}"):
+        spec.loader.exec_module(module)
+    return module
+
+
+class _FreshLoader(importlib.machinery.SourceFileLoader):
+    """Runs the text that is in the file now, never cached bytecode."""
+
+    def get_code(self, fullname: str) -> Any:
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+
+
+def _import_module(source: str) -> ModuleType:
+    sys.path.insert(0, os.getcwd())
+    with users_code(f"importing {source}"):
+        try:
+            return importlib.import_module(source)
+        except ModuleNotFoundError as error:
+            if not error.name or not f"{source}.".startswith(f"{error.name}."):
+                raise
+            near = file_suggestion(error.name.replace(".", os.sep) + ".py")
+            raise CommandError(f"there is no module `{error.name}` here or on Python's path{near}") from None
+
+
+def _evaluate(node: ast.expr, module: ModuleType, source: str) -> Any:
+    match node:
+        case ast.Name(id=name):
+            return _attribute(module, name, source)
+        case ast.Attribute(value=owner, attr=name):
+            return _attribute(_evaluate(owner, module, source), name, f"`{ast.unparse(owner)}`")
+        case ast.Call(func=function, args=args, keywords=keywords):
+            options = {keyword.arg or "": _literal(keyword.value) for keyword in keywords}
+            return _call(_evaluate(function, module, source), ast.unparse(function), list(map(_literal, args)), options)
+    raise CommandError(f"cannot read the name `{ast.unparse(node)}`", f"name {_NAME_FORMS}")
+
+
+def _attribute(owner: Any, name: str, description: str) -> Any:
+    with users_code(f"reading `{name}`"):
+        if hasattr(owner, name):
+            return getattr(owner, name)
+    public = [known for known in dir(owner) if not known.startswith("_")]
+    members = vars(owner) if inspect.ismodule(owner) else {}
+    own = [known for known, value in members.items() if getattr(value, "__module__", "") == owner.__name__]
+    advice = suggestion(name, public) or (f"; it defines {', '.join(own[:12])}" if own else "")
+    raise CommandError(f"{description} has no `{name}`{advice}")
+
+
+def _literal(node: ast.expr) -> Any:
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        raise CommandError(
+            f"the argument `{ast.unparse(node)}` is not a literal",
+            "build the model in a function of no arguments, and name that function",
+        ) from None
+
+
+def _call(function: Any, name: str, args: list[Any], options: dict[str, Any]) -> Any:
+    try:
+        signature = inspect.signature(function)
+        signature.bind(*args, **options)
+    except TypeError as error:
+        hint = f"give literal arguments, as in '{name}{signature}'" if callable(function) else None
+        raise CommandError(f"cannot call `{name}`: {error}", hint) from None
+    except ValueError:  # it has no signature to check against
+        pass
+    with users_code(f"calling `{name}`"):
+        return function(*args, **options)
