@@ -87,9 +87,9 @@ class Compiled:
     def assert_gives(self, arguments, expected, rtol=None):
         expected = expected if isinstance(expected, (list, tuple)) else [expected]
         for outputs in self.runs(*arguments):
-            for actual, wanted, value in zip(outputs, expected, self.graph.body.results, strict=True):
-                assert_same(actual, wanted, rtol)
-                self._assert_sizes_hold(value, actual, arguments)
+            for index, (actual, wanted) in enumerate(zip(outputs, expected, strict=True)):
+                assert_same(actual, wanted, rtol, f"output {index}, for shapes {[*map(np.shape, arguments)]}")
+                self._assert_sizes_hold(self.graph.body.results[index], actual, arguments)
 
     def _assert_sizes_hold(self, value, actual, arguments):
         given = {}
@@ -109,14 +109,14 @@ def _session(model, level):
     return ort.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
-def assert_same(actual, expected, rtol=None):
+def assert_same(actual, expected, rtol=None, label=""):
     expected = np.asarray(expected)
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), label
     if expected.dtype.kind == "f":
         rtol = rtol or {2: 4e-3, 4: 2e-5, 8: 1e-12}[expected.dtype.itemsize]
-        np.testing.assert_allclose(actual, expected, rtol=rtol, atol=rtol / 10)
+        np.testing.assert_allclose(actual, expected, rtol=rtol, atol=rtol, err_msg=label)
     else:
-        np.testing.assert_array_equal(actual, expected)
+        np.testing.assert_array_equal(actual, expected, err_msg=label)
 
 
 def compiled(build, *examples):

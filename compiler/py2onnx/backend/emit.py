@@ -129,7 +129,7 @@ class _Emitter:
 
 
 def _rank_varies(value: Value | None) -> bool:
-    node = value and value.node
+    node = value.node if value else None
     if value is None or node is None:
         return False
     if node.op != "If":

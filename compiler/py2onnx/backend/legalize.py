@@ -9,7 +9,7 @@ from py2onnx.backend.liveness import live_nodes, unanchored_nodes
 from py2onnx.backend.lowering import LoweringBuilder
 from py2onnx.backend.ordering import Ordering, Token
 from py2onnx.backend.sizes import SizeSources
-from py2onnx.errors import CompileError, Location, Refusal
+from py2onnx.errors import CompileError, Location, Raised, Refusal
 from py2onnx.ir import Graph, Node, Region, Value
 from py2onnx.ops import Tensor
 
@@ -64,12 +64,15 @@ class _Copier:
             inputs = self.ordering.delayed(node, inputs)
         try:
             outputs = self._lower(node, inputs)
+        except Raised as raised:
+            cause = f"{type(raised.exception).__name__}: {raised.exception}"
+            raise CompileError(cause, [node.location] if node.location else []) from None
         except Refusal as refusal:
             raise CompileError(refusal.cause, [node.location] if node.location else [], refusal.hint) from None
         self.ordering.record(inputs, outputs)
         for old, new in zip(node.outputs, outputs):
             self._copies[old] = new
-            if new.node is not None and new.region is self.builder.region:
+            if new.region is self.builder.region and new.node is not None and node.op != "Placeholder":
                 new.type, new.name, new.sizes = old.type, new.name or old.name, old.sizes or new.sizes
                 self._sizes.record(new)
         if node in self._unanchored and outputs and not node.regions:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import reduce
 
 from py2onnx import ops as op
@@ -47,7 +48,7 @@ class SizeSources:
         return str(size), sorted(seen.get(dims.of(symbol), -1) for symbol in dims.symbols(size))
 
     @staticmethod
-    def _combine(function: str, operands: list[Tensor | int | None]) -> Tensor | None:
+    def _combine(function: str, operands: Sequence[Tensor | int | None]) -> Tensor | None:
         if any(operand is None for operand in operands):
             return None
         return reduce(_FUNCTIONS[function], map(op.tensor, operands))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -142,7 +142,7 @@ class Builder:
         self.warnings.append((message, self.locate()))
 
     def checkpoint(self) -> Checkpoint:
-        lists = (self.region.nodes, self._shared, self.pinned, self.warnings, self._facts)
+        lists: tuple[Sized, ...] = (self.region.nodes, self._shared, self.pinned, self.warnings, self._facts)
         return Checkpoint(self.region, *map(len, lists))
 
     def rewind(self, checkpoint: Checkpoint) -> None:

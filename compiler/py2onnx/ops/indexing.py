@@ -181,7 +181,7 @@ def Slice(x: Operand, starts: ShapeLike, ends: ShapeLike, axes: Any = None, step
         return x
     sizes = sizes_of(x)
     if sizes is not None:
-        bounds = (firsts[0], lasts[0], strides[0])
+        bounds: tuple[Any, ...] = (firsts[0], lasts[0], strides[0])
         sizes = sizes[slice(*bounds)] if all(isinstance(bound, int) for bound in bounds) else None
 
     def fold(array: np.ndarray, *operands: Any) -> Any:

@@ -166,8 +166,8 @@ def Transpose(x: Operand, perm: Sequence[int] | None = None) -> Tensor:
     order = list(range(x.ndim))[::-1] if perm is None else normalize_axes(perm, x.ndim)
     if len(order) != x.ndim:
         raise Raised(ValueError("axes don't match array"))
-    if (source := producer(x, "Transpose")) and x.value.node is not None:
-        x, order = source[0], [x.value.node.attributes["perm"][axis] for axis in order]
+    if (source := producer(x, "Transpose")) and (node := x.value.node) is not None:
+        x, order = source[0], [node.attributes["perm"][axis] for axis in order]
     if order == sorted(order):
         return x
     shape = [x.dims[axis] for axis in order]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from py2onnx import ops as op
@@ -18,11 +20,34 @@ def _may_be(x: Tensor, number: int) -> bool:
     return x.value.sizes is None or not all(is_positive(s - number) or is_positive(number - s) for s in x.value.sizes)
 
 
+def _passes_for(x: Tensor, number: int) -> bool:
+    """The optimiser rounds a float64 constant to float32 before it asks whether adding or multiplying is a no-op."""
+    data = x.value.weight if x.const is None else x.const
+    if x.dtype != np.float64 or data is None or data.size != 1 or data.item() == number:
+        return False
+    with np.errstate(all="ignore"):
+        return bool(data.astype(np.float32) == number)
+
+
+def _add(call: Call) -> list[Tensor] | None:
+    return replace(call, name="Sum").native() if _passes_for(call[0], 0) or _passes_for(call[1], 0) else None
+
+
+def _sub(call: Call) -> Tensor | None:
+    return call[0] + -call[1] if _passes_for(call[1], 0) else None
+
+
+def _mul(call: Call) -> Tensor | None:
+    if _passes_for(call[0], 1) or _passes_for(call[1], 1):
+        return call.on(-call[0], -call[1]).native()[0]
+    return None
+
+
 def _div(call: Call) -> Tensor | None:
     """A zero divisor fails the run, and the least integer over -1 kills the process."""
     a, b = call[0], call[1]
     if a.dtype.kind == "f":
-        return None
+        return call.on(-a, -b).native()[0] if _passes_for(b, 1) else None
     traps = [op.Equal(b, number) for number in (0, -1) if _may_be(b, number)]
     if not traps and a.const is not None and a.const.size == 1 and a.const.item() == 1:
         return op.Cast(op.Equal(op.Abs(b), a), a.dtype) * b  # the optimiser turns (1 / b) * y into y / b
@@ -96,13 +121,16 @@ def _matmul(call: Call) -> Tensor | None:
 
 
 def _follows_transpose(value: Value | None, depth: int) -> bool:
-    node = value and value.node
+    node = value.node if value else None
     if value is None or node is None or value.type.rank < 2 or node.op in ("MatMul", "Gemm", "Loop"):
         return False
     return node.op in ("Transpose", "If") or depth == 0 or any(_follows_transpose(x, depth - 1) for x in node.inputs)
 
 
 RULES: dict[str, Rule] = {
+    "Add": _add,
+    "Mul": _mul,
+    "Sub": _sub,
     "BitShift": _bit_shift,
     "Div": _div,
     "MatMul": _matmul,

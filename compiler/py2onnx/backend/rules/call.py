@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.ir import Failure, Size, Type, Value
+from py2onnx.ir import Failure, OptionalType, Size, Type, Value
 from py2onnx.ops import Builder, Tensor
 
 
@@ -39,10 +39,10 @@ class Call:
         values = [None if x is None else x.value for x in inputs] + self.inputs[len(inputs) :]
         return replace(self, inputs=values, attributes={**self.attributes, **attributes})
 
-    def giving(self, dtype: np.dtype[Any]) -> Call:
-        """This call with another dtype for its first output."""
-        first = self.types[0]
-        return replace(self, types=[replace(first, dtype=dtype), *self.types[1:]])  # type: ignore[type-var]
+    def giving(self, dtype: np.dtype[Any], count: int = 1) -> Call:
+        """This call with another dtype for its first `count` outputs."""
+        changed = [replace(type_, dtype=dtype) for type_ in self.types[:count] if not isinstance(type_, OptionalType)]
+        return replace(self, types=[*changed, *self.types[count:]])
 
     def native(self) -> list[Tensor]:
         """Emit the operator as it stands."""
@@ -66,3 +66,9 @@ def is_positive(*sizes: Size) -> bool:
 def constant_ints(x: Tensor) -> list[int]:
     assert x.const is not None
     return [int(item) for item in x.const.ravel()]
+
+
+def pad_spatially(x: Tensor, pads: Sequence[op.Operand], fill: float) -> Tensor:
+    """`pads` leaves out the batch and channel axes."""
+    half = len(pads) // 2
+    return op.Pad(x, [0, 0, *pads[:half], 0, 0, *pads[half:]], fill)

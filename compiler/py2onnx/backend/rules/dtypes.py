@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ _KERNELS = {
         "Resize": f"u1 i1 i4 {_HALF}",
         "BatchNormalization GridSample": _FLOATS,
         "Less LessOrEqual Greater GreaterOrEqual Add Sub Mul Div Mod": f"u1 i1 i2 u2 i4 u4 i8 u8 {_FLOATS}",
+        "Sign": "u1 i1 i2 u2 i4 u4 i8 u8 f4 f8",  # the float16 kernel loses NaN
         "Neg TopK": f"i1 i2 i4 i8 {_FLOATS}",
         "Min Max Clip": f"u1 i1 i4 u4 i8 u8 {_FLOATS}",
         "Where": f"b1 u1 i4 i8 {_FLOATS}",
@@ -65,8 +65,7 @@ def widen(call: Call) -> list[Tensor] | None:
     if call.name in _FIXED_RESULT:
         return widened.lowered()
     count = len(call.types) if call.name in ("LSTM", "GRU", "RNN") else 1
-    types = [replace(type_, dtype=wide) for type_ in call.types[:count]] + call.types[count:]  # type: ignore[type-var]
-    outputs = replace(widened, types=types).lowered()
+    outputs = widened.giving(wide, count).lowered()
     if (
         call.name in ("ReduceMax", "ReduceMin") and dtype.kind in "iu" and not flip
     ):  # an empty axis gives wide's extreme

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.rules.call import Call
+from py2onnx.backend.rules import float64_layers as layers
+from py2onnx.backend.rules.call import Call, Rule
 from py2onnx.ops import Tensor
 
 _HUGE = 1e8  # from here on, x * x + 1 is x * x
 _ERF_POINTS = 24
 
 
-def spell_out(call: Call) -> Tensor | None:
-    function = _FUNCTIONS.get(call.name)
-    if function is None or call.dtype != np.float64:
+def spell_out(call: Call) -> Tensor | Sequence[Tensor] | None:
+    if (call.name not in _FUNCTIONS and call.name not in _LAYERS) or call.dtype != np.float64:
         return None
-    return function(*map(call.__getitem__, range(len(call.inputs))), **call.attributes)
+    if call.name in _LAYERS:
+        return _LAYERS[call.name](call)
+    return _FUNCTIONS[call.name](*map(call.__getitem__, range(len(call.inputs))), **call.attributes)
 
 
 def _log1p(x: Tensor) -> Tensor:
@@ -89,6 +91,12 @@ def _elu(x: Tensor, alpha: float) -> Tensor:
     return op.Where(x < 0, alpha * _expm1(x), x)
 
 
+_LAYERS: dict[str, Rule] = {
+    "AveragePool": layers.average_pool,
+    "Conv": layers.conv,
+    "ConvTranspose": layers.conv_transpose,
+    **dict.fromkeys(("GRU", "LSTM", "RNN"), layers.recurrent),
+}
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "Tan": lambda x: op.Sin(x) / op.Cos(x),
     "Cosh": _cosh,

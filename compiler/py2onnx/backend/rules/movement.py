@@ -6,7 +6,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive
-from py2onnx.ir import OptionalType, SequenceType, Size, Value
+from py2onnx.ir import OptionalType, SequenceType, Size, TensorType, Value
 from py2onnx.ops import Tensor
 
 _INT32_MAX = 2**31 - 1
@@ -84,9 +84,9 @@ def _placeholder(call: Call) -> Tensor:
     shape = [size if isinstance(size, int) else 1 for size in type_.shape]
     if np.prod(shape) <= _STORED_PLACEHOLDER_SIZE:
         return op.tensor(np.zeros(shape, type_.dtype))
-    return Call(
-        "ConstantOfShape", [op.shape_tensor(shape).value], [type_], {"value": np.zeros(1, type_.dtype)}
-    ).native()[0]
+    zeros = TensorType(type_.dtype, tuple(shape))
+    call = Call("ConstantOfShape", [op.shape_tensor(shape).value], [zeros], {"value": np.zeros(1, type_.dtype)})
+    return call.native()[0]
 
 
 RULES: dict[str, Rule] = {

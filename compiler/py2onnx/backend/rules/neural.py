@@ -5,13 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.rules.call import Call, Rule, is_positive
+from py2onnx.backend.rules.call import Call, Rule, is_positive, pad_spatially
 from py2onnx.ops import Tensor
-
-
-def _pad_spatially(x: Tensor, pads: list[int], fill: float) -> Tensor:
-    half = len(pads) // 2
-    return op.Pad(x, [0, 0, *pads[:half], 0, 0, *pads[half:]], fill)
 
 
 def _pads_fit(call: Call) -> bool:
@@ -24,9 +19,9 @@ def _max_pool(call: Call) -> list[Tensor] | None:
         return None
     x, pads = call[0], call.attributes["pads"]
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-    pooled, *indices = call.on(_pad_spatially(x, pads, lowest), pads=[0] * len(pads)).native()
+    pooled, *indices = call.on(pad_spatially(x, pads, lowest), pads=[0] * len(pads)).native()
     if indices:
-        positions = op.Reshape(_pad_spatially(op.Reshape(op.arange(x.size), x.shape), pads, 0), [-1])
+        positions = op.Reshape(pad_spatially(op.Reshape(op.arange(x.size), x.shape), pads, 0), [-1])
         indices = [op.Gather(positions, indices[0])]
     return [pooled, *indices]
 
@@ -37,7 +32,7 @@ def _average_pool(call: Call) -> Tensor | None:
     x, pads = call[0], call.attributes["pads"]
 
     def pool(image: Tensor) -> Tensor:
-        padded = _pad_spatially(image, pads, 0)
+        padded = pad_spatially(image, pads, 0)
         # The optimiser would merge a Pad that comes just before back into the pooling.
         return -call.on(-padded, pads=[0] * len(pads)).native()[0]
 

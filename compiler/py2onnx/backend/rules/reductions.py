@@ -15,7 +15,7 @@ _UNROLLED_PRODUCT = 8
 
 
 def _count(x: Tensor, axes: list[int]) -> Tensor:
-    return op.tensor(math.prod(x.size_of(axis) for axis in axes))  # type: ignore[misc]
+    return op.tensor(math.prod(x.size_of(axis) for axis in axes))
 
 
 def _failing_when_empty(rule: Rule) -> Rule:
@@ -35,6 +35,11 @@ def _extreme(call: Call) -> Tensor | None:
         return None
     [extreme], [bound] = call.native(), replace(call, name="ReduceL1").native()
     return op.Min(extreme, bound) if call.name == "ReduceMax" else op.Max(extreme, -bound)
+
+
+def _log_sum_exp(call: Call) -> Tensor:
+    """An infinity hides a NaN from the runtime."""
+    return op.Min(call.native()[0], replace(call, name="ReduceL1").native()[0] + math.inf)
 
 
 def _mean(call: Call) -> Tensor | None:
@@ -70,7 +75,7 @@ def _prod(call: Call) -> Tensor | None:
 def _product_along(x: Tensor, axis: int) -> Tensor:
     length = x.size_of(axis)
     if isinstance(length, int) and 0 < length <= _UNROLLED_PRODUCT:
-        return op.tensor(math.prod(op.Gather(x, index, axis) for index in range(length)))  # type: ignore[misc]
+        return op.tensor(math.prod(op.Gather(x, index, axis) for index in range(length)))
     ones = op.full(x.shape[:axis] + x.shape[axis + 1 :], 1, x.dtype)
     return op.tensor(
         op.loop(length, None, [ones], lambda i, so_far: (None, [so_far * op.Gather(x, i, axis)], []))[0][0]
@@ -111,7 +116,7 @@ RULES: dict[str, Rule] = {
     "ReduceMin": _failing_when_empty(_extreme),
     "ReduceProd": _failing_when_empty(_prod),
     "ReduceSum": _failing_when_empty(_sum),
-    "ReduceLogSumExp": _failing_when_empty(lambda call: None),
+    "ReduceLogSumExp": _failing_when_empty(_log_sum_exp),
     "TopK": _top_k,
     "Unique": _unique,
 }

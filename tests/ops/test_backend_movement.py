@@ -1,0 +1,152 @@
+"""Indexing, shapes and sequences against NumPy. Each comparison also tests the inferred symbolic sizes."""
+
+import itertools
+
+import numpy as np
+import pytest
+from ops.graphs import assert_matches, compiled, sample
+
+from py2onnx import ops as op
+
+DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()
+BOUNDS = [None, 0, 1, 3, -1, -2, -5, 2**31 - 1, 10**30, -(10**30)]
+
+
+@pytest.mark.parametrize("step", [None, 2, -1, -3])
+def test_constant_slices(step):
+    def slices(x):
+        return [x[start:stop:step] for start, stop in itertools.product(BOUNDS, BOUNDS)]
+
+    assert_matches(slices, slices, *((np.arange(n),) for n in (4, 0, 1, 2, 7)))
+
+
+def test_run_time_slices():
+    def slices(x, a, b, c):
+        n = x.shape[0]
+        return [x[a:b:c], x[a::c], x[:b:c], x[::c], x[a:b], x[a:b:-1], x[: n // 2], x[n - 1 :], x[-n:], x[n::-2, ::-1]]
+
+    numbers = [-6, -2, -1, 0, 1, 3, 2**63 - 1]
+    cases = itertools.product([sample("f4", 4, 2), sample("f4", 0, 2)], numbers, numbers, [1, 2, -1, -2])
+    assert "step cannot be zero" in assert_matches(slices, slices, *cases).errors(sample("f4", 4, 2), 0, 1, 0)[0]
+
+
+def test_basic_indexing():
+    def picks(x, i):
+        return [x[i], x[..., i], x[None, :, i, None], x[i, ::2, -1], x[..., None], x[1:, None, ..., 0], x[()]]
+
+    assert_matches(picks, picks, (sample("f4", 2, 3, 4), 1), (sample("f4", 3, 3, 3), -3))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_rearranging(dtype):
+    def build(x):
+        n, m = x.shape
+        return [
+            op.Reshape(x, [m, n]),
+            op.Reshape(x, [-1, 1]),
+            op.Tile(x, [2, n]),
+            op.Expand(x[:, None], [n, 3, m]),
+            op.Concat([x, x[:, :1]], -1),
+            op.Pad(x, [1, 0, 2, n], 1),
+            op.Trilu(x, 1),
+            op.Trilu(x, -n + 1, upper=0),
+            op.full([m, 2], 1, dtype),
+            op.Compress(x, op.arange(m) > 0, 1),
+            op.Gather(x, op.arange(m)[::-1], 1),
+            *op.Split(x, [m // 2, m - m // 2], 1),
+        ]
+
+    def reference(x):
+        n, m = x.shape
+        return [
+            x.reshape(m, n),
+            x.reshape(-1, 1),
+            np.tile(x, [2, n]),
+            np.broadcast_to(x[:, None], [n, 3, m]),
+            np.concatenate([x, x[:, :1]], -1),
+            np.pad(x, [(1, 2), (0, n)], constant_values=1),
+            np.triu(x, 1),
+            np.tril(x, -n + 1),
+            np.ones([m, 2], dtype),
+            x[:, 1:],
+            x[:, ::-1],
+            *np.split(x, [m // 2], 1),
+        ]
+
+    assert_matches(build, reference, *((sample(dtype, *shape),) for shape in [(2, 3), (4, 1), (0, 2), (3, 0), (0, 0)]))
+
+
+def test_run_time_size_may_be_minus_one():
+    x = sample("f4", 12)
+    assert_matches(lambda x, n: op.Reshape(x, [n, 2]), lambda x, n: x.reshape(n, 2), (x, 6), (x, -1)).errors(x, 5)
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+def test_pad_modes(mode):
+    cases = [(sample("f4", 4, 5), 2), (sample("f4", 2, 3), 7), (sample("f4", 1, 1), 2), (sample("f4", 3, 3), 0)]
+    assert_matches(
+        lambda x, k: op.Pad(x, [k, 0, 1, k], mode=mode), lambda x, k: np.pad(x, [(k, 1), (0, k)], mode), *cases
+    )
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_scatter_and_gather(dtype):
+    ufuncs = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum, "none": None}
+
+    def build(x, at, new):
+        wide = op.Expand(at[:, None], new.shape)
+        return [
+            *(op.ScatterND(x, at[:, None], new, reduction) for reduction in ufuncs),
+            *(op.ScatterElements(x, wide, new, 0, reduction) for reduction in ufuncs),
+            op.GatherND(x, at[:, None]),
+            op.GatherElements(x, wide),
+        ]
+
+    def reference(x, at, new):
+        results = [x.copy() for _ in ufuncs]
+        for result, ufunc in zip(results, ufuncs.values()):
+            ufunc.at(result, at, new) if ufunc else result.__setitem__(at, new)
+        return [*results, *results, x[at], x[at]]
+
+    cases = [(4, 2, [0, -1, 0]), (4, 2, []), (0, 2, []), (3, 0, [1])]
+    assert_matches(
+        build, reference, *((sample(dtype, n, m), np.array(at, int), sample(dtype, len(at), m)) for n, m, at in cases)
+    )
+
+
+def test_ranges():
+    cases = [(0, 5, 1), (5, -3, -2), (3, 3, 1), (4, 0, 1)]
+    assert_matches(
+        lambda a, b, c: [op.arange(a, b, c), op.arange(a, b, 3), op.arange(a, b, -2)],
+        lambda a, b, c: [np.arange(a, b, c), np.arange(a, b, 3), np.arange(a, b, -2)],
+        *cases,
+    )
+    assert_matches(op.Range, np.arange, (0.0, 1000.0, 0.1), (1.0, 0.0, -0.3), (1.0, 0.0, 0.5))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16", "bool", "float16"])
+def test_sequences(dtype):
+    def build(x, i):
+        rows = op.SplitToSequence(x, keepdims=0)
+        changed = op.SequenceInsert(op.SequenceErase(rows, i), x[0])
+        parts = op.SplitToSequence(x, op.shape_tensor([0, x.shape[0]]))
+        stacked = op.ConcatFromSequence(changed, 1, new_axis=1)
+        return [op.SequenceAt(rows, i), stacked, op.ConcatFromSequence(changed), op.SequenceAt(parts, 0)]
+
+    def reference(x, i):
+        changed = [*np.delete(x, i, 0), x[0]]
+        return [x[i], np.stack(changed, 1), np.concatenate(changed), x[:0]]
+
+    assert_matches(build, reference, (sample(dtype, 3, 2), 1), (sample(dtype, 2, 4), -1), (sample(dtype, 2, 0), 0))
+
+
+def test_splitting_no_rows_gives_an_empty_sequence():
+    program = compiled(lambda x: op.SplitToSequence(x, keepdims=0), np.ones((2, 3)))
+    assert program.runs(np.ones((0, 3))) == [[[]], [[]]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_random_draws_differ(dtype):
+    x = np.zeros(500, dtype)
+    for a, b in compiled(lambda x: [op.RandomUniformLike(x), op.RandomUniformLike(x)], x).runs(x):
+        assert a.dtype == dtype and 0.4 < a.mean() < 0.6 and (a != b).any()
