@@ -151,6 +151,11 @@ def read_model(path: PathLike) -> onnx.ModelProto:
     # A file cut between two fields still parses, but lacks the operator sets, which follow the graph.
     if not model.HasField("graph") or not model.ir_version or (model.ir_version >= 3 and not model.opset_import):
         raise FormatError(f"{path} is not an ONNX model, or is truncated")
+    # Protobuf hands over bytes in place of a text that is not UTF-8.
+    words = [item.domain for item in model.opset_import]
+    words += [attribute.name for node in all_nodes(model.graph) for attribute in node.attribute]
+    if not all(isinstance(word, str) for word in words):
+        raise FormatError(f"{path} is damaged: it holds names that are not text")
     for tensor in all_tensors(model):
         read_external_data(tensor, Path(path))
     return model
