@@ -216,3 +216,11 @@ def test_float64_constants_are_not_rounded_to_float32():
         return [(x + 1e-300) * 1e300, (x - 1e-300) * 1e300, abs(near * x), abs(x / near), *scaled]
 
     assert_matches(f, f, (np.array([[0.0, 1.0], [2.0, 3.0]]),))
+
+
+def test_extremes_keep_nan_inside_a_loop():
+    def build(x):
+        return op.loop(x.shape[0], None, [], lambda i: (None, [], [op.ReduceMax(x[i]), op.ReduceMin(x[i])]))[1]
+
+    x = shuffled_edges("float32", 30, 5)
+    assert_matches(build, lambda x: [x.max(1, keepdims=True), x.min(1, keepdims=True)], (x,))

@@ -67,10 +67,11 @@ class _Emitter:
             hint = "flatten the nesting: a table lookup or `np.where` can replace a long chain of branches"
             raise CompileError(cause, [node.location] if node.location else [], hint)
         parameters, results = list(region.parameters), list(region.results)
+        go_on = Value(TensorType(np.dtype(bool), ()), "go_on")
         if node.op == "Loop":
-            parameters.insert(1, Value(TensorType(np.dtype(bool), ()), "go_on"))
+            parameters.insert(1, go_on)
             if results[0].const is not None and results[0].const:
-                results[0] = parameters[1]
+                results[0] = go_on  # handing the condition straight back costs no node
         for value in parameters:
             self._declare(proto.input.add(name=self._define(value)), value, scope)
         for inner in region.nodes:
@@ -78,7 +79,7 @@ class _Emitter:
         listed: set[Value] = set()
         for value in results:  # the runtime wants each output to come from a node of its own
             name = self._read(value, scope)
-            if value.node is None or value.region is not region or value in listed:
+            if value is not go_on and (value.node is None or value.region is not region or value in listed):
                 name = self._write_identity(name, self._names.unique(f"{name}_out"), scope)
             listed.add(value)
             self._declare(proto.output.add(name=name), value, scope)

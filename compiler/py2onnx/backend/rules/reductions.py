@@ -29,17 +29,23 @@ def _failing_when_empty(rule: Rule) -> Rule:
     return apply
 
 
+def _absolute_sum(call: Call) -> Tensor:
+    if op.current().region.parent is None:  # faster on large tensors; in a loop, one node fewer counts for more
+        return replace(call, name="ReduceSum").on(abs(call[0])).native()[0]
+    return replace(call, name="ReduceL1").native()[0]
+
+
 def _extreme(call: Call) -> Tensor | None:
     """The runtime may skip a NaN. The sum of the absolute values keeps it, and otherwise never wins."""
     if call.dtype.kind != "f":
         return None
-    [extreme], [bound] = call.native(), replace(call, name="ReduceL1").native()
+    [extreme], bound = call.native(), _absolute_sum(call)
     return op.Min(extreme, bound) if call.name == "ReduceMax" else op.Max(extreme, -bound)
 
 
 def _log_sum_exp(call: Call) -> Tensor:
     """An infinity hides a NaN from the runtime."""
-    return op.Min(call.native()[0], replace(call, name="ReduceL1").native()[0] + math.inf)
+    return op.Min(call.native()[0], _absolute_sum(call) + math.inf)
 
 
 def _mean(call: Call) -> Tensor | None:
@@ -82,23 +88,19 @@ def _product_along(x: Tensor, axis: int) -> Tensor:
     )
 
 
-def _without_nan(x: Tensor, sign: int = 1) -> Tensor:
-    """Numbers in the order of `x`, with NaN beyond the infinity of that sign."""
-    x, largest = op.Cast(x, np.float64), sign * float(np.finfo(np.float64).max)
-    return op.Where(op.IsNaN(x), sign * math.inf, op.Min(x, largest) if sign > 0 else op.Max(x, largest))
-
-
-def _position_of_extreme(call: Call) -> list[Tensor] | None:
-    if call.dtype.kind != "f":
+def _position_of_extreme(call: Call) -> Tensor | None:
+    """ArgMax may skip a NaN. TopK takes it for the largest value, and puts the first of equals first."""
+    x, axis = call[0], call.attributes["axis"]
+    if x.dtype.kind != "f":
         return None
-    return call.on(_without_nan(call[0], 1 if call.name == "ArgMax" else -1)).native()
+    _, position = op.TopK(x if call.name == "ArgMax" else -x, 1, axis)
+    return position if call.attributes["keepdims"] else op.Squeeze(position, [axis])
 
 
-def _top_k(call: Call) -> list[Tensor] | None:
-    if call.dtype.kind != "f":
-        return None
-    _, indices = call.on(_without_nan(call[0])).giving(np.dtype(np.float64)).native()
-    return [op.GatherElements(call[0], indices, call.attributes["axis"]), indices]
+def _without_nan(x: Tensor) -> Tensor:
+    """Numbers in the order of `x`, with NaN beyond infinity."""
+    x = op.Cast(x, np.float64)
+    return op.Where(op.IsNaN(x), math.inf, op.Min(x, float(np.finfo(np.float64).max)))
 
 
 def _unique(call: Call) -> list[Tensor] | None:
@@ -117,6 +119,5 @@ RULES: dict[str, Rule] = {
     "ReduceProd": _failing_when_empty(_prod),
     "ReduceSum": _failing_when_empty(_sum),
     "ReduceLogSumExp": _failing_when_empty(_log_sum_exp),
-    "TopK": _top_k,
     "Unique": _unique,
 }
