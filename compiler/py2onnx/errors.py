@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -60,11 +60,16 @@ class CompileWarning(UserWarning):
 
 
 class Refusal(Exception):
-    """Valid Python that has no graph. The parser adds the user's line and reports it as a `CompileError`."""
+    """Valid Python that has no graph. The parser adds the user's line and reports it as a `CompileError`.
 
-    def __init__(self, cause: str, hint: str | None = None, stack: Sequence[Location] = ()) -> None:
+    `remedies` name slower treatments, the likeliest first, with which another attempt may get further.
+    """
+
+    def __init__(
+        self, cause: str, hint: str | None = None, stack: Sequence[Location] = (), remedies: Sequence[Hashable] = ()
+    ) -> None:
         super().__init__(cause)
-        self.cause, self.hint, self.stack = cause, hint, tuple(stack)
+        self.cause, self.hint, self.stack, self.remedies = cause, hint, tuple(stack), list(remedies)
 
 
 class Raised(Exception):

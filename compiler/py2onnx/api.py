@@ -1,0 +1,32 @@
+"""`compile_model`: the whole pipeline, from a Python callable to a `Program`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from py2onnx import backend, frontend, passes
+from py2onnx.program import Program
+
+
+def compile_model(
+    model: Callable[..., Any],
+    inputs: Sequence[Any],
+    static_shapes: bool = False,
+    train: bool = False,
+    *,
+    optimize: bool = True,
+) -> Program:
+    """Compile `model` to an ONNX graph that agrees with it on every input of the same kinds as `inputs`.
+
+    `inputs` lists example arguments, or `spec`s of them. `static_shapes` pins every size to the example's. `train` is
+    the value of `chainer.config.train` in the program. `optimize=False` leaves out the optimiser.
+
+    Raises `CompileError`, at the user's line, for a program that has no such graph.
+    """
+    with frontend.reporting(model):
+        parsed = frontend.parse(model, inputs, static_shapes=static_shapes, train=train)
+        graph = passes.canonicalize(parsed.graph)
+        if optimize:
+            graph = passes.optimize(graph)
+        return Program(backend.to_model(graph), parsed.arguments, parsed.result)

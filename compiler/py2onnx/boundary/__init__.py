@@ -1,0 +1,1 @@
+"""Between the program's arguments and result, and the graph's inputs and outputs."""

@@ -1,0 +1,253 @@
+"""The graph's outputs, from the value that the program returns.
+
+The result's layout is found first, as one that covers every option of each `Choice`. Then each leaf is computed.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import enum
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.boundary import covering
+from py2onnx.errors import Refusal
+from py2onnx.ir import Graph, Node, OptionalType, Region, SequenceType, TensorType, Value, dims
+from py2onnx.layout import Constant, Group, Layout, Leaf, Maybe, Table, leaves
+from py2onnx.libraries.conversions import to_tensor
+from py2onnx.ops import Tensor
+from py2onnx.parser import forms, kinds, lists
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array, Choice, Range, Rows, Text, is_number
+
+
+class Outputs:
+    def __init__(self, vm: Interpreter, graph: Graph) -> None:
+        self.vm, self.graph = vm, graph
+
+    def declare(self, value: Any) -> Layout:
+        value = self._plain(value)
+        layout = self._named(
+            self._layout(value), "output", {parameter.name for parameter in self.graph.body.parameters}
+        )
+        self.graph.body.results = self._values(value, layout)
+        self.graph.output_names = [leaf.name for leaf in leaves(layout)]
+        if not self.graph.output_names:  # a graph needs an output
+            self.graph.body.results, self.graph.output_names = [op.tensor(np.zeros(0, np.float32)).value], ["nothing"]
+        return layout
+
+    def _plain(self, value: Any) -> Any:
+        """`value` as numbers, arrays, constants, tuples, `_List`s, dicts and choices, with nothing left in the heap."""
+        vm = self.vm
+        value = vm.narrow(vm.lift(value))
+        if isinstance(value, (list, dict, collections.deque)):
+            content = vm.read(vm.heap.contents_cell(value))
+            return self._options(content, self._content)
+        if isinstance(value, Choice):
+            return self._options(value, self._plain)
+        if isinstance(value, tuple):
+            return kinds.rebuild(value, [self._plain(item) for item in lists.content(vm, value)])  # type: ignore[union-attr]
+        if isinstance(value, (range, Range)):
+            return _List(lists.of_numbers(op.arange(value.start, value.stop, value.step), weak=True))
+        if dataclasses.is_dataclass(value) and vm.heap.birth(value):
+            fields = [field.name for field in dataclasses.fields(value)]
+            kind: Any = collections.namedtuple(type(value).__name__, fields, rename=True)  # type: ignore[misc]
+            return kind(*(self._plain(vm.getattr(value, name)) for name in fields))
+        return _List(value) if isinstance(value, Rows) else value
+
+    def _options(self, value: Any, convert: Callable[[Any], Any]) -> Any:
+        if not isinstance(value, Choice):
+            return convert(value)
+        return replace(value, options=tuple((guard, convert(option)) for guard, option in value.options))
+
+    def _content(self, content: Any) -> Any:
+        if isinstance(content, dict):
+            return {key: self._plain(item) for key, item in content.items()}
+        return _List(content if isinstance(content, Rows) else tuple(map(self.vm.lift, content)))
+
+    # Layouts. A leaf's shape is that of a tensor, or of a list's items, with None for every size.
+
+    def _layout(self, value: Any) -> Layout:
+        if value is None:
+            return covering.NONE
+        if is_number(value):
+            number = op.tensor(value)
+            return Leaf("", "number" if number.weak else "scalar", number.dtype.name)
+        if isinstance(value, Array):
+            data = self.vm.data(value)
+            return Leaf("", "variable" if value.wrapper else "array", data.dtype.name, (None,) * data.ndim)
+        if isinstance(value, Choice):
+            return self._common(value)
+        if isinstance(value, _List):
+            if isinstance(value.items, Rows):
+                return self._list_layout(value.items.form)
+            return Group("list", tuple(self._layout(self._plain(item)) for item in value.items))
+        if isinstance(value, dict):
+            return Group("dict", tuple(map(self._layout, value.values())), tuple(value))
+        if isinstance(value, tuple):
+            return covering.tuple_layout(type(value), tuple(map(self._layout, value)))
+        if isinstance(value, (str, bytes, np.dtype, enum.Enum)):
+            return Constant(value)
+        what = "a string that depends on run-time data" if isinstance(value, Text) else kinds.describe(self.vm, value)
+        what = f"{value}, which does not fit in 64 bits" if type(value) is int else what
+        raise Refusal(
+            f"the result holds {what}, which a graph cannot return",
+            "return arrays and numbers, in tuples, lists or dicts",
+        )
+
+    def _common(self, choice: Choice) -> Layout:
+        layouts = [self._layout(option) for _, option in choice.options]
+        try:
+            return covering.cover_all(layouts)
+        except covering.Mismatch:
+            kinds_found = " on some inputs and ".join(dict.fromkeys(covering.describe(layout) for layout in layouts))
+            cause = f"{choice.name or 'the result'} is {kinds_found} on others; a graph's output needs one type"
+            raise Refusal(cause, "give it one type on all paths", choice.stack) from None
+
+    def _list_layout(self, form: forms.Form) -> Layout:
+        if isinstance(form, forms.Nothing):
+            return covering.EMPTY
+        try:
+            return covering.listed(covering.item_layout(form))
+        except covering.Mismatch:
+            cause = "the result holds a list of run-time length whose items have no common type that a graph can return"
+            raise Refusal(
+                cause, "make every item a number, an array of one dtype and rank, or a tuple of such"
+            ) from None
+
+    def _named(self, layout: Layout, name: str, taken: set[str]) -> Any:
+        if isinstance(layout, Leaf):
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            return replace(layout, name=name, dtype=layout.dtype or "float32")
+        if isinstance(layout, Group):
+            keys = layout.keys or range(len(layout.items))
+            return replace(
+                layout,
+                items=tuple(
+                    self._named(item, f"{name}.{key}", taken) for key, item in zip(keys, layout.items, strict=True)
+                ),
+            )
+        if isinstance(layout, Table):
+            return Table(self._named(layout.row, name, taken))
+        return (
+            Maybe(self._named(covering.optional_leaves(layout.inner), name, taken))
+            if isinstance(layout, Maybe)
+            else layout
+        )
+
+    # Values
+
+    def _values(self, value: Any, layout: Layout) -> list[Value]:
+        if isinstance(value, Choice):
+            return self._chosen(list(value.options), layout)
+        if value is None:
+            return [op.Optional(type=_type_of(leaf)) for leaf in leaves(layout)]
+        if isinstance(layout, Maybe):
+            return self._values(value, layout.inner)
+        if isinstance(layout, Constant):
+            return []
+        if isinstance(layout, Group):
+            parts = [value[key] for key in layout.keys] if isinstance(value, dict) else value
+            if isinstance(value, _List):
+                parts = [self._plain(item) for item in value.items] if isinstance(value.items, tuple) else []
+            return [v for part, inner in zip(parts, layout.items, strict=True) for v in self._values(part, inner)]
+        if isinstance(layout, Table) or layout.form in covering.LISTS:
+            items = value.items if isinstance(value, _List) else value
+            results = self._columns(lists.to_rows(self.vm, items), layout.row if isinstance(layout, Table) else layout)
+        else:
+            results = [op.tensor(self.vm.data(value) if isinstance(value, Array) else value, layout.dtype).value]
+        return [op.Optional(v) if leaf.optional else v for v, leaf in zip(results, leaves(layout), strict=True)]
+
+    def _chosen(self, options: list[tuple[Tensor, Any]], layout: Layout) -> list[Value]:
+        if len(options) == 1:
+            return self._values(options[0][1], layout)
+        builder = self.vm.builder
+        regions = [Region(builder.region), Region(builder.region)]
+        for region, part in zip(regions, (options[:1], options[1:]), strict=True):
+            with builder.inside(region):
+                region.results = self._chosen(part, layout)
+        pairs = [(a.type, b.type) for a, b in zip(regions[0].results, regions[1].results, strict=True)]
+        outputs = [
+            Value(op.join_types(pair) if pair[0].rank == pair[1].rank else _type_of_output(leaf))
+            for pair, leaf in zip(pairs, leaves(layout), strict=True)
+        ]
+        any_rank = any(a.rank != b.rank for a, b in pairs) or any(
+            n.attributes.get("any_rank") for r in regions for n in r.nodes
+        )
+        if any_rank:
+            outputs = [Value(_type_of_output(leaf)) for leaf in leaves(layout)]
+        builder.add(
+            Node(
+                "If", [options[0][0].value], outputs, {"any_rank": True} if any_rank else {}, regions, builder.locate()
+            )
+        )
+        return outputs
+
+    def _columns(self, rows: Rows, layout: Layout) -> list[Value]:
+        """The outputs for a list, where `layout` describes one item by list leaves."""
+        vm, form = self.vm, rows.form
+        if isinstance(layout, Constant):
+            return []
+        if isinstance(form, forms.Nothing):
+            return [_empty_list(leaf) for leaf in leaves(layout)]
+        if isinstance(layout, Leaf) and _is_stored_as(form, layout):
+            return [lists.columns(vm, rows)[0]]
+        if isinstance(layout, Group):
+            parts = [_field(vm, rows, layout, index) for index in range(len(layout.items))]
+            return [
+                value for part, inner in zip(parts, layout.items, strict=True) for value in self._columns(part, inner)
+            ]
+        assert isinstance(layout, Leaf)
+        return [_converted(vm, rows, layout)]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _List:
+    items: lists.Items
+
+
+def _type_of(leaf: Leaf) -> TensorType | SequenceType:
+    dtype = np.dtype(leaf.dtype)
+    if leaf.form in ("arrays", "lists"):
+        return SequenceType(dtype, (None,) * len(leaf.shape))
+    return TensorType(dtype, tuple(dims.fresh() for _ in leaf.shape))
+
+
+def _type_of_output(leaf: Leaf) -> TensorType | SequenceType | OptionalType:
+    return OptionalType(_type_of(leaf)) if leaf.optional else _type_of(leaf)
+
+
+def _empty_list(leaf: Leaf) -> Value:
+    if leaf.form == "numbers":
+        return op.tensor(np.zeros(0, leaf.dtype)).value
+    return op.SequenceEmpty(leaf.dtype, (None,) * len(leaf.shape))
+
+
+def _is_stored_as(form: forms.Form, leaf: Leaf) -> bool:
+    """Whether the first column of a list of `form` is the output `leaf` already."""
+    inner = form.item if isinstance(form, forms.Nested) else form
+    return isinstance(inner, (forms.Number, forms.Data)) and inner.dtype == leaf.dtype
+
+
+def _mapped(vm: Interpreter, rows: Rows, convert: Callable[[Any], Any]) -> Rows:
+    made = vm.new_list()
+    vm.each(rows, lambda item: lists.append(vm, made, vm.split(item, convert)))
+    return lists.to_rows(vm, lists.content(vm, made))
+
+
+def _field(vm: Interpreter, rows: Rows, row: Group, index: int) -> Rows:
+    if fields := lists.fields(vm, rows):
+        return fields[index]
+    return _mapped(vm, rows, lambda item: vm.getitem(item, row.keys[index] if row.kind == "dict" else index))
+
+
+def _converted(vm: Interpreter, rows: Rows, leaf: Leaf) -> Value:
+    dtype = np.dtype(leaf.dtype)
+    return _mapped(vm, rows, lambda item: vm.new_array(to_tensor(vm, item, dtype))).columns[0]

@@ -1,0 +1,179 @@
+"""The program's values as tensors, sizes and numbers."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised, Refusal
+from py2onnx.ir import Failure, SequenceType, Value
+from py2onnx.ops import Tensor
+from py2onnx.parser import attributes, forms, kinds, lists, operators
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array, Choice, Range, Rows, Text, is_number
+
+_RAGGED = Failure(ValueError, "setting an array element with a sequence: the items differ in shape")
+
+
+def to_tensor(vm: Interpreter, value: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
+    """What `np.asarray(value, dtype)` holds; but with no `dtype`, a Python number stays weak."""
+    value = vm.narrow(vm.lift(value))
+    if isinstance(value, Choice) and dtype is not None and all(is_number(option) for _, option in value.options):
+        *others, (_, last) = value.options
+        result = op.tensor(last, dtype)
+        for guard, option in others:
+            result = op.Where(guard, op.tensor(option, dtype), result)
+        return result
+    value = vm.settle(value)
+    if isinstance(value, Array):
+        return op.tensor(vm.data(value), dtype)
+    if isinstance(value, (Tensor, int, float, np.generic)):
+        return op.tensor(value, dtype)
+    if isinstance(value, (range, Range)):
+        return op.tensor(op.arange(value.start, value.stop, value.step), dtype)
+    items = sequence_items(vm, value)
+    if items is not None:
+        return _from_items(vm, items, dtype)
+    if value is None:
+        raise Raised(TypeError("expected an array or a number, not 'NoneType'"))
+    if attributes.lookup(vm, vm.type_of(value), "__array__") is not None:
+        return to_tensor(vm, vm.call_method(value, "__array__"), dtype)
+    kind = "string" if isinstance(value, (str, bytes, Text)) else "complex" if isinstance(value, complex) else "object"
+    raise Refusal(f"{kinds.describe(vm, value)} is used as an array, and {kind} arrays are not supported")
+
+
+def sequence_items(vm: Interpreter, value: Any) -> lists.Items | None:
+    """The items of a list, deque or tuple, and None for anything else."""
+    is_sequence = isinstance(value, (tuple, list, deque, Rows))
+    return lists.content(vm, value) if is_sequence else None
+
+
+def _from_items(vm: Interpreter, items: lists.Items, dtype: np.dtype[Any] | None) -> Tensor:
+    if isinstance(items, tuple) and vm.is_known(items):
+        return to_tensor(vm, vm.call_now(np.array, (items, dtype)))
+    if dtype is None:
+        dtype = _common_dtype(vm, lists.form_of_items(vm, items))
+    if isinstance(items, tuple):
+        return op.Concat([op.Unsqueeze(to_tensor(vm, item, dtype), [0]) for item in items], 0)
+    if isinstance(items.form, forms.Nothing):
+        return op.tensor(np.zeros(0, dtype))
+    if isinstance(items.form, forms.Record) and (fields := lists.fields(vm, items)):
+        return op.Concat([op.Unsqueeze(_from_items(vm, field, dtype), [1]) for field in fields], 1)
+    if not _is_one_column(items.form):
+        converted = vm.new_list()
+        vm.each(
+            items,
+            lambda item: lists.append(
+                vm, converted, vm.split(item, lambda one: vm.new_array(to_tensor(vm, one, dtype)))
+            ),
+        )
+        items = lists.to_rows(vm, lists.content(vm, converted))
+        if not _is_one_column(items.form):
+            raise Refusal("the items of this list differ in rank, so they make no array")
+    return op.tensor(stack_column(lists.columns(vm, items)[0], items.length), dtype)
+
+
+def _is_one_column(form: forms.Form) -> bool:
+    return (
+        isinstance(form.item, forms.Number)
+        if isinstance(form, forms.Nested)
+        else isinstance(form, (forms.Number, forms.Data))
+    )
+
+
+def stack_column(column: Value, length: int | Tensor) -> Tensor:
+    """A list's column as one tensor. With no items it has no rows, and the items' sizes as far as they are known."""
+    if not isinstance(column.type, SequenceType):
+        return Tensor(column)
+    stacked: Tensor = op.cond(
+        op.tensor(length) > 0,
+        lambda: op.ConcatFromSequence(column, 0, 1, _RAGGED),
+        lambda: op.tensor(
+            np.zeros([0, *(s if isinstance(s, int) else 0 for s in column.type.shape)], column.type.dtype)
+        ),
+    )
+    return stacked
+
+
+def _dtypes(form: forms.Form, certain: bool = True) -> Iterator[tuple[np.dtype[Any], bool]]:
+    """The dtypes among items of `form`, each with whether every item has some of it."""
+    if isinstance(form, (forms.Number, forms.Data)):
+        yield form.dtype, certain
+    elif isinstance(form, forms.Nested):
+        yield from _dtypes(form.item, certain)
+    elif isinstance(form, forms.Same) and isinstance(form.value, range):
+        yield np.dtype(np.int64), certain
+    elif isinstance(form, forms.Same) or (isinstance(form, forms.Record) and not issubclass(form.kind, (tuple, list))):
+        raise Refusal("object and string arrays are not supported", "a graph holds booleans, integers and floats")
+    elif not isinstance(form, forms.Nothing):
+        for part in form.fields if isinstance(form, forms.Record) else form.forms:
+            yield from _dtypes(part, certain and isinstance(form, forms.Record))
+
+
+def _common_dtype(vm: Interpreter, form: forms.Form) -> np.dtype[Any]:
+    found = [dtype for dtype, _ in _dtypes(form)]
+    return np.result_type(*found) if found else np.dtype(np.float64)
+
+
+def to_tensors(vm: Interpreter, value: Any) -> list[Tensor] | Value:
+    """The arrays in an iterable: a list, or a sequence if their number is known only at run time."""
+    value = vm.settle(vm.lift(value))
+    if isinstance(value, Array) and not isinstance(vm.data(value).size_of(0), int):
+        return op.SplitToSequence(vm.data(value), keepdims=0)
+    items = vm.items(value)
+    if isinstance(items, tuple):
+        return [to_tensor(vm, item) for item in items]
+    if isinstance(items.length, int) and items.length <= 16:
+        return [to_tensor(vm, item) for item in lists.unroll(vm, items, "")]
+    if isinstance(items.form, forms.Nothing):
+        return []
+    if not _is_one_column(items.form):
+        dtype, converted = _common_dtype(vm, items.form), vm.new_list()
+        vm.each(
+            items,
+            lambda item: lists.append(
+                vm, converted, vm.split(item, lambda one: vm.new_array(to_tensor(vm, one, dtype)))
+            ),
+        )
+        rows = lists.to_rows(vm, lists.content(vm, converted))
+        if not _is_one_column(rows.form):
+            return [to_tensor(vm, item) for item in lists.unroll(vm, items, "joining arrays of different ranks")]
+        items = rows
+    column = lists.columns(vm, items)[0]
+    return column if isinstance(column.type, SequenceType) else op.SplitToSequence(column, keepdims=0)
+
+
+def to_number(vm: Interpreter, value: Any) -> Any:
+    value = vm.settle(value)
+    if isinstance(value, (int, float, np.generic)):
+        return value
+    data = to_tensor(vm, value)
+    if data.ndim:
+        raise Refusal(f"an array of rank {data.ndim} is given where only a scalar is supported")
+    return data if data.const is None else op.known(data) if data.weak else data.const[()]
+
+
+def to_index(vm: Interpreter, value: Any) -> int | Tensor:
+    """Python's `operator.index`."""
+    value = vm.settle(value)
+    if isinstance(value, (int, np.integer)):
+        return int(value)
+    if isinstance(value, Tensor) or (isinstance(value, Array) and value.wrapper is None):
+        data = to_tensor(vm, value)
+        if data.ndim == 0 and (data.dtype.kind in "iu" or (data.weak and data.dtype == bool)):
+            index: int | Tensor = op.known(Tensor(data.astype(np.int64).value, weak=True))
+            return index
+    elif not is_number(value) and attributes.lookup(vm, vm.type_of(value), "__index__"):
+        return to_index(vm, operators.special(vm, "__index__", value))
+    raise Raised(TypeError(f"'{vm.type_of(value).__name__}' object cannot be interpreted as an integer"))
+
+
+def to_sizes(vm: Interpreter, value: Any) -> tuple[int | Tensor, ...]:
+    value = vm.settle(vm.lift(value))
+    if is_number(value) or (isinstance(value, Array) and vm.data(value).ndim == 0):
+        return (to_index(vm, value),)
+    return tuple(to_index(vm, item) for item in vm.known_items(value, "the rank of the result"))

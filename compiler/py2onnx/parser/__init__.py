@@ -1,0 +1,8 @@
+"""A partial evaluator for Python: what is known is computed now, and the rest becomes IR nodes.
+
+State        values, heap, frames, arrays, lists (with forms)
+Merging      join (with kinds), branches, loops
+The language statements, expressions, calls, attributes, operators, classes, exceptions, patterns, iteration, generators
+Reading      source, scopes, liveness
+Libraries    registry; they reach the parser through `Interpreter`
+"""

@@ -1,0 +1,90 @@
+"""Reading and writing arrays through their views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.ops import Tensor
+from py2onnx.parser.heap import Cell
+from py2onnx.parser.values import Array, View
+
+if TYPE_CHECKING:
+    from py2onnx.parser.interpreter import Interpreter
+
+
+def read(vm: Interpreter, array: Array) -> Tensor:
+    """The present data of `array`."""
+    stored: Tensor = vm.read(array.storage)
+    stale = []
+    data, step = stored, array
+    while step.views:
+        if step.cache and step.cache[0] is stored and vm.builder.region.sees(step.cache[1].value):
+            data = step.cache[1]
+            break
+        stale.append(step)
+        assert step.base is not None
+        step = step.base
+    for step in reversed(stale):
+        data = step.views[-1].read(data)
+        step.cache = (stored, data)
+    return data
+
+
+def write(vm: Interpreter, array: Array, data: Tensor) -> None:
+    """Replace all the data of `array`. `data` has its dtype and shape."""
+    if array.readonly:
+        raise Raised(ValueError("assignment destination is read-only"))
+    while array.views:
+        assert array.base is not None
+        step, base = array.views[-1], read(vm, array.base)
+        data = step.write(base, data) if step.write else _scatter_back(step, base, data)
+        array = array.base
+    vm.write(array.storage, Tensor(data.value))
+
+
+def view(
+    vm: Interpreter,
+    array: Array,
+    reader: Callable[[Tensor], Tensor],
+    writer: Callable[[Tensor, Tensor], Tensor] | None = None,
+    wrapper: type | None = None,
+    readonly: bool = False,
+    first: Tensor | None = None,
+) -> Array:
+    """A view of `array`. `reader` only moves elements about, whatever their dtype, and may be called again later.
+
+    `first` is what it gives now, if the caller has that already.
+    """
+    step = View(reader, writer, vm.heap.tick())
+    result = Array(array.storage, (*array.views, step), wrapper, readonly=readonly or array.readonly, base=array)
+    result.cache = None if first is None else (vm.read(array.storage), first)
+    read(vm, result)  # a bad index fails here, not where the view is first used
+    return result
+
+
+def rewrap(array: Array, wrapper: type | None) -> Array:
+    """The same memory, held by `wrapper` or bare."""
+    return Array(array.storage, array.views, wrapper, readonly=array.readonly, base=array.base, cache=array.cache)
+
+
+def maybe_view(vm: Interpreter, array: Array, data: Tensor, wrapper: type | None = None) -> Array:
+    """A new array that may or may not share memory with `array`: after a write to one, reading the other is refused."""
+    result = vm.new_array(data, wrapper)
+    may_be(vm, result.storage, array.storage)
+    return result
+
+
+def may_be(vm: Interpreter, new: Cell, old: Cell) -> None:
+    """Record that `new` may be `old`, and so whatever `old` may be."""
+    for other in (old, *vm.heap.live_aliases(old)):
+        if other is not new:
+            vm.heap.link(new, other)
+
+
+def _scatter_back(step: View, base: Tensor, data: Tensor) -> Tensor:
+    positions = step.read(op.Reshape(op.arange(0, base.size, 1), base.shape))
+    flat = op.ScatterElements(op.Reshape(base, [-1]), op.Reshape(positions, [-1]), op.Reshape(data, [-1]))
+    return op.Reshape(flat, base.shape)

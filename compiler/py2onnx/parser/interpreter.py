@@ -1,0 +1,278 @@
+"""The state of one compilation, and the operations that the parser's modules and the libraries share."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Location, Refusal
+from py2onnx.ir import Region, TensorType, Value
+from py2onnx.ops import Tensor
+from py2onnx.ops.builder import Builder
+from py2onnx.parser import (
+    arrays,
+    attributes,
+    branches,
+    calls,
+    expressions,
+    iteration,
+    known,
+    lists,
+    operators,
+    statements,
+)
+from py2onnx.parser.frames import Exit, Frame, Nesting, Outcome
+from py2onnx.parser.heap import Cell, Heap
+from py2onnx.parser.registry import Registry
+from py2onnx.parser.values import Array, Choice, Conflict, Undecided, type_of
+
+
+class Interpreter:
+    """Runs a program on values that are partly unknown. By convention it is called `vm`.
+
+    `remedies` name the slower, more exact treatments that earlier attempts at the same program have asked for.
+    """
+
+    def __init__(
+        self,
+        registry: Registry,
+        region: Region,
+        remedies: frozenset[Hashable] = frozenset(),
+        train: bool = False,
+        gradient: bool = False,
+    ) -> None:
+        self.registry, self.remedies = registry, remedies
+        self.heap = Heap()
+        self.builder = Builder(region, self.location)
+        self.builder.trust_origins = True
+        self.frames: list[Frame] = []
+        self.train = train  # whether the program runs in its framework's training mode
+        self.gradient = gradient  # whether it will be differentiated
+        self.wrapper: type | None = None  # the framework's holder of arrays, which a library's `start` hook names
+        self.parameters: dict[str, Value] = {}  # by path
+        self.persistents: dict[str, np.ndarray] = {}
+        self.stored: dict[int, Value] = {}  # by the id of the user's array: the weight or input that stands for it
+        self.lifted: dict[int, tuple[Any, Any]] = {}
+        self.memory_owners: dict[int, list[tuple[Any, Cell]]] = {}
+        self.facts: dict[Value, Cell] = {}
+        self.implications: dict[tuple[Value, bool], list[tuple[Value, bool]]] = {}
+        self.handling: list[BaseException] = []  # exceptions whose handlers are running
+        # An exception that ends the function at this depth of calls, and the value that it then returns.
+        self.intercepting: tuple[type[BaseException], Any, int] | None = None
+        self.last_returned: Frame | None = None  # of the user's functions
+        self.nesting = Nesting()
+        self.statements_run = 0
+        self._root = region
+        self._states: dict[str, Cell] = {}
+        self._is_library: dict[str, bool] = {}
+        packages = [importlib.import_module("py2onnx"), *(p for find in registry.hooks["packages"] for p in find())]
+        self._library_folders = [Path(package.__file__ or "").parent for package in packages]
+
+    # Places
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    def is_library(self, filename: str) -> bool:
+        if filename not in self._is_library:
+            folders = Path(filename).parents
+            standard = Path(ast.__file__).parent in folders and not any(f.name.endswith("-packages") for f in folders)
+            listed = any(folder in folders for folder in self._library_folders)
+            self._is_library[filename] = standard or listed or filename.startswith("<frozen ")
+        return self._is_library[filename]
+
+    def location(self) -> Location | None:
+        """The innermost line of the user's own code."""
+        for frame in reversed(self.frames):
+            if not self.is_library(frame.filename):
+                return frame.location
+        return self.frames[-1].location if self.frames else None
+
+    def stack(self) -> tuple[Location, ...]:
+        own = [frame for frame in self.frames if not self.is_library(frame.filename)] or self.frames
+        places = [frame.location for frame in reversed(own)]
+        # A comprehension has a frame of its own, which the user does not think of as a call.
+        return tuple(
+            p
+            for i, p in enumerate(places)
+            if i == 0 or (p.function, p.lineno) != (places[i - 1].function, places[i - 1].lineno)
+        )
+
+    # The heap
+
+    def state(self, name: str, initial: Any = None) -> Cell:
+        """A cell for a library's own state, such as its configuration. Use `read` and `write` on it."""
+        if name not in self._states:
+            self._states[name] = Cell(self.heap, name=name, initial=initial, old=True)
+        return self._states[name]
+
+    def read(self, cell: Cell) -> Any:
+        """The content of `cell`, which may be a `Choice`."""
+        return self.narrow(self.heap.get(cell))
+
+    def write(self, cell: Cell, content: Any) -> None:
+        """Mutate an object. Whatever may or may not be the same object can no longer be read."""
+        self.heap.set(cell, content)
+        if cell.aliases:
+            lists.spread_write(self, cell)
+
+    def lift(self, value: Any, name: str = "") -> Any:
+        """An object from outside the program as a value: arrays become `Array`. Values stay as they are."""
+        return known.lift(self, value, name)
+
+    def add_weight(self, path: str, array: np.ndarray, trainable: bool = True) -> None:
+        """Name one of the model's arrays, before it is first read. In a gradient graph it becomes an input."""
+        if id(array) not in self.stored:
+            value = self.stored[id(array)] = Value(TensorType(array.dtype, array.shape), path.strip("/"))
+            if self.gradient and path.startswith("/"):
+                value.name, value.weight = f"param{path}", array
+                self._root.add_parameter(value)
+            elif trainable:
+                value.weight = array
+            else:
+                value.const = array
+        if trainable:
+            self.parameters[path] = self.stored[id(array)]
+        else:
+            self.persistents[path] = array
+
+    def new_list(self, items: Any = ()) -> list[Any]:
+        """A list of `items`: an iterable of values, or `Rows`. Its state is read and written through `lists`."""
+        return lists.new(self, items)
+
+    def new_dict(self, entries: Mapping[Any, Any]) -> dict[Any, Any]:
+        made = dict(entries)
+        self.heap.adopt(made)
+        return made
+
+    def entries(self, container: Any) -> dict[Any, Any]:
+        """The present content of a dict or set. To change it, `write` a new dict to `heap.contents_cell(container)`."""
+        content = self.settle(self.heap.get(self.heap.contents_cell(container)))
+        return {key: self.lift(value) for key, value in content.items()}
+
+    def new_array(self, data: Tensor, wrapper: type | None = None) -> Array:
+        return Array(self.heap.new(data, "array"), wrapper=wrapper)
+
+    def data(self, array: Array) -> Tensor:
+        return arrays.read(self, array)
+
+    # Choices and run-time branches
+
+    def narrow(self, value: Any) -> Any:
+        """`value` without the options that this path has ruled out. Refuses a `Conflict`."""
+        value = branches.narrow(self, value)
+        if type(value) is Conflict:
+            raise value.refusal(self.location())
+        return value
+
+    def settle(self, value: Any) -> Any:
+        """`value` as one option. If it is still a `Choice`, the current operation starts again once for each."""
+        value = self.narrow(value)
+        if type(value) is Choice:
+            raise Undecided(value)
+        return value
+
+    def type_of(self, value: Any) -> Any:
+        """What `type(value)` is in Python; like `settle`, this may start the current operation again."""
+        return type_of(self.narrow(self.lift(value)))
+
+    def split(self, value: Any, action: Callable[[Any], Any]) -> Any:
+        """`action(option)` for whichever option `value` is at run time."""
+        return branches.split(self, value, action)
+
+    def branch(self, condition: bool | Tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """`then() if condition else otherwise()`, with all their effects."""
+        return branches.choose(self, condition, then, otherwise)
+
+    def truth(self, value: Any) -> bool | Tensor:
+        return operators.truth(self, value)
+
+    def check(self, ok: bool | Tensor, kind: type[BaseException], message: str) -> None:
+        """Python raises `kind(message)` here unless `ok`."""
+        op.check(op.tensor(branches.decided(self, ok)), kind, message)
+
+    # The language
+
+    def evaluate(self, node: ast.expr) -> Any:
+        return expressions.evaluate(self, node)
+
+    def execute(self, body: Sequence[ast.stmt], end: Callable[[], Outcome] | None = None) -> Outcome:
+        return statements.block(self, body, end)
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.call(self, function, args, kwargs)
+
+    def apply(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return calls.call(self, function, tuple(args), dict(kwargs))
+
+    def call_method(self, receiver: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.call(self, self.getattr(receiver, name), args, kwargs)
+
+    def getattr(self, owner: Any, name: str) -> Any:
+        return attributes.get(self, owner, name)
+
+    def setattr(self, owner: Any, name: str, value: Any) -> None:
+        attributes.assign(self, owner, name, value)
+
+    def binary(self, name: str, left: Any, right: Any) -> Any:
+        """An operator by its name in the `operator` module: `add`, `iadd`, `and`, `lt`, `eq`."""
+        return operators.binary(self, name, left, right)
+
+    def getitem(self, container: Any, index: Any) -> Any:
+        return operators.special(self, "__getitem__", container, index)
+
+    def setitem(self, container: Any, index: Any, value: Any) -> None:
+        operators.special(self, "__setitem__", container, index, value)
+
+    def each(self, iterable: Any, action: Callable[[Any], Any], may_stop: bool = False) -> None:
+        """`for item in iterable: action(item)`. With `may_stop`, a true result (known or not) breaks the loop.
+
+        `action` may run several times for one trip, so its state must live in the heap: `vm.heap.new(value)`.
+        """
+
+        def body(item: Any) -> Outcome:
+            stop = action(item)
+            if not may_stop:
+                return Exit.NORMAL
+            return branches.fork(self, self.truth(stop), lambda: Exit.BREAK, lambda: Exit.NORMAL)
+
+        def run(source: Any) -> None:
+            branches.collapse(self, iteration.for_each(self, source, body, iteration.Site.here(self, may_stop)))
+
+        self.split(iterable, run)
+
+    def items(self, iterable: Any) -> Any:
+        """All that `iterable` gives: a tuple of values, or `Rows` if their number is known only at run time."""
+        return iteration.collect(self, iterable)
+
+    def known_items(self, iterable: Any, why: str) -> tuple[Any, ...]:
+        """Likewise, where the number must be known for the sake of `why`; it is pinned if need be."""
+        return lists.unroll(self, self.items(iterable), why)
+
+    # Known values
+
+    def is_known(self, *values: Any) -> bool:
+        """Whether `values` are plain data (numbers, strings, constant arrays, containers of them), known now."""
+        return all(known.is_known(self, value) for value in values)
+
+    def constant(self, value: Any, why: str) -> Any:
+        """`value` as the real Python object; run-time scalars are pinned for the sake of `why`, the rest refused."""
+        return known.constant(self, value, why)
+
+    def call_now(self, function: Any, args: Iterable[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
+        """Really call a pure function on known values."""
+        return known.call_now(self, function, args, kwargs or {})
+
+    def want_known(self, index: Tensor, why: str) -> None:
+        """If `index` is the counter of a loop that could have been unrolled, have the program compiled that way."""
+        for size in index.value.sizes or ():
+            remedies = self.nesting.remedies_for(size)
+            if remedies:
+                raise Refusal(f"{why} needs a value that is known at compile time", remedies=remedies)

@@ -1,0 +1,366 @@
+"""The one place where paths meet: the arms of a branch, or the entry and the back edge of a loop.
+
+Values of one kind are joined part by part, down to tensors, which the caller turns into outputs of `If` or values
+carried by `Loop`. Values of different kinds become a `Choice`. A mutable object that was made on one of the paths is
+joined by its state into a new object, which is recorded as a possible alias of those that it came from.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from py2onnx import ops as op
+from py2onnx.errors import Refusal
+from py2onnx.ir import Region, Value
+from py2onnx.ops import Tensor
+from py2onnx.parser import branches, forms, kinds, lists
+from py2onnx.parser.heap import CONTAINERS, DEAD, UNBOUND, Cell, Changes, Holds
+from py2onnx.parser.values import Array, Choice, Composite, Conflict, Rows, Text, is_number
+
+if TYPE_CHECKING:
+    from py2onnx.parser.interpreter import Interpreter
+
+_MOST_OPTIONS = 256
+_MOST_STRINGS_IN_A_LOOP = 12
+_MOST_RANKS_IN_A_LOOP = 3
+
+# Makes the value that is `sources[i]` on side `i`; None where nothing will read it. The string suggests a name.
+Phi = Callable[[Sequence[Value | None], str], Value]
+Option = tuple[bool | Tensor, Any]
+
+
+@dataclass(frozen=True)
+class Side:
+    region: Region
+    changes: Changes
+
+
+class Join:
+    """Joins `sides`, which parted at the heap's time `since`. The heap and the builder are as they were then.
+
+    A loop's sides are its entry, its state so far, and the end of a trip from that state.
+    """
+
+    def __init__(self, vm: Interpreter, sides: Sequence[Side], since: int, phi: Phi, loop: bool = False) -> None:
+        self.vm, self.sides, self.since, self.loop = vm, sides, since, loop
+        self.changes: Changes = {}
+        self.outline: list[tuple[str, Hashable]] = []  # equal for two results that differ only in their tensors
+        self.first_trip_differs = False  # a value enters the loop as a kind that no trip leaves it as
+        self._phi, self._outer = phi, vm.builder.region
+        self._name = ""
+        self._made: dict[Hashable, tuple[int, Any]] = {}
+        self._sources: dict[Cell, Sequence[Any]] = {}
+
+    def run(self) -> Changes:
+        changed = {cell for side in self.sides for cell in side.changes if cell.birth < self.since}
+        for cell in sorted(changed, key=lambda cell: cell.serial):
+            before = self.vm.heap.get(cell)
+            contents = [side.changes.get(cell, before) for side in self.sides]
+            if all(content is before for content in contents):
+                continue
+            self._name, start = cell.name, len(self.outline)
+            self._note(cell.serial)
+            after = self._content(contents, cell.holds)
+            if after is before:
+                del self.outline[start:]
+            else:
+                self.changes[cell] = after
+        self._inherit_aliases()
+        return self.changes
+
+    def _note(self, token: Hashable) -> None:
+        self.outline.append((self._name, token))
+
+    @contextmanager
+    def _on(self, index: int) -> Iterator[None]:
+        with self.vm.heap.overlay(self.sides[index].changes), self.vm.builder.inside(self.sides[index].region):
+            yield
+
+    def _each(self, values: Sequence[Any], read: Callable[[Any], Any]) -> list[Any]:
+        """`read(value)` as each side sees it."""
+        results = []
+        for index, value in enumerate(values):
+            with self._on(index):
+                results.append(DEAD if value is DEAD else read(value))
+        return results
+
+    def _content(self, contents: Sequence[Any], holds: Holds) -> Any:
+        if holds == "note":
+            agreed = not self.loop and isinstance(contents[0], bool) and len(set(contents)) == 1
+            return contents[0] if agreed else None
+        if holds != "attributes" or any(isinstance(content, Conflict) for content in contents):
+            return self._value(contents, holds)
+        present = _present(contents)
+        names = dict.fromkeys(name for content in present for name in content)
+        joined, owner = {}, self._name
+        for name in names:
+            self._name = name
+            joined[name] = self._value([c if c is DEAD else c.get(name, UNBOUND) for c in contents])
+        self._name = owner
+        unchanged = present and len(joined) == len(present[0]) and all(v is present[0][k] for k, v in joined.items())
+        return present[0] if unchanged else joined if present else DEAD
+
+    def _is_old(self, value: Any) -> bool:
+        """Whether `value` means the same after the join, as it stands."""
+        if isinstance(value, (Tensor, Value)):
+            return self._outer.sees(value.value if isinstance(value, Tensor) else value)
+        if isinstance(value, Array):
+            return self._is_old((value.storage, value.wrapped)) and all(v.birth < self.since for v in value.views[-1:])
+        if isinstance(value, Choice):
+            return self._is_old(value.options)
+        if isinstance(value, Rows):
+            return self._is_old((value.columns, value.length, value.pool))
+        parts = kinds.parts(value)
+        return self.vm.heap.birth(value) < self.since if parts is None else all(map(self._is_old, parts))
+
+    def _value(self, values: Sequence[Any], holds: Holds = "value") -> Any:
+        present = _present(values)
+        settled = next((value for value in present if isinstance(value, Conflict)), None if present else DEAD)
+        if settled is not None:
+            self._note(type(settled))
+            return settled
+        first = present[0]
+        if all(v is first for v in present) and self._is_old(
+            tuple(first.values()) if holds == "entries" and isinstance(first, dict) else first
+        ):
+            self._note("kept")
+            return first
+        try:
+            options = self._each(values, self._options)
+            groups = self._group([[] if side is DEAD else side for side in options], holds)
+        except Refusal as refusal:  # it is made of something unreadable
+            self._note(Conflict)
+            return Conflict(
+                refusal.cause, refusal.hint, refusal.stack or self.vm.stack(), next(iter(refusal.remedies), None)
+            )
+        joined = []
+        for key, members in groups.items():
+            self._note(key)
+            value = self._alike([DEAD if member is None else member[1] for member in members], holds)
+            if len(groups) == 1:
+                return value
+            guards = [DEAD if v is DEAD else m[0] if m else False for v, m in zip(values, members, strict=True)]
+            joined.append((self._tensor(guards), value))
+            if self.loop and members[0] and members[0][1] is not UNBOUND and not members[-1] and values[-1] is not DEAD:
+                self.first_trip_differs = True
+        return Choice(tuple(joined), self.vm.stack(), f"`{self._name}`" if self._name.isidentifier() else "")
+
+    def _options(self, value: Any) -> list[Option]:
+        value = branches.narrow(self.vm, self.vm.lift(value))
+        options = value.options if isinstance(value, Choice) else [(True, value)]
+        return [(guard, self.vm.lift(option)) for guard, option in options]
+
+    # Which options are of one kind
+
+    def _group(self, sides: list[list[Option]], holds: Holds) -> dict[Hashable, list[Option | None]]:
+        sides = self._with_common_rows(sides, holds)
+        values = [value for side in sides for _, value in side]
+        if self.loop and (
+            len({v for v in values if type(v) is str}) > _MOST_STRINGS_IN_A_LOOP or Text in map(type, values)
+        ):
+            sides = [
+                [(True, Text())] if side and all(isinstance(v, (str, Text)) for _, v in side) else side
+                for side in sides
+            ]
+        remade = {_object_key(value) for value in values if self.vm.heap.birth(value) >= self.since}
+        groups: dict[Hashable, list[Option | None]] = {}
+        for index, side in enumerate(sides):
+            seen: Counter[Hashable] = Counter()
+            for option in side:
+                with self._on(index):
+                    key = self._kind(option[1], holds, remade)
+                seen[key] += 1
+                groups.setdefault((key, seen[key]), [None] * len(sides))[index] = option
+        self._limit(list(groups))
+        return groups
+
+    def _kind(self, value: Any, holds: Holds, remade: set[Hashable]) -> Hashable:
+        if is_number(value):
+            tensor = op.tensor(value)
+            return "tensor", tensor.dtype, tensor.ndim, tensor.weak and holds != "array"
+        if isinstance(value, Array):
+            if lists.EXACT_ALIASES in self.vm.remedies and self._is_old(value):
+                return id(value)
+            data = self.vm.data(value)
+            return "array", data.dtype, data.ndim
+        if holds == "entries":
+            return "entries", tuple(value)
+        if isinstance(value, (Rows, Text)):
+            return type(value), getattr(value, "form", None)
+        value = kinds.as_composite(value)
+        if (parts := kinds.parts(value)) is not None:
+            return value.kind if isinstance(value, Composite) else type(value), len(parts)
+        key = _object_key(value)
+        return key if key in remade or type(value) is Cell else kinds.constant_key(value)
+
+    def _with_common_rows(self, sides: list[list[Option]], holds: Holds) -> list[list[Option]]:
+        """Lists of different lengths become rows of one form; so do tuples, where they could grow without end."""
+        found = [(i, value) for i, side in enumerate(sides) for _, value in side if type(value) in (tuple, Rows)]
+        lengths = {None if isinstance(value, Rows) else len(value) for _, value in found}
+        if None not in lengths and (len(lengths) < 2 or not (self.loop or holds == "items")):
+            return sides
+        self.first_trip_differs |= self.loop and holds != "items" and None not in lengths
+        try:
+            form: forms.Form = forms.Nothing()
+            for index, value in found:
+                with self._on(index):
+                    form = forms.merge(form, lists.form_of_items(self.vm, value))
+        except Refusal:
+            if self.loop:
+                raise
+            return sides
+        converted = []
+        for index, side in enumerate(sides):
+            with self._on(index):
+                converted.append(
+                    [(g, lists.to_rows(self.vm, v, form) if type(v) in (tuple, Rows) else v) for g, v in side]
+                )
+        return converted
+
+    def _limit(self, keys: list[Any]) -> None:
+        ranks = list(dict.fromkeys(key[2] for key, _ in keys if isinstance(key, tuple) and key[0] == "array"))
+        name = f"`{self._name}`"
+        if self.loop and len(ranks) > _MOST_RANKS_IN_A_LOOP:
+            cause = f"{name} has rank {ranks[0]} before this loop and rank {ranks[1]} after one trip; a graph needs one rank"
+            raise Refusal(cause, f"give {name} its final rank before the loop")
+        if len(keys) > _MOST_OPTIONS:
+            raise Refusal(f"{name} can be any of more than {_MOST_OPTIONS} different things here")
+
+    # Joining values of one kind
+
+    def _alike(self, values: Sequence[Any], holds: Holds) -> Any:
+        present = _present(values)
+        first = present[0]
+        if holds == "entries":
+            return {key: self._value([v if v is DEAD else v[key] for v in values]) for key in first}
+        if all(value is first for value in present) and self._is_old(first):
+            self._note("kept")
+            return first
+        if is_number(first):
+            return self._number(values)
+        if isinstance(first, Array):
+            return self._once(values, lambda: self._array(values))
+        if isinstance(first, Rows):
+            return self._rows(values)
+        values = [kinds.as_composite(value) for value in values]
+        if (parts := kinds.parts(kinds.as_composite(first))) is not None:
+            split = [[DEAD] * len(parts) if value is DEAD else kinds.parts(value) or () for value in values]
+            return kinds.rebuild(kinds.as_composite(first), [self._value(part) for part in zip(*split, strict=True)])
+        if isinstance(first, Cell) or any(self.vm.heap.birth(value) >= self.since for value in present):
+            return self._object(values)
+        return first
+
+    def _number(self, values: Sequence[Any]) -> Any:
+        first = _present(values)[0]
+        joined = Tensor(self._tensor(values).value, op.tensor(first).weak)
+        return first if joined.value is op.tensor(first).value else joined
+
+    def _tensor(self, values: Sequence[Any]) -> Tensor:
+        return Tensor(self._ir([v if v is DEAD else op.tensor(v).value for v in values]))
+
+    def _ir(self, sources: Sequence[Any]) -> Value:
+        present: list[Value] = _present(sources)
+        if all(source is present[0] for source in present) and self._outer.sees(present[0]):
+            self._note("kept")
+            return present[0]
+        joined: Value = self._once(sources, lambda: self._phi([None if s is DEAD else s for s in sources], self._name))
+        return joined
+
+    def _once(self, sources: Sequence[Any], make: Callable[[], Any]) -> Any:
+        """What is one thing on every side is one thing after the join."""
+        key = self._key(sources)
+        if key in self._made:
+            self._note(("again", self._made[key][0]))
+        else:
+            self._note("new")
+            made = make()
+            self._made.setdefault(key, (len(self._made), (made, sources)))
+        return self._made[key][1][0]
+
+    @staticmethod
+    def _key(sources: Sequence[Any]) -> Hashable:
+        return tuple((s.storage, s.views, s.wrapper, s.wrapped) if isinstance(s, Array) else id(s) for s in sources)
+
+    def _array(self, values: Sequence[Any]) -> Array:
+        present: list[Array] = _present(values)
+        wrapper = next((array.wrapper for array in present if array.wrapper), None)
+        flags = [v if v is DEAD else v.wrapper is not None if v.wrapped is None else v.wrapped for v in values]
+        wrapped = self._tensor(flags)
+        self._note(wrapper)
+        storages = [value if value is DEAD else value.storage for value in values]
+        if any(array.views for array in present):
+            storage = Cell(self.vm.heap, "array", self._name)
+            self._sources[storage] = storages
+            self.changes[storage] = self._tensor(self._each(values, self.vm.data))
+        else:
+            storage = self._cell(storages)
+        readonly = all(array.readonly for array in present)
+        return Array(storage, (), wrapper, wrapped if wrapped.const is None else None, readonly=readonly)
+
+    def _rows(self, values: Sequence[Any]) -> Rows:
+        first: Rows = _present(values)[0]
+        columns = [self._ir([v if v is DEAD else v.columns[i] for v in values]) for i in range(len(first.columns))]
+        length = self._number([value if value is DEAD else value.length for value in values])
+        pools = [DEAD if value is DEAD or value.pool is None else value.pool for value in values]
+        return Rows(first.form, tuple(columns), length, self._cell(pools) if _present(pools) else None)
+
+    def _cell(self, cells: Sequence[Any]) -> Cell:
+        joined: Cell = self._alike(cells, "value")
+        return joined
+
+    def _object(self, values: Sequence[Any]) -> Any:
+        heap, key = self.vm.heap, self._key(values)
+        if key in self._made:
+            return self._once(values, lambda: None)
+        present = _present(values)
+        first = present[0]
+        if len(present) == 1 and not self.loop:
+            made, targets = first, [first] if isinstance(first, Cell) else heap.cells_of(first)
+        elif isinstance(first, Cell):
+            made = type(first)(heap, first.holds, first.name)
+            getattr(made, "__dict__", {}).update(getattr(first, "__dict__", {}))
+            targets = [made]
+        else:
+            made = kinds.blank(type(first), first)
+            targets = heap.adopt(made)
+        self._once(values, lambda: made)  # before its content, which may lead back to it
+        for index, target in enumerate(targets):
+            cells = [v if v is DEAD or isinstance(v, Cell) else heap.cells_of(v)[index] for v in values]
+            self._sources[target] = cells
+            self.changes[target] = self._content(self._each(cells, heap.get), target.holds)
+        return made
+
+    def _inherit_aliases(self) -> None:
+        heap, numbers = self.vm.heap, {cell: -n for n, cell in enumerate(self._sources)}
+        pairs: dict[tuple[Cell, Cell], None] = {}
+        for index in (0, 2) if self.loop else range(len(self.sides)):
+            heirs: dict[Cell, list[Cell]] = {}
+            for cell, sources in self._sources.items():
+                heirs.setdefault(sources[index], []).append(cell)
+            for cell, sources in self._sources.items():
+                if (source := sources[index]) is DEAD:
+                    continue
+                for other in (source, *source.aliases):
+                    alive = (
+                        other.birth < self.since and self.sides[index].changes.get(other, heap.get(other)) is not DEAD
+                    )
+                    for partner in (*heirs.get(other, ()), *([other] if alive else ())):
+                        if partner is not cell or (other is source and source in source.aliases):
+                            pairs[cell, partner] = None
+        for pair in pairs:
+            heap.link(*pair)
+        self._note(frozenset((numbers[cell], numbers.get(partner, partner.serial)) for cell, partner in pairs))
+
+
+def _present(values: Sequence[Any]) -> list[Any]:
+    return [value for value in values if value is not DEAD]
+
+
+def _object_key(value: Any) -> Hashable:
+    if isinstance(value, Cell):
+        return type(value), getattr(value, "kind", None)
+    return kinds.object_key(value) if isinstance(value, CONTAINERS) else (type(value), None)
