@@ -1,0 +1,1 @@
+"""The meaning of Python's built-ins and of its standard library."""

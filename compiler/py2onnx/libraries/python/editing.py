@@ -1,0 +1,253 @@
+"""Changing lists and deques in place."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised, Refusal
+from py2onnx.ir import SequenceType, Value
+from py2onnx.libraries import conversions
+from py2onnx.libraries.convention import Index, implements, inlines
+from py2onnx.libraries.python import sequences
+from py2onnx.libraries.python.common import is_empty_form, methods, weak
+from py2onnx.ops import Tensor
+from py2onnx.parser import classes, forms, iteration, lists
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Rows
+
+
+class BoundedDeque(deque[Any]):
+    """A deque whose `maxlen` is known only at run time, and so is kept in the heap, as the attribute `limit`."""
+
+
+@implements(deque.maxlen)
+def limit_of(vm: Interpreter, self: Any, /) -> Any:
+    if isinstance(self, BoundedDeque):
+        return vm.getattr(self, "limit")
+    return deque.maxlen.__get__(self) if isinstance(self, deque) else None  # type: ignore[attr-defined]
+
+
+@implements(deque)
+def new_deque(vm: Interpreter, iterable: Any = (), maxlen: Index | None = None) -> Any:
+    if maxlen is not None:
+        vm.check(op.greater_equal(maxlen, 0), ValueError, "maxlen must be non-negative")
+    if isinstance(maxlen, Tensor):
+        made = classes.allocate(vm, BoundedDeque)
+        vm.setattr(made, "limit", maxlen)
+    else:
+        made = classes.allocate(vm, deque, deque(maxlen=maxlen))
+    extend(vm, made, iterable)
+    return made
+
+
+@implements(list.__init__)
+def initialise_list(vm: Interpreter, self: Any, iterable: Any = (), /) -> None:
+    lists.store(vm, self, vm.items(iterable))
+
+
+@implements(deque.__init__)
+def initialise_deque(vm: Interpreter, self: Any, /, iterable: Any = (), maxlen: int | None = None) -> None:
+    if maxlen != self.maxlen:
+        if not vm.heap.birth(self):
+            raise Refusal("changing the `maxlen` of a deque is not supported", "make a new deque")
+        deque.__init__(self, (), maxlen)
+    clear(vm, self)
+    extend(vm, self, iterable)
+
+
+@implements(*methods("copy __copy__", list, deque))
+def copy(vm: Interpreter, self: Any, /) -> Any:
+    items = lists.content(vm, self)
+    return vm.new_list(items) if isinstance(self, list) else new_deque(vm, items, limit_of(vm, self))
+
+
+@implements(list.clear, deque.clear)
+def clear(vm: Interpreter, self: Any, /) -> None:
+    lists.store(vm, self, ())
+
+
+# Adding items
+
+
+def _drop_excess(vm: Interpreter, self: Any, place: int) -> None:
+    """After one item was added to a deque, keep it within its `maxlen`."""
+    if (limit := limit_of(vm, self)) is not None:
+        is_over = vm.truth(op.greater(lists.length(lists.content(vm, self)), limit))
+        vm.branch(is_over, lambda: delete_item(vm, self, place), lambda: None)
+
+
+@implements(list.append, deque.append)
+def append(vm: Interpreter, self: Any, value: object, /) -> None:
+    lists.append(vm, self, value)
+    _drop_excess(vm, self, 0)
+
+
+@implements(deque.appendleft)
+def append_left(vm: Interpreter, self: Any, value: object, /) -> None:
+    lists.store(vm, self, _inserted(vm, lists.content(vm, self), 0, value))
+    _drop_excess(vm, self, -1)
+
+
+@implements(list.extend, deque.extend)
+def extend(vm: Interpreter, self: Any, iterable: Any, /) -> None:
+    if isinstance(iterable, iteration.Iterator):  # it may look at the items that it has added so far
+        return vm.each(iterable, lambda item: vm.call(list.append, self, item))
+    added, items, limit = vm.items(iterable), lists.content(vm, self), limit_of(vm, self)
+    items = added if is_empty_form(items) else lists.concatenate(vm, items, added)
+    if limit is not None:
+        items = sequences.sliced(vm, items, slice(weak(op.maximum(lists.length(items) - limit, 0)), None))
+    lists.store(vm, self, items)
+
+
+@inlines(deque.extendleft)
+def _extend_left(self: deque[Any], iterable: Any) -> None:
+    for item in list(iterable):
+        deque.appendleft(self, item)
+
+
+@implements(list.__iadd__, deque.__iadd__)
+def add_in_place(vm: Interpreter, self: Any, other: Any, /) -> Any:
+    extend(vm, self, other)
+    return self
+
+
+@implements(deque.__add__)
+def add_deques(vm: Interpreter, self: Any, other: Any, /) -> Any:
+    return add_in_place(vm, copy(vm, self), other) if isinstance(other, deque) else NotImplemented
+
+
+@implements(list.__imul__)
+def multiply_in_place(vm: Interpreter, self: Any, times: Index, /) -> Any:
+    lists.store(vm, self, sequences.repeated(vm, lists.content(vm, self), times))
+    return self
+
+
+def _inserted(vm: Interpreter, items: lists.Items, place: Index, value: Any) -> lists.Items:
+    if is_empty_form(items):
+        return (value,)
+    if isinstance(items, tuple) and isinstance(place, int):
+        return (*items[:place], value, *items[place:])
+    form = forms.merge(lists.form_of_items(vm, items), forms.form_of(vm, value))
+    old, new = lists.to_rows(vm, items, form), lists.to_rows(vm, (value,), form)
+
+    def with_it(column: Value, one: Value) -> Value:
+        if isinstance(column.type, SequenceType):
+            return op.SequenceInsert(column, op.SequenceAt(one, 0), place)
+        if isinstance(place, int) and place == 0:
+            return op.Concat([one, column], 0).value
+        return op.Concat([Tensor(column)[:place], one, Tensor(column)[place:]], 0).value
+
+    pool = lists.new_pool(vm, old.pool, new.pool) if forms.is_mutable(form) else None
+    return Rows(form, tuple(map(with_it, old.columns, new.columns)), op.known(old.length + 1), pool)
+
+
+@implements(list.insert, deque.insert)
+def insert(vm: Interpreter, self: Any, index: Index, value: object, /) -> None:
+    items = lists.content(vm, self)
+    if (limit := limit_of(vm, self)) is not None:
+        vm.check(op.less(lists.length(items), limit), IndexError, "deque already at its maximum size")
+    place = sequences.slice_indices(slice(index, None), lists.length(items))[0]
+    lists.store(vm, self, _inserted(vm, items, place, value))
+
+
+# Replacing and removing items
+
+
+@implements(list.__setitem__, deque.__setitem__)
+def set_item(vm: Interpreter, self: Any, index: Any, value: object, /) -> None:
+    if isinstance(index, slice) and isinstance(self, list):
+        return _set_slice(vm, self, sequences.to_slice(vm, index), vm.items(value))
+    lists.assign(vm, self, sequences.to_index(vm, self, index), value)
+
+
+def _set_slice(vm: Interpreter, self: Any, item: slice, new: lists.Items) -> None:
+    items = lists.content(vm, self)
+    start, stop, step = sequences.slice_indices(item, lists.length(items))
+    if isinstance(step, int) and step == 1:
+        front = () if item.start is None else sequences.sliced(vm, items, slice(None, start))
+        back = () if item.stop is None else sequences.sliced(vm, items, slice(weak(op.maximum(start, stop)), None))
+        return lists.store(vm, self, lists.concatenate(vm, lists.concatenate(vm, front, new), back))
+
+    def spread() -> None:
+        vm.call(_spread, self, vm.call(range, start, stop, step), new)
+
+    vm.branch(vm.truth(op.equal(step, 1)), lambda: _set_slice(vm, self, slice(start, stop), new), spread)
+
+
+def _spread(items: list[Any], places: range, values: tuple[Any, ...]) -> None:
+    if len(places) != len(values):
+        raise ValueError("attempt to assign a sequence to an extended slice of another size")
+    for place, value in zip(places, values):
+        list.__setitem__(items, place, value)
+
+
+def _without(items: tuple[Any, ...], places: range) -> list[Any]:
+    return [item for place, item in enumerate(items) if place not in places]
+
+
+@implements(list.__delitem__, deque.__delitem__)
+def delete_item(vm: Interpreter, self: Any, index: Any, /) -> None:
+    items = lists.content(vm, self)
+    if not isinstance(index, slice):
+        place = _valid(vm, items, sequences.to_index(vm, self, index), "list assignment index out of range")
+        return lists.store(vm, self, lists.remove(vm, items, place))
+    item = sequences.to_slice(vm, index)
+    if item.step is None:
+        return _set_slice(vm, self, item, ())
+    places = vm.call(range, *sequences.slice_indices(item, lists.length(items)))
+    lists.store(vm, self, vm.items(vm.call(_without, items, places)))
+
+
+def _valid(vm: Interpreter, items: lists.Items, index: Index, message: str) -> Index:
+    if is_empty_form(items):
+        raise Raised(IndexError(message))
+    if isinstance(index, int) and index in (0, -1):
+        vm.check(vm.truth(lists.length(items)), IndexError, message)
+        place: Index = op.known(lists.length(items) - 1) if index else 0
+        return place
+    return lists.position(vm, items, index, message)
+
+
+@implements(list.pop, deque.pop)
+def pop(vm: Interpreter, self: Any, index: Any = -1, /) -> Any:
+    items = lists.content(vm, self)
+    from_an_end = isinstance(index, int) and index in (0, -1)
+    message = f"pop from empty {vm.type_of(self).__name__}" if from_an_end else "pop index out of range"
+    place = _valid(vm, items, conversions.to_index(vm, index), message)
+    value = lists.item(vm, items, place)
+    lists.store(vm, self, lists.remove(vm, items, place))
+    return value
+
+
+@implements(deque.popleft)
+def pop_left(vm: Interpreter, self: Any, /) -> Any:
+    return pop(vm, self, 0)
+
+
+@implements(list.remove, deque.remove)
+def remove(vm: Interpreter, self: Any, value: Any, /) -> None:
+    place = sequences.index(vm, self, value)
+    lists.store(vm, self, lists.remove(vm, lists.content(vm, self), place))
+
+
+# Reordering
+
+
+@implements(list.reverse, deque.reverse)
+def reverse(vm: Interpreter, self: Any, /) -> None:
+    lists.store(vm, self, sequences.sliced(vm, lists.content(vm, self), slice(None, None, -1)))
+
+
+@implements(deque.rotate)
+def rotate(vm: Interpreter, self: Any, steps: Index = 1, /) -> None:
+    items = lists.content(vm, self)
+    if is_empty_form(items):
+        return
+    size = lists.length(items)
+    cut = weak(-steps % op.maximum(size, 1))
+    if isinstance(items, tuple) and isinstance(cut, int):
+        lists.store(vm, self, items[cut:] + items[:cut])
+    else:
+        lists.store(vm, self, lists.take(vm, items, (op.arange(size) + cut) % op.maximum(size, 1)))

@@ -1,0 +1,130 @@
+"""Effects on the world. Messages leave nothing in the graph; all else is refused, never frozen into a constant."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import gc
+import logging
+import os
+import pprint
+import sys
+import traceback
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from py2onnx.errors import Refusal
+from py2onnx.libraries.convention import implements, refuses
+from py2onnx.libraries.python.common import methods, origin_of
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.registry import DECLINE, hook
+from py2onnx.parser.values import Conflict
+
+_LOGGING = "debug info warning warn error exception critical fatal log"
+_PASS_IT_IN = "do it outside the compiled function, and pass the result in as an argument"
+_FILES = ("a graph cannot read or write files", _PASS_IT_IN)
+_CLOCK = ("a graph has no clock", "read the clock outside the compiled function")
+_RANDOM = ("a graph cannot repeat Python's random draws", "draw the numbers outside, and pass them in as an argument")
+_SYSTEM = ("a graph cannot reach the operating system", _PASS_IT_IN)
+_NETWORK = ("a graph cannot use the network", _PASS_IT_IN)
+_THREADS = ("a graph cannot start or wait for threads, processes or tasks", "call the function directly, in a loop")
+_NATIVE = ("a graph cannot call native code", _PASS_IT_IN)
+_REFUSED_MODULES = {
+    **dict.fromkeys("io shutil tempfile glob pickle shelve csv gzip zipfile tarfile sqlite3 mmap".split(), _FILES),
+    **dict.fromkeys("time timeit".split(), _CLOCK),
+    **dict.fromkeys("random secrets uuid".split(), _RANDOM),
+    **dict.fromkeys("os posix nt genericpath subprocess signal platform getpass".split(), _SYSTEM),
+    **dict.fromkeys("socket ssl http urllib requests".split(), _NETWORK),
+    **dict.fromkeys("threading thread multiprocessing concurrent asyncio queue".split(), _THREADS),
+    **dict.fromkeys("ctypes cffi".split(), _NATIVE),
+}
+_READING_THE_CLOCK = frozenset({"now", "utcnow", "today"})
+
+
+@implements(
+    *(print, pprint.pprint, pprint.pp, traceback.print_exc, traceback.print_stack),
+    *(warnings.warn, warnings.simplefilter, warnings.filterwarnings, gc.enable, gc.disable, logging.basicConfig),
+    *(getattr(logging, name) for name in _LOGGING.split() if hasattr(logging, name)),
+    *methods(f"{_LOGGING} setLevel", logging.Logger, logging.LoggerAdapter),
+)
+def say_nothing(*args: object, **kwargs: object) -> None:
+    pass
+
+
+@implements(gc.collect)
+def collect_garbage(generation: object = 2) -> Any:
+    return Conflict("the result of `gc.collect()` cannot be compiled")
+
+
+@implements(warnings.catch_warnings)
+def catch_warnings(vm: Interpreter, *, record: bool = False, **options: object) -> Any:
+    if record:
+        raise Refusal("a graph gives no warnings to record", "leave out `record=True`")
+    return vm.call(contextlib.nullcontext)
+
+
+@implements(logging.getLogger)
+def get_logger(name: str | None = None) -> Any:
+    return logging.getLogger(name)
+
+
+@implements(logging.Logger.isEnabledFor)
+def is_enabled(self: Any, level: int) -> Any:
+    return self.isEnabledFor(level)
+
+
+@implements(sys.exit)
+def exit_(vm: Interpreter, status: object = None, /) -> None:
+    vm.call(_raise, vm.call(SystemExit, status))
+
+
+def _raise(error: BaseException) -> None:
+    raise error
+
+
+def _refusal(name: str, reason: tuple[str, str]) -> Refusal:
+    return Refusal(f"`{name}` cannot be compiled: {reason[0]}", reason[1])
+
+
+@hook("call")
+def refuse_effects(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    module, name = origin_of(function)
+    method = name.rpartition(".")[2]
+    receiver = args[0] if args else None
+    for stream in (receiver, getattr(function, "__self__", None) if module else None):
+        if method in ("write", "flush") and any(stream is s for s in (sys.stdout, sys.stderr)):
+            return None if method == "flush" else Conflict("the result of `write` cannot be compiled")
+    if receiver is os.environ:
+        raise _refusal("os.environ", ("a graph cannot read the environment", _PASS_IT_IN))
+    if module == "datetime" and method in _READING_THE_CLOCK:
+        raise _refusal(name, _CLOCK)
+    if module == "pathlib" and name.startswith(("Path.", "PathBase.")) and not method.startswith("_"):
+        raise _refusal(name, _FILES)
+    if module in _REFUSED_MODULES and _is_installed(vm, function):
+        shown = {"posix": "os", "nt": "os", "genericpath": "os.path"}.get(module, module)
+        bare = method if module == "random" else name
+        raise _refusal("open" if function is open else f"{shown}.{bare}", _REFUSED_MODULES[module])
+    return DECLINE
+
+
+def _is_installed(vm: Interpreter, function: Any) -> bool:
+    """False for a module of the user's that only shares its name with one of the standard library."""
+    filename = getattr(sys.modules.get(getattr(function, "__module__", None) or ""), "__file__", None)
+    return filename is None or vm.is_library(filename) or "-packages" in filename
+
+
+GENERATED = (
+    refuses(input, breakpoint, because="a graph cannot ask for input", hint="pass the value in as an argument"),
+    refuses(
+        *(eval, exec, compile, builtins.__import__),
+        because="code that is made from a string has no source to compile",
+        hint="write the code out, or look the function up in a dict",
+    ),
+    refuses(id, because="an object's address differs from run to run", hint="compare objects with `is`"),
+    refuses(
+        *(locals, globals, dir, sys._getframe),
+        because="a graph cannot look at the program's own variables",
+        hint="keep the values in a dict",
+    ),
+)

@@ -1,0 +1,308 @@
+"""`iter`, `next`, `reversed`, `enumerate`, `zip`, `map`, `filter`, and the methods of generators."""
+
+from __future__ import annotations
+
+import collections.abc
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised, Refusal
+from py2onnx.libraries.convention import Index, implements, inlines
+from py2onnx.libraries.python.common import MISSING, methods, weak
+from py2onnx.ops import Tensor
+from py2onnx.parser import attributes, branches, exceptions, iteration, lists, operators
+from py2onnx.parser.frames import Exit, Outcome
+from py2onnx.parser.generators import Generator
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.iteration import DONE, Indexed, Iterator, Site
+from py2onnx.parser.registry import DECLINE
+
+Sink = Callable[[Any], Outcome]
+_ITERATORS = (collections.abc.Iterator, types.GeneratorType, enumerate, zip, map)
+
+
+class _Adapter(Iterator):
+    """Makes each of its items from one item of another iterator. State: that iterator, and one value of its own."""
+
+    def convert(self, vm: Interpreter, item: Any) -> Any:
+        raise NotImplementedError
+
+    def at(self, vm: Interpreter, own: Any, index: Index, item: Any) -> Any:
+        """The item `index` places after the one for which the state was `own`."""
+        raise NotImplementedError
+
+    def step(self, vm: Interpreter) -> Any:
+        item = iteration.step(vm, vm.settle(vm.read(self))[0])
+        return vm.split(item, lambda option: DONE if option is DONE else self.convert(vm, option))
+
+    def indexed(self, vm: Interpreter) -> Indexed | None:
+        source, own = vm.settle(vm.read(self))
+        items = _remaining(vm, source)
+        if items is None:
+            return None
+
+        def item(index: Index) -> Any:
+            return self.at(vm, own, index, items.item(index))
+
+        return Indexed(items.length, item, items.over_objects, items.mutable, (self, *items.iterators))
+
+    def push(self, vm: Interpreter, sink: Sink, site: Site) -> bool:
+        source = vm.settle(vm.settle(vm.read(self))[0])
+        if not isinstance(source, Iterator) or vm.read(source) is DONE:
+            return False
+        return source.push(vm, lambda item: sink(self.convert(vm, item)), site)
+
+
+class Enumerate(_Adapter):
+    """Its own value is the next number."""
+
+    python_type = enumerate
+
+    def convert(self, vm: Interpreter, item: Any) -> Any:
+        source, number = vm.settle(vm.read(self))
+        vm.write(self, (source, weak(number + 1)))
+        return number, item
+
+    def at(self, vm: Interpreter, own: Any, index: Index, item: Any) -> Any:
+        return weak(own + index), item
+
+
+class Map(_Adapter):
+    """Its own value is the function."""
+
+    python_type = map
+
+    def convert(self, vm: Interpreter, item: Any) -> Any:
+        return vm.call(vm.settle(vm.read(self))[1], item)
+
+    def at(self, vm: Interpreter, own: Any, index: Index, item: Any) -> Any:
+        return vm.call(own, item)
+
+
+class _Positions(Iterator):
+    """Lends `items` to one loop."""
+
+    items: Indexed
+
+    def indexed(self, vm: Interpreter) -> Indexed:
+        return self.items
+
+
+class Zip(Iterator):
+    """State: the iterators."""
+
+    python_type = zip
+
+    def step(self, vm: Interpreter) -> Any:
+        sources = vm.settle(vm.read(self))
+
+        def gather(*items: Any) -> Any:
+            if items and items[-1] is DONE:
+                return DONE
+            if len(items) == len(sources):
+                return items
+            return vm.split(iteration.step(vm, sources[len(items)]), lambda item: gather(*items, item))
+
+        return gather()
+
+    def _parts(self, vm: Interpreter) -> list[Indexed] | None:
+        parts = [_remaining(vm, source) for source in vm.settle(vm.read(self))]
+        found = [part for part in parts if part is not None]
+        # Python takes one more item from the sources before the shortest, and a `map` would call its function for it.
+        maps = any(type(source) is Map for part in found[:-1] for source in part.iterators)
+        return found if len(found) == len(parts) and (not maps or _equally_long(found)) else None
+
+    def _combined(self, parts: Sequence[Indexed]) -> Indexed:
+        return Indexed(
+            weak(functools.reduce(op.minimum, [op.tensor(part.length) for part in parts])),
+            lambda index: tuple(part.item(index) for part in parts),
+            any(part.over_objects for part in parts),
+            tuple(owner for part in parts for owner in part.mutable),
+            (self, *(source for part in parts for source in part.iterators)),
+        )
+
+    def indexed(self, vm: Interpreter) -> Indexed | None:
+        parts = self._parts(vm)
+        items = parts and self._combined(parts)
+        return None if not items or (items.over_objects and isinstance(items.length, Tensor)) else items
+
+    def push(self, vm: Interpreter, sink: Sink, site: Site) -> bool:
+        """Beside known objects, as in `zip(self.layers, states)`, the loop is unrolled, and may end early."""
+        parts = self._parts(vm)
+        counts = [part.length for part in parts or () if part.over_objects and isinstance(part.length, int)]
+        if not parts or not counts:
+            return False
+        items = self._combined(parts)
+        if len(set(items.iterators)) < len(items.iterators):
+            return False
+        positions = _Positions.make(vm)
+        positions.items = Indexed(min(counts), lambda index: index, True, items.mutable, items.iterators)
+
+        def trip(index: int) -> Outcome:
+            def hand_over() -> Outcome:
+                return branches.rename(vm, sink(items.item(index)), Exit.RETURN, Exit.BREAK)
+
+            return branches.fork(vm, vm.truth(op.less(index, items.length)), hand_over, lambda: Exit.BREAK)
+
+        branches.collapse(vm, iteration.for_each(vm, positions, trip, Site(site.key, may_leave=True)))
+        return True
+
+
+def _remaining(vm: Interpreter, source: Any) -> Indexed | None:
+    source = vm.settle(source)
+    return iteration.indexed(vm, source) if isinstance(source, Iterator) else None
+
+
+def _equally_long(parts: Sequence[Indexed]) -> bool:
+    return all(lists.difference(part.length, parts[0].length) == 0 for part in parts)
+
+
+@implements(iter)
+def iterate(vm: Interpreter, source: Any, sentinel: Any = MISSING, /) -> Any:
+    return iteration.iterate(vm, source) if sentinel is MISSING else vm.call(_until, source, sentinel)
+
+
+def _until(function: Callable[[], Any], sentinel: Any) -> Any:
+    while (item := function()) != sentinel:
+        yield item
+
+
+@implements(next)
+def advance(vm: Interpreter, iterator: Any, default: object = MISSING, /) -> Any:
+    if not isinstance(iterator, Iterator):
+        if attributes.lookup(vm, vm.type_of(iterator), "__next__") is None:
+            raise Raised(TypeError(f"'{vm.type_of(iterator).__name__}' object is not an iterator"))
+        if default is MISSING:
+            return operators.special(vm, "__next__", iterator)
+    return _given(vm, iteration.step(vm, iterator), default)
+
+
+def _given(vm: Interpreter, item: Any, default: Any = MISSING) -> Any:
+    """What a step gave; at the end, `default` or StopIteration."""
+
+    def one(option: Any) -> Any:
+        if option is DONE and default is MISSING:
+            raise Raised(StopIteration())
+        return default if option is DONE else option
+
+    return vm.split(item, one)
+
+
+def _own(iterator: Any) -> Any:
+    if not isinstance(iterator, Iterator):
+        cause = f"this `{type(iterator).__name__}` was made outside the compiled function, and stepping would use it up"
+        raise Refusal(cause, "make it inside the function, or keep its items in a list")
+    return iterator
+
+
+def _is_users_class(value: Any) -> bool:
+    return not isinstance(value, (Iterator, *_ITERATORS[1:]))
+
+
+@implements(*methods("__iter__", *_ITERATORS))
+def itself(self: Any, /) -> Any:
+    return self if _is_users_class(self) else _own(self)
+
+
+@implements(*methods("__next__", *_ITERATORS))
+def step(vm: Interpreter, self: Any, /) -> Any:
+    return DECLINE if _is_users_class(self) else advance(vm, _own(self))
+
+
+def resume(vm: Interpreter, generator: Any, sent: Any = None, thrown: BaseException | None = None) -> Any:
+    """The next item of a generator, or DONE."""
+    if vm.read(_own(generator)) is DONE:
+        if thrown:
+            raise Raised(thrown, deliberate=True)
+        return DONE
+    return generator.step(vm, sent, thrown)
+
+
+@implements(types.GeneratorType.send)
+def send(vm: Interpreter, self: Any, value: object, /) -> Any:
+    return _given(vm, resume(vm, self, value))
+
+
+@implements(types.GeneratorType.throw)
+def throw(vm: Interpreter, self: Any, error: Any, /) -> Any:
+    return _given(vm, resume(vm, self, thrown=vm.call(error) if isinstance(error, type) else error))
+
+
+@implements(types.GeneratorType.close)
+def close(vm: Interpreter, self: Any, /) -> None:
+    generator: Generator = _own(self)
+    if any(type(node).__name__ in ("Try", "With") for node in generator.template.scope.suspending):
+        if exceptions.catching(vm, GeneratorExit, lambda: resume(vm, self, thrown=GeneratorExit()), DONE) is not DONE:
+            raise Raised(RuntimeError("generator ignored GeneratorExit"))
+    vm.write(generator, DONE)
+
+
+@implements(reversed)
+def backwards(vm: Interpreter, sequence: Any, /) -> Any:
+    kind = vm.type_of(sequence)
+    if attributes.lookup(vm, kind, "__reversed__") is not None:
+        return operators.special(vm, "__reversed__", sequence)
+    if not isinstance(sequence, Iterator) and (items := iteration.indexed(vm, sequence)):
+        return iteration.Cursor.make(vm, sequence, weak(items.length - 1), -1)
+    if attributes.lookup(vm, kind, "__getitem__") is None:
+        raise Raised(TypeError(f"'{kind.__name__}' object is not reversible"))
+    return vm.call(_by_index, sequence)
+
+
+def _by_index(sequence: Any) -> Any:
+    return map(sequence.__getitem__, reversed(range(len(sequence))))
+
+
+@implements(enumerate)
+def enumerate_(vm: Interpreter, iterable: Any, start: Index = 0) -> Any:
+    return Enumerate.make(vm, iteration.iterate(vm, iterable), start)
+
+
+@implements(zip)
+def zip_(vm: Interpreter, *iterables: Any, strict: bool = False) -> Any:
+    sources = [iteration.iterate(vm, iterable) for iterable in iterables]
+    if not sources:
+        return iteration.iterate(vm, ())
+    if not strict or len(sources) == 1:
+        return Zip.make(vm, *sources)
+    parts = [part for source in sources if (part := _remaining(vm, source))]
+    if len(parts) < len(sources) or len(set(map(id, sources))) < len(sources):
+        return vm.call(_zip_strictly, *sources)
+    if _equally_long(parts):
+        return Zip.make(vm, *sources)
+    return vm.call(_zip_then_compare, Zip.make(vm, *sources), tuple(weak(op.maximum(p.length, 0)) for p in parts))
+
+
+def _zip_then_compare(rows: Any, lengths: tuple[int, ...]) -> Any:
+    yield from rows
+    if min(lengths) != max(lengths):
+        raise ValueError("zip() arguments differ in length")
+
+
+def _zip_strictly(first: Any, *others: Any) -> Any:
+    for item in first:
+        row = (item, *[next(other, MISSING) for other in others])
+        if any(part is MISSING for part in row):
+            raise ValueError("zip() arguments differ in length")
+        yield row
+    if any(next(other, MISSING) is not MISSING for other in others):
+        raise ValueError("zip() arguments differ in length")
+
+
+@implements(map)
+def map_(vm: Interpreter, function: object, iterable: Any, /, *more: Any) -> Any:
+    if more:
+        return Map.make(vm, zip_(vm, iterable, *more), vm.call(spreading, function))
+    return Map.make(vm, iteration.iterate(vm, iterable), function)
+
+
+def spreading(function: Any) -> Any:
+    return lambda arguments: function(*arguments)
+
+
+@inlines(filter)
+def _filter(function: Any, iterable: Any, /) -> Any:
+    return (item for item in iterable if (item if function is None else function(item)))

@@ -1,0 +1,89 @@
+"""The keys of dicts and sets. They are known at compile time; a run-time number can still be looked up among them."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised, Refusal
+from py2onnx.libraries.python import sequences
+from py2onnx.libraries.python.common import really
+from py2onnx.ops import Tensor
+from py2onnx.parser import attributes, branches, lists
+from py2onnx.parser.heap import UNBOUND
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array, Choice, Closure, Composite, Rows, Text, make_tuple
+
+
+def content(vm: Interpreter, owner: Any) -> dict[Any, Any]:
+    """Like `vm.entries`, but not a copy, and with values that are still to be lifted."""
+    if isinstance(owner, types.MappingProxyType):
+        return dict(owner)
+    if isinstance(owner, frozenset):
+        return dict.fromkeys(owner)
+    cell = vm.heap.contents_cell(owner)
+    entries: dict[Any, Any] = vm.settle(vm.heap.get(cell))
+    if cell.holds != "attributes":
+        return entries
+    present = {name: branches.narrow(vm, value) for name, value in entries.items()}
+    for value in present.values():
+        if isinstance(value, Choice) and any(option is UNBOUND for _, option in value.options):
+            vm.settle(value)
+    return {name: value for name, value in present.items() if value is not UNBOUND}
+
+
+def store(vm: Interpreter, owner: Any, entries: dict[Any, Any]) -> None:
+    vm.write(vm.heap.contents_cell(owner), entries)
+
+
+def normalise(vm: Interpreter, key: Any) -> Any:
+    """`key` with all that is known of it as real objects, which hash and compare as the program's do."""
+    key = vm.settle(vm.lift(key))
+    if isinstance(key, Text) or (isinstance(key, Tensor) and key.const is not None):
+        return vm.constant(key, "a key of a dict or set")
+    if isinstance(key, (Tensor, Rows)):
+        return key
+    method = attributes.lookup(vm, kind := vm.type_of(key), "__hash__")
+    if method is None:
+        raise Raised(TypeError(f"unhashable type: '{kind.__name__}'"))
+    if isinstance(key, tuple):
+        return make_tuple(type(key), [normalise(vm, part) for part in tuple.__iter__(key)])
+    by_state = vm.heap.birth(key) and method is not object.__hash__
+    if by_state or (isinstance(key, (Array, Composite)) and not isinstance(key, Closure)):
+        cause = f"a `{kind.__name__}` that the program made cannot be a key of a dict or set"
+        raise Refusal(cause, "use a string, a number or a tuple of them")
+    really(hash, key)
+    return key
+
+
+def is_run_time(key: Any) -> bool:
+    return any(map(is_run_time, key)) if isinstance(key, tuple) else isinstance(key, (Tensor, Rows))
+
+
+def known(vm: Interpreter, key: Any) -> Any:
+    """A key that is to be added."""
+    key = normalise(vm, key)
+    if is_run_time(key):
+        cause = "this key depends on run-time data, but a dict or set must have keys that are known at compile time"
+        raise Refusal(cause, "use a list, or an array indexed by the key")
+    return key
+
+
+def locate(vm: Interpreter, entries: dict[Any, Any], key: Any) -> tuple[bool | Tensor, lists.Index]:
+    """Whether a run-time `key` is among the keys of `entries`, and at which position."""
+    candidates = tuple(entries)
+    if isinstance(key, Tensor) and all(isinstance(k, (int, np.integer)) and abs(k) < 2**63 for k in candidates):
+        place = sequences.find(vm, lists.of_numbers(op.tensor(np.array(candidates, np.int64)), weak=True), key)
+    else:
+        place = len(candidates)
+        for index, candidate in reversed(list(enumerate(candidates))):
+            place = op.known(op.where(vm.truth(vm.binary("eq", candidate, key)), index, place))
+    return vm.truth(op.less(place, len(candidates))), place
+
+
+def contains(vm: Interpreter, owner: Any, key: Any) -> bool | Tensor:
+    key, entries = normalise(vm, key), content(vm, owner)
+    return locate(vm, entries, key)[0] if is_run_time(key) else key in entries

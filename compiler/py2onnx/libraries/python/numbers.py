@@ -1,0 +1,308 @@
+"""Python's `bool`, `int` and `float`, known or not."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.ir import Value
+from py2onnx.libraries import conversions
+from py2onnx.libraries.convention import implements, inlines
+from py2onnx.libraries.python.common import COMPARISONS, is_scalar, methods, weak
+from py2onnx.ops import Tensor
+from py2onnx.parser import attributes, operators
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Text
+
+# Python raises ValueError for NaN and OverflowError for infinity. One check stands for both.
+_NotFinite = type("ValueError", (ValueError, OverflowError), {})
+_KEEP_FINITE = frozenset({"Add", "Sub", "Mul", "Neg", "Abs", "Floor", "Ceil", "Round", "Cast"})
+
+
+def _operand(vm: Interpreter, value: Any, kind: type) -> Any:
+    """`value` as a plain Python number, or None if the methods of `kind` do not take it."""
+    if not issubclass(vm.type_of(value), (int, kind)):
+        return None
+    if isinstance(value, Tensor):
+        return weak(value)
+    if isinstance(value, float):
+        return float.__float__(value)
+    number = value if isinstance(value, bool) else int.__int__(value)
+    return float(number) if kind is float and number.bit_length() > 63 else number
+
+
+def _dividing(divide: Callable[[Any, Any], Any], message: str) -> Callable[..., Any]:
+    def run(vm: Interpreter, a: Any, b: Any) -> Any:
+        vm.check(op.not_equal(b, 0), ZeroDivisionError, message)
+        return divide(a, b)
+
+    return run
+
+
+def _shifting(shift: Callable[[Any, Any], Tensor]) -> Callable[..., Any]:
+    def run(vm: Interpreter, a: Any, b: Any) -> Any:
+        vm.check(op.greater_equal(b, 0), ValueError, "negative shift count")
+        return shift(a, b)
+
+    return run
+
+
+def _power(vm: Interpreter, a: Any, b: Any) -> Any:
+    if op.result_type(a, b).kind == "f":
+        return float_power(vm, a, b)
+    return vm.branch(
+        vm.truth(op.less(b, 0)),
+        lambda: float_power(vm, a, b),
+        lambda: weak(op.Pow(op.tensor(a, np.int64), op.tensor(b, np.int64))),
+    )
+
+
+def float_power(vm: Interpreter, a: Any, b: Any, at_zero: type[Exception] = ZeroDivisionError) -> Any:
+    """`a ** b` as a float. Where Python would give a complex number, the graph fails."""
+    base, exponent = op.tensor(a, np.float64), op.tensor(b, np.float64)
+    natural = op.greater_equal(b, 0).const
+    if natural is None or not natural:
+        vm.check(op.not_equal(a, 0) | ~op.less(b, 0).astype(bool), at_zero, "zero cannot be raised to a negative power")
+    if op.result_type(b).kind == "f":
+        whole = op.Not(op.Less(op.Floor(exponent), exponent))
+        vm.check(whole | op.Not(op.less(a, 0)), ValueError, "a negative number to a fractional power is not real")
+    result = op.Pow(base, exponent)
+    shrinks = base.const is not None and abs(base.const) <= 1 and natural
+    if not shrinks and not (exponent.const is not None and 0 <= exponent.const <= 2):  # a square is not worth a check
+        vm.check(~op.IsInf(result) | op.IsInf(base) | op.IsInf(exponent), OverflowError, "result too large")
+    return weak(result)
+
+
+def _total(function: Callable[[Any, Any], Tensor]) -> Callable[..., Any]:
+    return lambda vm, a, b: function(a, b)
+
+
+_BINARY: dict[str, Callable[..., Any]] = {
+    "add": _total(op.add),
+    "sub": _total(op.subtract),
+    "mul": _total(op.multiply),
+    "truediv": _dividing(op.divide, "division by zero"),
+    "floordiv": _dividing(op.floor_divide, "integer division or modulo by zero"),
+    "mod": _dividing(op.remainder, "integer division or modulo by zero"),
+    "divmod": _dividing(
+        lambda a, b: (weak(op.floor_divide(a, b)), weak(op.remainder(a, b))), "integer division or modulo by zero"
+    ),
+    "pow": _power,
+    "lshift": _shifting(op.left_shift),
+    "rshift": _shifting(op.right_shift),
+    "and": _total(op.bitwise_and),
+    "or": _total(op.bitwise_or),
+    "xor": _total(op.bitwise_xor),
+    "eq": _total(op.equal),
+    "ne": _total(op.not_equal),
+    "lt": _total(op.less),
+    "le": _total(op.less_equal),
+    "gt": _total(op.greater),
+    "ge": _total(op.greater_equal),
+}
+
+
+def _binary(kind: type, name: str, reflected: bool) -> Callable[..., Any]:
+    @implements(*methods(f"__{'r' * reflected}{name}__", kind))
+    def method(vm: Interpreter, self: Any, other: Any, /) -> Any:
+        a, b = _operand(vm, self, kind), _operand(vm, other, kind)
+        if a is None or b is None:
+            return NotImplemented
+        a, b = (b, a) if reflected else (a, b)
+        if isinstance(a, Tensor) or isinstance(b, Tensor):
+            return weak(_BINARY[name](vm, a, b))
+        return vm.binary(name, a, b)
+
+    return method
+
+
+def _unary(name: str, compute: Callable[[Any], Any]) -> Callable[..., Any]:
+    @implements(*methods(name, bool, int, float))
+    def method(vm: Interpreter, self: Any, /) -> Any:
+        return weak(compute(_operand(vm, self, float if issubclass(vm.type_of(self), float) else int)))
+
+    return method
+
+
+GENERATED = (
+    *(_binary(kind, name, False) for kind in (bool, int, float) for name in _BINARY),
+    *(_binary(kind, name, True) for kind in (bool, int, float) for name in _BINARY if name not in COMPARISONS),
+    _unary("__neg__", operator.neg),
+    _unary("__pos__ __index__ conjugate real numerator", operator.pos),
+    _unary("__abs__", operator.abs),
+    _unary("__invert__", operator.invert),
+    _unary("__bool__", lambda x: op.not_equal(x, 0)),
+    _unary("is_integer", lambda x: op.equal(x - op.Floor(x), 0)),
+)
+
+
+@implements(abs, operator.abs)
+def absolute(vm: Interpreter, x: Any, /) -> Any:
+    return operators.unary(vm, "abs", x)
+
+
+@implements(divmod)
+def divide_with_remainder(vm: Interpreter, a: object, b: object, /) -> Any:
+    return vm.binary("divmod", a, b)
+
+
+@implements(pow)
+def power(vm: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return vm.binary("pow", base, exp)
+    if vm.is_known(base, exp, mod):
+        return vm.call_now(pow, (base, exp, mod))
+    return vm.call(_modular_power, *(conversions.to_index(vm, x) for x in (base, exp, mod)))
+
+
+def _modular_power(base: int, exp: int, mod: int) -> int:
+    if exp < 0 or mod == 0 or abs(mod) > 3_037_000_499:
+        raise ValueError("pow() in a graph needs a natural exponent, and a modulus whose square fits in 64 bits")
+    result, base = 1 % mod, base % mod
+    while exp > 0:
+        if exp % 2 == 1:
+            result = result * base % mod
+        base, exp = base * base % mod, exp // 2
+    return result
+
+
+@inlines(int.bit_length)
+def _bit_length(self: int) -> int:
+    rest, length = abs(self), 0
+    while rest > 0:
+        rest, length = rest // 2, length + 1
+    return length
+
+
+@inlines(int.bit_count)
+def _bit_count(self: int) -> int:
+    rest, count = abs(self), 0
+    while rest > 0:
+        rest, count = rest // 2, count + rest % 2
+    return count
+
+
+# Conversions
+
+
+@implements(bool)
+def to_bool(vm: Interpreter, x: object = False, /) -> Any:
+    return weak(vm.truth(x))
+
+
+def _is_finite(value: Value | None, depth: int = 6) -> bool:
+    """Whether a float is made from integers and constants in a few steps, none of which can give infinity."""
+    if value is None or value.type.dtype.kind != "f":
+        return True
+    if value.const is not None:
+        return bool((np.abs(value.const, dtype=np.float64) < 2.0**32).all())
+    if value.node is None or not depth or value.type.dtype != np.float64:
+        return False
+    if value.node.op == "Div":
+        dividend, divisor = value.node.inputs
+        known = divisor and divisor.const
+        return known is not None and bool((abs(known) > 2.0**-32).all()) and _is_finite(dividend, depth - 1)
+    return value.node.op in _KEEP_FINITE and all(_is_finite(x, depth - 1) for x in value.node.inputs)
+
+
+def truncated(vm: Interpreter, x: Tensor) -> Any:
+    """A scalar as a Python int."""
+    if not _is_finite(x.value):
+        fits = op.Less(op.Abs(x), np.inf if x.dtype == np.float16 else 2.0**63)
+        vm.check(fits, _NotFinite, "cannot convert float NaN, infinity or a float beyond 64 bits to integer")
+    return weak(x.astype(np.int64))
+
+
+def _converted(vm: Interpreter, x: Any, names: str, wanted: str) -> Any:
+    for name in names.split():
+        if attributes.lookup(vm, vm.type_of(x), name) is not None:
+            return operators.special(vm, name, x)
+    raise Raised(TypeError(f"{wanted}, not '{vm.type_of(x).__name__}'"))
+
+
+@implements(int, *methods("__int__", int, float))
+def to_int(vm: Interpreter, x: Any = 0, /, *base: Any, **options: Any) -> Any:
+    if vm.is_known(x) or isinstance(x, Text) or base or options:
+        return vm.call_now(int, (x, *base), options)
+    if is_scalar(vm, x):
+        return truncated(vm, conversions.to_tensor(vm, x))
+    return _converted(vm, x, "__int__ __index__", "int() argument must be a string or a real number")
+
+
+@implements(float, *methods("__float__", int, float))
+def to_float(vm: Interpreter, x: Any = 0.0, /) -> Any:
+    if vm.is_known(x) or isinstance(x, Text):
+        return vm.call_now(float, (x,))
+    if is_scalar(vm, x):
+        return weak(conversions.to_tensor(vm, x).astype(np.float64))
+    number = _converted(vm, x, "__float__ __index__", "float() argument must be a string or a real number")
+    return vm.call(float, number)
+
+
+def _rounding(function: Callable[..., Any], build: Callable[[Tensor], Tensor]) -> Callable[..., Any]:
+    name = f"__{function.__name__}__"
+
+    @implements(function, *methods(name, int, float))
+    def rounded(vm: Interpreter, x: Any, /) -> Any:
+        if vm.is_known(x):
+            return vm.call_now(function, (x,))
+        if is_scalar(vm, x):
+            return truncated(vm, build(conversions.to_tensor(vm, x)))
+        if attributes.lookup(vm, vm.type_of(x), name) is not None:
+            return operators.special(vm, name, x)
+        return vm.call(function, _converted(vm, x, "__float__ __index__", "must be real number"))
+
+    return rounded
+
+
+floor, ceil = _rounding(math.floor, op.Floor), _rounding(math.ceil, op.Ceil)
+trunc = _rounding(math.trunc, op.Identity)
+
+
+@implements(round, *methods("__round__", int, float))
+def round_(vm: Interpreter, number: Any, ndigits: Any = None) -> Any:
+    if vm.is_known(number, ndigits):
+        return vm.call_now(round, (number, ndigits))
+    if not isinstance(number, (Tensor, int, float, np.generic)):
+        return operators.special(vm, "__round__", number, *([] if ndigits is None else [ndigits]))
+    x = op.tensor(number)
+    if ndigits is None:
+        return truncated(vm, op.Round(x))
+    digits = vm.constant(conversions.to_index(vm, ndigits), "the number of digits")
+    if x.dtype.kind != "f":
+        return op.known(+x if digits >= 0 else _round_integer(+x, 10**-digits))
+    scale = 10.0 ** abs(digits)
+    if not x.weak:
+        return op.Round(x * scale) / scale if digits >= 0 else op.Round(x / scale) * scale
+    return weak(_round_decimal(x, digits, scale))
+
+
+def _round_integer(x: Tensor, unit: int) -> Tensor:
+    quotient, twice_rest = x // unit, x % unit * 2
+    return (quotient + (twice_rest + quotient % 2 > unit)) * unit
+
+
+def _halves(x: Any) -> tuple[Any, Any]:
+    """A float as the sum of two whose products are exact."""
+    spread = x * (2.0**27 + 1)
+    high = spread - (spread - x)
+    return high, x - high
+
+
+def _round_decimal(x: Tensor, digits: int, scale: float) -> Tensor:
+    """Python rounds the exact value: `1.115 * 100` is 111.5, but 1.115 is a little less, and rounds to 1.11."""
+    scaled = x * scale if digits >= 0 else x / scale
+    if digits >= 0:
+        (a, b), (c, d) = _halves(x), _halves(scale)
+        error = a * c - scaled + a * d + b * c + b * d
+    else:
+        error = x - scaled * scale
+    is_tie = op.equal(scaled - op.Floor(scaled), 0.5)
+    whole = op.Round(op.Where(is_tie, scaled + op.Sign(error) * 0.5, scaled))
+    return op.Where(abs(scaled) < 2.0**52, whole / scale if digits >= 0 else whole * scale, x)
