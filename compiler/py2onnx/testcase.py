@@ -11,8 +11,8 @@ from typing import Any
 
 import onnx
 
+import py2onnx
 from py2onnx import eager
-from py2onnx.api import compile_gradient, compile_model
 from py2onnx.errors import CompileWarning
 from py2onnx.program import Program
 from py2onnx.specs import example_of
@@ -50,7 +50,7 @@ def generate_testcase(
 
     args = example_of(inputs)
     eager.initialise(model, args, train=backprop)
-    program = (compile_gradient if backprop else compile_model)(model, inputs)
+    program = (py2onnx.compile_gradient if backprop else py2onnx.compile_model)(model, inputs)
     if place := random_place(program.model):
         message = f"{place} draws random numbers, so no run will reproduce this test case's outputs"
         warnings.warn(message, CompileWarning, stacklevel=2)

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+import py2onnx
 from py2onnx import eager, runtime
-from py2onnx.api import compile_gradient, compile_model
 from py2onnx.arguments import leaf_values
 from py2onnx.errors import CompileWarning
 from py2onnx.program import Program
@@ -151,7 +151,7 @@ def prepare(options: argparse.Namespace, runs_python: bool) -> Job:
     if options.static_shapes and (names := [name for name in sampler.dimensions() if name.isidentifier()]):
         terminal.note(f"--static-shapes fixes {', '.join(names)} at the example's size; write a number to choose it")
 
-    compile_ = compile_gradient if options.gradient else compile_model
+    compile_ = py2onnx.compile_gradient if options.gradient else py2onnx.compile_model
     with warnings.catch_warnings(record=True, action="always") as caught:
         program = compile_(
             target.model, sampler.specs(), static_shapes=options.static_shapes, optimize=options.optimize
