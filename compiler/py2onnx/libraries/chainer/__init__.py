@@ -1,0 +1,8 @@
+"""The meaning of Chainer's callables.
+
+Plumbing    definitions (how a function is declared), expect (type checks), weights, configuration, devices, links
+Variables   variable, arithmetic, function_nodes (the user's own functions)
+Functions   one module for each family of `chainer.functions`, under `functions/`
+
+A link, or a function that only combines others, needs nothing here: the parser compiles Chainer's own source.
+"""

@@ -1,0 +1,49 @@
+"""Resampling images."""
+
+from __future__ import annotations
+
+import chainer.functions as F
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.libraries.chainer import expect
+from py2onnx.libraries.chainer.definitions import implements
+from py2onnx.libraries.convention import Index, Sizes
+from py2onnx.ops import Tensor
+
+
+@implements(F.resize_images)
+def resize_images(x: Tensor, output_shape: Sizes, *, mode: str = "bilinear", align_corners: bool = True) -> Tensor:
+    expect.that(x.dtype == np.float32 and x.ndim == 4, "a float32 array of rank 4", x.value.type)
+    op.check(mode in ("bilinear", "nearest"), AssertionError, "the mode must be 'bilinear' or 'nearest'")
+    if mode == "bilinear":
+        return op.Resize(
+            x, x.shape[:2] + output_shape[:2], "linear", "align_corners" if align_corners else "half_pixel"
+        )
+    for axis, size in enumerate(output_shape[:2], 2):  # `Resize` rounds differently for some sizes
+        nearest = (op.arange(size) * op.divide(x.size_of(axis), size)).astype(np.int64)
+        x = op.Gather(x, op.Min(nearest, x.size_of(axis) - 1), axis)
+    return x
+
+
+def _evenly_spaced(count: Index) -> Tensor:
+    """From -1 to 1."""
+    return op.arange(count) * (2 / op.maximum(count - 1, 1)) - 1
+
+
+@implements(F.spatial_transformer_grid)
+def spatial_transformer_grid(theta: Tensor, output_shape: Sizes) -> Tensor:
+    expect.floats(theta)
+    expect.shape(theta, (theta.size_of(0), 2, 3))
+    height, width = output_shape
+    ys, xs = _evenly_spaced(height).astype(theta.dtype)[:, None], _evenly_spaced(width).astype(theta.dtype)
+    by_x, by_y, shift = (theta[:, :, column, None, None] for column in range(3))
+    return by_x * xs + by_y * ys + shift
+
+
+@implements(F.spatial_transformer_sampler)
+def spatial_transformer_sampler(x: Tensor, grid: Tensor) -> Tensor:
+    expect.floats(x, grid)
+    expect.rank(x, 4)
+    expect.shape(grid, (x.size_of(0), 2, *grid.shape[-2:]))
+    return op.GridSample(x, op.Transpose(grid, [0, 2, 3, 1]), align_corners=1)

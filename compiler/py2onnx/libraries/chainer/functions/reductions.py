@@ -1,0 +1,118 @@
+"""Sums, extremes and other functions along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import chainer.functions as F
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.ir import Failure
+from py2onnx.libraries.chainer import expect
+from py2onnx.libraries.chainer.definitions import implements
+from py2onnx.libraries.convention import Sizes
+from py2onnx.ops import Tensor
+
+Axes = int | Sequence[int] | None
+_NO_IDENTITY = Failure(ValueError, "zero-size array to reduction operation which has no identity")
+_NO_MEAN = Failure(ZeroDivisionError, "the mean of no elements")
+
+
+@implements(F.sum)
+def sum_(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    expect.floats(x)
+    return op.ReduceSum(x, axis, keepdims)
+
+
+@implements(F.prod)
+def prod(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    expect.floats(x)
+    return op.ReduceProd(x, axis, keepdims)
+
+
+@implements(F.average)
+def average(x: Tensor, axis: Axes = None, weights: Tensor | None = None, keepdims: bool = False) -> Tensor:
+    expect.floats(x)
+    if weights is None:
+        return op.ReduceMean(x, axis, keepdims, _NO_MEAN)
+    weights = weights.astype(x.dtype)
+    if axis is not None:
+        axes = op.normalize_axes(axis, x.ndim)
+        if len(axes) > 1:
+            raise Raised(ValueError("tuple axis is not supported when weights is given"))
+        weights = op.Reshape(weights, [size if at in axes else 1 for at, size in enumerate(x.shape)])
+    return op.ReduceSum(x * weights, axis, keepdims) / op.ReduceSum(weights, None, 0)
+
+
+@implements(F.max)
+def max_(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    expect.floats(x)
+    return op.ReduceMax(x, axis, keepdims, _NO_IDENTITY)
+
+
+@implements(F.min)
+def min_(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    expect.floats(x)
+    return op.ReduceMin(x, axis, keepdims, _NO_IDENTITY)
+
+
+def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    expect.floats(x)
+    return (op.Reshape(x, [-1]), 0) if axis is None else (x, op.normalize_axis(axis, x.ndim))
+
+
+@implements(F.argmax)
+def argmax(x: Tensor, axis: int | None = None) -> Tensor:
+    return op.ArgMax(*_along(x, axis), keepdims=0).astype(np.int32)
+
+
+@implements(F.argmin)
+def argmin(x: Tensor, axis: int | None = None) -> Tensor:
+    return op.ArgMin(*_along(x, axis), keepdims=0).astype(np.int32)
+
+
+@implements(F.logsumexp)
+def logsumexp(x: Tensor, axis: Axes = None) -> Tensor:
+    expect.floats(x)
+    return op.ReduceLogSumExp(x, axis, 0, _NO_IDENTITY)
+
+
+@implements(F.cumsum)
+def cumsum(x: Tensor, axis: int | None = None) -> Tensor:
+    return op.CumSum(*_along(x, axis))
+
+
+@implements(F.cumprod)
+def cumprod(x: Tensor, axis: int | None = None) -> Tensor:
+    """By doubling: after each trip, an element is the product of twice as many of those up to it."""
+    x, axis = _along(x, axis)
+    size = x.size_of(axis)
+    positions = op.arange(size)
+
+    def double(trip: Tensor, products: Tensor, reach: Tensor) -> Any:
+        earlier = op.Gather(products, op.Max(positions - reach, 0), axis)
+        has_earlier = op.Unsqueeze(positions >= reach, range(1, x.ndim - axis))
+        return reach * 2 < size, [products * op.Where(has_earlier, earlier, 1), reach * 2], []
+
+    result: Tensor = op.loop(None, op.less(1, size), [x, op.tensor(1)], double)[0][0]
+    return result
+
+
+@implements(F.sum_to)
+def sum_to(x: Tensor, shape: Sizes) -> Tensor:
+    lead = x.ndim - len(shape)
+    x = op.ReduceSum(x, range(lead), 0)
+    for axis, size in enumerate(shape):
+        if op.as_size(size) != x.dims[axis]:
+            x = op.cond(op.equal(size, 1), lambda: op.ReduceSum(x, [axis]), lambda: x)  # noqa: B023
+    return x
+
+
+@implements(F.batch_l2_norm_squared)
+def batch_l2_norm_squared(x: Tensor) -> Tensor:
+    expect.floats(x)
+    expect.that(x.ndim >= 2, "an array of rank 2 or more", f"rank {x.ndim}")
+    return op.ReduceSumSquare(x, range(1, x.ndim), 0)
