@@ -1,0 +1,77 @@
+"""NumPy's rules for changing a dtype."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.libraries import conversions
+from py2onnx.ops import Tensor
+from py2onnx.ops.core import checked_dtype
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import is_number
+
+DType: TypeAlias = np.dtype[Any]
+DTypeSpec: TypeAlias = Any  # as a parameter's annotation: the real type, string or dtype that the program gave
+
+
+def to_dtype(spec: DTypeSpec, default: DTypeSpec = None) -> DType:
+    try:
+        return checked_dtype(default if spec is None else spec)
+    except TypeError as error:
+        raise Raised(error) from None
+
+
+def strong(x: op.Operand) -> Tensor:
+    """`x` as `np.asarray` types it: a Python number no longer yields to the other operand's dtype."""
+    return Tensor(op.tensor(x).value)
+
+
+def inexact(x: Tensor) -> Tensor:
+    """Integers and booleans as float64, as in a mean."""
+    return strong(x) if x.dtype.kind == "f" else op.Cast(x, np.float64)
+
+
+def convert(x: op.Operand, dtype: DType) -> Tensor:
+    """`x` in `dtype`. A Python number that does not fit is an error."""
+    x = op.known(x)
+    if isinstance(x, Tensor) and x.weak and dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        if x.dtype.kind == "f":
+            op.check(abs(x) < np.inf, ValueError, "cannot convert float NaN or infinity to integer")
+        if x.dtype.kind != "b" and (dtype.kind == "u" or dtype.itemsize < 4):  # as in arithmetic, int32 is not checked
+            fits = (x > limits.min - 1) & (x <= min(limits.max, op.INT64_MAX))
+            op.check(fits, OverflowError, f"Python integer out of bounds for {dtype}")
+    return strong(op.tensor(x, dtype))
+
+
+def converted(vm: Interpreter, value: Any, dtype: DType | None) -> Tensor:
+    """What `np.asarray(value, dtype)` holds."""
+    if dtype is not None and is_number(value):
+        return convert(value, dtype)
+    return strong(conversions.to_tensor(vm, value, dtype))
+
+
+def require_cast(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise Raised(TypeError(f"Cannot cast from {source!r} to {target!r} according to the rule {casting!r}"))
+
+
+def as_python(x: Tensor) -> Tensor:
+    """`x` in the dtype that a graph gives Python's numbers of its kind."""
+    return op.Cast(x, {"b": bool, "f": np.float64}.get(x.dtype.kind, np.int64))
+
+
+def python_number(x: Tensor) -> Any:
+    """The scalar `x` as a Python bool, int or float."""
+    return x.const.item() if x.const is not None else Tensor(as_python(x).value, weak=True)
+
+
+def indices(x: Tensor) -> Tensor:
+    """`x` as int64, for a parameter that takes no floats."""
+    if x.dtype.kind == "f" and 0 not in x.dims:
+        raise Raised(TypeError(f"Cannot cast array data from {x.dtype!r} to dtype('int64')"))
+    return op.Cast(x, np.int64)

@@ -1,0 +1,278 @@
+"""Making arrays: from data, from a shape, and as ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.libraries import conversions
+from py2onnx.libraries.convention import Index, Sizes
+from py2onnx.libraries.numpy import memory
+from py2onnx.libraries.numpy.casting import DTypeSpec, convert, converted, inexact, require_cast, strong, to_dtype
+from py2onnx.libraries.numpy.defining import as_result, defines, every, moved, only
+from py2onnx.ops import Tensor
+from py2onnx.parser import arrays
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import DTYPES, Array
+
+# `subok` changes nothing here: a graph has no subclasses of `ndarray`.
+
+
+@defines(np.array)
+def array(
+    vm: Interpreter,
+    object: object,
+    dtype: DTypeSpec = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+) -> Any:
+    source = vm.narrow(vm.lift(object))
+    data = converted(vm, source, None if dtype is None else to_dtype(dtype))
+    if copy or not isinstance(source := vm.settle(source), Array) or vm.data(source).dtype != data.dtype:
+        if copy is False:
+            raise Raised(ValueError("Unable to avoid copy while creating an array as requested."))
+        result = memory.fresh(vm, data, order)
+    elif order in (None, "K", "A") or (order == "C" and memory.is_contiguous(vm, source)):
+        result = source
+    else:
+        result = memory.fresh(vm, data, order)
+        arrays.may_be(vm, result.storage, source.storage)
+    missing = range(ndmin - data.ndim)
+    return memory.reshaped(vm, result, lambda x: op.Unsqueeze(x, missing)) if missing else result
+
+
+@defines(np.asarray, np.asanyarray)
+def asarray(
+    vm: Interpreter, a: object, dtype: DTypeSpec = None, order: str | None = None, *, copy: bool | None = None
+) -> Any:
+    return array(vm, a, dtype, copy=copy, order=order)
+
+
+@defines(np.ndarray.__array__)
+def _as_array(vm: Interpreter, self: Any, dtype: DTypeSpec = None, /, *, copy: bool | None = None) -> Any:
+    return array(vm, self, dtype, copy=copy)
+
+
+@defines(np.ascontiguousarray)
+def _ascontiguousarray(vm: Interpreter, a: Any, dtype: DTypeSpec = None) -> Any:
+    return array(vm, a, dtype, copy=None, order="C", ndmin=1)
+
+
+@defines(np.asfortranarray)
+def _asfortranarray(vm: Interpreter, a: Any, dtype: DTypeSpec = None) -> Any:
+    return array(vm, a, dtype, copy=None, order="F", ndmin=1)
+
+
+@defines(np.asarray_chkfinite)
+def _asarray_chkfinite(vm: Interpreter, a: Any, dtype: DTypeSpec = None, order: str | None = None) -> Any:
+    result = asarray(vm, a, dtype, order)
+    vm.check(every(abs(inexact(vm.data(result))) < np.inf), ValueError, "array must not contain infs or NaNs")
+    return result
+
+
+@defines(np.copy)
+def _copy(vm: Interpreter, a: Any, order: str = "K", subok: bool = False) -> Any:
+    return array(vm, a, order=order)
+
+
+@defines(np.ndarray.copy)
+def _copy_method(vm: Interpreter, self: Any, /, order: str = "C") -> Any:
+    return array(vm, self, order=order) if isinstance(self, Array) else self
+
+
+@defines(np.ndarray.__copy__, np.ndarray.__deepcopy__)
+def _copy_protocol(vm: Interpreter, self: Any, memo: Any = None, /) -> Any:
+    return _copy_method(vm, self, "K")
+
+
+@defines(np.ndarray.astype, np.astype)
+def astype(
+    vm: Interpreter,
+    self: Any,
+    /,
+    dtype: DTypeSpec,
+    order: str = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Any:
+    data = conversions.to_tensor(vm, self)
+    require_cast(data.dtype, to_dtype(dtype), casting)
+    if not isinstance(self, Array):
+        return as_result(vm, op.Cast(data, to_dtype(dtype)))
+    return array(vm, self, to_dtype(dtype), copy=bool(copy) or None, order=order)
+
+
+def _scalar_type(kind: type) -> Callable[..., Any]:
+    @defines(kind)
+    def call(vm: Interpreter, value: object = 0, /) -> Any:
+        data = converted(vm, vm.narrow(value), np.dtype(kind))
+        return asarray(vm, value, kind) if data.ndim else as_result(vm, data)
+
+    return call
+
+
+def _filled(target: Any, like: Any, fill: int) -> tuple[Callable[..., Any], ...]:
+    @defines(target)
+    def of_shape(vm: Interpreter, shape: Sizes, dtype: DTypeSpec = None, order: str = "C") -> Any:
+        return memory.fresh(vm, op.full(shape, fill, to_dtype(dtype)), order)
+
+    @defines(like)
+    def of_array(
+        vm: Interpreter,
+        a: Tensor,
+        dtype: DTypeSpec = None,
+        order: str = "K",
+        subok: bool = True,
+        shape: Sizes | None = None,
+    ) -> Any:
+        return full_like(vm, a, fill, dtype, order, subok, shape)
+
+    return of_shape, of_array
+
+
+@defines(np.full)
+def full(vm: Interpreter, shape: Sizes, fill_value: Any, dtype: DTypeSpec = None, order: str = "C") -> Any:
+    fill = conversions.to_tensor(vm, fill_value)
+    if dtype is not None:  # a Python int must fit, but a float is cast whatever it is
+        fill = convert(strong(fill) if fill.dtype.kind == "f" else fill, to_dtype(dtype))
+    return memory.fresh(vm, memory.fit(fill, shape) if fill.ndim else op.full(shape, fill), order)
+
+
+@defines(np.full_like)
+def full_like(
+    vm: Interpreter,
+    a: Tensor,
+    fill_value: Any,
+    dtype: DTypeSpec = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Sizes | None = None,
+) -> Any:
+    return full(vm, a.shape if shape is None else shape, fill_value, to_dtype(dtype, a.dtype), order)
+
+
+GENERATED = (
+    *map(_scalar_type, {dtype.type for dtype in DTYPES} | {np.longlong, np.ulonglong, np.intc, np.uintc}),
+    *_filled(np.zeros, np.zeros_like, 0),
+    *_filled(np.ones, np.ones_like, 1),
+    *_filled(np.empty, np.empty_like, 0),
+)
+
+
+def require_size(size: Index, message: str = "negative dimensions are not allowed") -> None:
+    op.check(op.tensor(size) >= 0, ValueError, message)
+    op.current().assume(op.as_size(size))
+
+
+def diagonals(rows: Index, columns: Index) -> Tensor:
+    """For each element of a matrix, the diagonal that it lies on."""
+    return op.arange(columns) - op.Unsqueeze(op.arange(rows), [1])
+
+
+@defines(np.eye)
+def eye(
+    vm: Interpreter, N: Index, M: Index | None = None, k: Index = 0, dtype: DTypeSpec = None, order: str = "C"
+) -> Any:
+    columns = N if M is None else M
+    require_size(N)
+    require_size(columns)
+    ones = op.equal(op.Unsqueeze(op.arange(N) + k, [1]), op.arange(columns))
+    return memory.fresh(vm, op.Cast(ones, to_dtype(dtype)), order)
+
+
+@defines(np.identity)
+def _identity(vm: Interpreter, n: Index, dtype: DTypeSpec = None) -> Any:
+    return eye(vm, n, dtype=dtype)
+
+
+@defines(np.tri)
+def _tri(N: Index, M: Index | None = None, k: Index = 0, dtype: DTypeSpec = None) -> Tensor:
+    return op.Cast(diagonals(N, N if M is None else M) <= k, to_dtype(dtype))
+
+
+@defines(np.arange)
+def arange(
+    start: Tensor | None = None, stop: Tensor | None = None, step: Tensor | None = None, dtype: DTypeSpec = None
+) -> Tensor:
+    start, stop = (None, start) if stop is None else (start, stop)
+    if stop is None:
+        raise Raised(TypeError("arange() requires stop to be specified."))
+    first, last, stride = (op.tensor(x) for x in (0 if start is None else start, stop, 1 if step is None else step))
+    first, last, stride = (op.Reshape(x, []) if x.ndim else x for x in (first, last, stride))
+    natural = np.result_type(np.int64, first.dtype, last.dtype, stride.dtype)
+    result = to_dtype(dtype, natural)
+    op.check(op.not_equal(stride, 0), ZeroDivisionError, "division by zero")
+    if natural.kind != "f":
+        return op.Cast(op.arange(first, last, stride), result)
+    count = op.Cast(op.Ceil((last - first) / stride), np.int64)
+    origin = op.Cast(first, result)  # NumPy steps by the difference of the first two elements
+    return origin + op.Cast(op.arange(count), result) * (op.Cast(first + stride, result) - origin)
+
+
+@defines(np.linspace)
+def linspace(
+    start: Tensor,
+    stop: Tensor,
+    num: Index = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeSpec = None,
+    axis: int = 0,
+) -> Tensor | tuple[Tensor, Tensor]:
+    require_size(num, "Number of samples must be non-negative.")
+    working = op.result_type(start, stop, 1.0)
+    start, stop = convert(start, working), convert(stop, working)
+    intervals = op.tensor(num - 1 if endpoint else num)
+    step = (stop - start) / op.maximum(intervals, 1)
+    position = op.Unsqueeze(op.arange(num), range(1, step.ndim + 1))
+    points = op.Cast(position, working) * step + start
+    if endpoint:
+        points = op.Where(op.equal(position, op.maximum(intervals, 1)), stop, points)
+    result = to_dtype(dtype, working)
+    points = moved(
+        op.Cast(op.Floor(points) if result.kind in "iu" else points, result), 0, op.normalize_axis(axis, points.ndim)
+    )
+    return (points, op.Where(intervals > 0, step, np.nan)) if retstep else points
+
+
+@defines(np.logspace)
+def _logspace(
+    start: Tensor,
+    stop: Tensor,
+    num: Index = 50,
+    endpoint: bool = True,
+    base: Tensor | None = None,
+    dtype: DTypeSpec = None,
+    axis: int = 0,
+) -> Tensor:
+    only(0 if base is None else base.ndim, "base.ndim", 0)
+    points = op.power(10.0 if base is None else base, op.tensor(linspace(start, stop, num, endpoint, axis=axis)))
+    return op.Cast(points, to_dtype(dtype, points.dtype))
+
+
+@defines(np.geomspace)
+def _geomspace(
+    start: Tensor, stop: Tensor, num: Index = 50, endpoint: bool = True, dtype: DTypeSpec = None, axis: int = 0
+) -> Tensor:
+    start, stop = op.Cast(start, np.float64), op.Cast(stop, np.float64)
+    op.check(every(op.And(start, stop)), ValueError, "Geometric sequence cannot include zero")
+    sign = op.Sign(start)
+    points = sign * op.Exp(op.tensor(linspace(op.Log(start * sign), op.Log(stop * sign), num, endpoint)))
+    position = op.Unsqueeze(op.arange(num), range(1, points.ndim))
+    points = op.Where(op.equal(position, 0), start, op.Where(op.equal(position, num - 1) & endpoint, stop, points))
+    return op.Cast(moved(points, 0, op.normalize_axis(axis, points.ndim)), to_dtype(dtype))
+
+
+@defines(np.fromiter)
+def _fromiter(vm: Interpreter, iter: Any, dtype: DTypeSpec, count: Index = -1) -> Tensor:
+    data = conversions.to_tensor(vm, vm.items(iter), to_dtype(dtype))
+    vm.check(op.tensor(count) <= data.size_of(0), ValueError, "iterator too short")
+    return data[: op.known(op.where(op.tensor(count) < 0, op.INT64_MAX, count))]

@@ -1,0 +1,133 @@
+"""What becomes of a NumPy callable that has no definition: it is called now, inlined from its source, or refused."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from py2onnx.errors import Refusal
+from py2onnx.libraries.convention import implements, refuses
+from py2onnx.libraries.numpy.defining import call_now, require_bare
+from py2onnx.parser import calls
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.registry import DECLINE, hook
+
+_OUTSIDE = "do this outside the compiled function, and pass the result in as an argument"
+_DESCRIPTIONS = (np.dtype, np.finfo, np.iinfo)  # immutable objects, whose methods are pure
+_PURE_CLASSES = (*_DESCRIPTIONS, np.generic)
+_IMPURE_MODULES = ("numpy.testing", "numpy.ma", "numpy.ctypeslib", "numpy.f2py", "numpy.lib.format", "numpy.lib.npyio")
+_DISPATCHER = type(np.sum)
+
+GENERATED = (
+    refuses(
+        *(np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.fromregex, np.memmap, np.info, np.show_config),
+        *(np.save, np.savetxt, np.savez, np.savez_compressed, np.ndarray.tofile, np.ndarray.dump, np.show_runtime),
+        because="a graph cannot read or write files",
+        hint=_OUTSIDE,
+    ),
+    refuses(
+        *(np.seterr, np.geterr, np.seterrcall, np.geterrcall, np.setbufsize, np.getbufsize),
+        *(np.set_printoptions, np.get_printoptions, np.printoptions),
+        because="a graph has no part in NumPy's global settings",
+        hint="call it outside the compiled function",
+    ),
+    refuses(
+        *(np.ndarray.resize, np.ndarray.setflags, np.ndarray.setfield, np.ndarray.byteswap, np.nditer, np.ndarray),
+        *(np.nested_iters, np.lib.stride_tricks.as_strided, np.shares_memory, np.may_share_memory, np.isfortran),
+        because="it depends on how an array lies in memory, which a graph does not define",
+    ),
+    refuses(np.matrix, np.asmatrix, np.bmat, np.recarray, because="only plain arrays are supported"),
+    refuses(np.datetime64, np.frompyfunc, because="a graph holds booleans, integers and floats"),
+)
+
+
+@hook("packages")
+def _packages() -> list[types.ModuleType]:
+    return [np]
+
+
+def _home(function: Any) -> str:
+    """The module that defines `function`, or the class that it is a method of."""
+    owner = getattr(function, "__objclass__", None)
+    if isinstance(function, (types.BuiltinMethodType, types.MethodWrapperType)):
+        if not isinstance(function.__self__, (types.ModuleType, type(None))):
+            owner = function.__self__ if isinstance(function.__self__, type) else type(function.__self__)
+    is_routine = isinstance(function, (type, types.FunctionType, types.BuiltinFunctionType, _DISPATCHER))
+    return str(getattr(owner or (function if is_routine else type(function)), "__module__", ""))
+
+
+@hook("call")
+def _call(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    home = _home(function)
+    if home.partition(".")[0] != "numpy":
+        return DECLINE
+    name = f"`{calls.name_of(function)}`"
+    if home.startswith("numpy.random"):
+        raise Refusal(f"{name} cannot be compiled: a graph cannot follow NumPy's `random` generators", _OUTSIDE)
+    if home.startswith(_IMPURE_MODULES):
+        raise Refusal(f"{name} is not supported")
+    if _is_pure(function, args, kwargs) and vm.is_known(
+        *(a for a in args if not isinstance(a, _DESCRIPTIONS)), *kwargs.values()
+    ):
+        return call_now(vm, function, args, kwargs)
+    if isinstance(function, _DISPATCHER):
+        require_bare(vm, name, *args, *kwargs.values())
+        return _inline(vm, function, args, kwargs)
+    if isinstance(function, (np.ufunc, types.BuiltinFunctionType, types.MethodDescriptorType)):
+        raise _unsupported(function)
+    return DECLINE
+
+
+def _is_pure(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether a call changes nothing, and gives plain data. Public functions that write in place all have definitions."""
+    if kwargs.get("out") is not None:
+        return False
+    if isinstance(function, type):
+        return issubclass(function, _PURE_CLASSES)
+    if isinstance(function, types.FunctionType) and "." in function.__qualname__:
+        return bool(args) and isinstance(args[0], _DESCRIPTIONS)
+    if isinstance(function, np.ufunc):
+        return len(args) <= function.nin
+    name = getattr(function, "__name__", "_")
+    return not name.startswith("_") or (name.endswith("__") and not name.startswith(("__set", "__del", "__init")))
+
+
+def _inline(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if not isinstance(function._implementation, types.FunctionType):
+        raise _unsupported(function)
+    try:
+        return vm.apply(function._implementation, args, kwargs)
+    except Refusal as refusal:
+        if refusal.stack[:1] not in ((), vm.stack()[:1]):
+            raise  # in a function of the user's that NumPy called back
+        raise Refusal(_unsupported(function).cause, _OUTSIDE, remedies=refusal.remedies) from None
+
+
+def _unsupported(function: Any) -> Refusal:
+    return Refusal(f"`{calls.name_of(function)}` is not supported on values that are known only at run time", _OUTSIDE)
+
+
+def _require_silent(modes: Iterable[Any]) -> None:
+    if any(mode in ("raise", "call", "log") for mode in modes):
+        raise Refusal("`numpy.errstate` cannot make a graph react to floating-point errors", "test with `np.isfinite`")
+
+
+@implements(np.errstate)
+def _errstate(vm: Interpreter, **modes: str) -> Any:
+    """A graph neither warns nor raises on a floating-point error, so the quiet modes have nothing to change."""
+    _require_silent(modes.values())
+    return vm.call_now(np.errstate, (), modes)
+
+
+@implements(np.errstate.__enter__, np.errstate.__exit__)
+def _enter_or_exit(self: Any, *exception: object) -> Any:
+    _require_silent(getattr(self, slot, None) for slot in type(self).__slots__)
+
+
+@implements(np.errstate.__call__)
+def _decorate(self: Any, func: Any) -> Any:
+    _enter_or_exit(self)
+    return func

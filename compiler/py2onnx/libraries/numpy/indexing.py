@@ -1,0 +1,115 @@
+"""`array[index]` and `array[index] = value`: which results are views, copies and scalars."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.libraries import conversions
+from py2onnx.libraries.convention import implements
+from py2onnx.libraries.numpy import casting, memory, subscripts
+from py2onnx.libraries.numpy.defining import as_result, require_bare
+from py2onnx.ops import Tensor
+from py2onnx.parser import arrays, attributes
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array, Range, Rows, is_number
+
+_INVALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
+
+
+@dataclass(frozen=True, eq=False)
+class _Selection:
+    """The reader of a view, which remembers the program's index."""
+
+    index: Any
+    subscript: subscripts.Subscript
+
+    def __call__(self, base: Tensor) -> Tensor:
+        return base[self.subscript.basic]
+
+    def write(self, base: Tensor, new: Tensor) -> Tensor:
+        return subscripts.write_basic(base, self.subscript.basic, new)
+
+
+def index_items(vm: Interpreter, index: Any) -> list[Any]:
+    """The program's index as ints, Tensors, slices, None and `...`."""
+    return [_item(vm, item) for item in _parts(vm, index)]
+
+
+def _parts(vm: Interpreter, index: Any) -> list[Any]:
+    index = vm.settle(vm.lift(index))
+    parts = vm.known_items(index, "the number of indices") if isinstance(index, (tuple, Rows)) else [index]
+    return [vm.settle(vm.lift(part)) for part in parts]
+
+
+def _item(vm: Interpreter, item: Any) -> Any:
+    if item is None or item is Ellipsis or type(item) is int:
+        return item
+    if isinstance(item, slice):
+        bounds = map(vm.settle, (item.start, item.stop, item.step))
+        return slice(*(None if bound is None else conversions.to_index(vm, bound) for bound in bounds))
+    is_sequence = isinstance(item, (range, Range)) or conversions.sequence_items(vm, item) is not None
+    if not (is_sequence or is_number(item) or isinstance(item, Array)):
+        if attributes.lookup(vm, vm.type_of(item), "__index__") is None:
+            raise Raised(IndexError(_INVALID))
+        return conversions.to_index(vm, item)
+    data = conversions.to_tensor(vm, item)
+    if data.dtype.kind == "f":
+        if not is_sequence or 0 not in data.dims:
+            raise Raised(IndexError(_INVALID))
+        data = data.astype(np.int64)  # an empty list
+    return int(data) if not data.ndim and data.dtype != bool and data.const is not None else data
+
+
+def getitem(vm: Interpreter, array: Array, index: Any, wrapper: type | None = None) -> Any:
+    """`array[index]`. With a `wrapper`, the result is an array that it holds, even of rank 0."""
+    items, data = index_items(vm, index), vm.data(array)
+    subscript = subscripts.parse(items, data.ndim)
+    basic = subscript.basic
+    is_element = all(isinstance(item, (int, Tensor)) for item in basic) and not any(item is ... for item in items)
+    if subscript.arrays or is_element or any(isinstance(part, Array) for part in _parts(vm, index)):
+        result = subscripts.read(data, subscript)
+        if subscript.arrays and subscript.place:
+            memory.note_other_order(vm)
+        return as_result(vm, result) if is_element and wrapper is None else vm.new_array(result, wrapper)
+    selection = _Selection(index, subscript)
+    return memory.view(vm, array, selection, selection.write, _keeps_order(basic), wrapper=wrapper)
+
+
+def _keeps_order(items: tuple[Any, ...]) -> bool:
+    """Whether `items` pick one run of a contiguous array: integers, then one plain slice, then whole axes."""
+    used = [item for item in items if item is not None]
+    first = next((position for position, item in enumerate(used) if isinstance(item, slice)), len(used))
+    return all(item.step is None for item in used[first : first + 1]) and all(
+        map(subscripts.is_whole, used[first + 1 :])
+    )
+
+
+@implements(np.ndarray.__getitem__)
+def _getitem(vm: Interpreter, self: Any, index: Any, /) -> Any:
+    require_bare(vm, "an array's index", index)
+    return getitem(vm, memory.as_ndarray(vm, self), index)
+
+
+@implements(np.ndarray.__setitem__)
+def setitem(vm: Interpreter, self: Any, index: Any, value: object, /) -> Any:
+    require_bare(vm, "an assignment to an array", index, value)
+    value = vm.narrow(vm.lift(value))
+    if isinstance(value, Array) and value.base is self and not self.readonly:
+        reader = value.views[-1].read
+        if isinstance(reader, _Selection) and reader.index is index:
+            return  # the end of `a[i] += b`, which has written through the view
+    data = vm.data(self)
+    subscript = subscripts.parse(index_items(vm, index), data.ndim)
+    new = op.tensor(np.nan, data.dtype) if value is None and data.dtype.kind == "f" else None
+    new = casting.converted(vm, value, data.dtype) if new is None else new
+    arrays.write(vm, self, subscripts.write(data, subscript, new))
+
+
+@implements(np.ndarray.__delitem__)
+def _delitem(self: Any, index: Any, /) -> Any:
+    raise Raised(ValueError("cannot delete array elements"))

@@ -1,0 +1,195 @@
+"""The operators of arrays and NumPy scalars, and their conversions to Python's numbers."""
+
+from __future__ import annotations
+
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised, Refusal
+from py2onnx.libraries import conversions
+from py2onnx.libraries.convention import Index, implements
+from py2onnx.libraries.numpy import casting, ufuncs
+from py2onnx.libraries.numpy.defining import as_result, require_bare
+from py2onnx.ops import Tensor
+from py2onnx.parser import attributes
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array, Range, Rows, Text, is_number
+
+_ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "divmod": np.divmod,
+    "pow": np.power,
+    "matmul": np.matmul,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+_COMPARISONS = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+}
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+_SEQUENCES = (tuple, list, deque, Rows)
+
+
+def _operand(vm: Interpreter, ufunc: np.ufunc, self: Any, other: Any) -> Tensor | None:
+    """The other side of an operator, or None if its own methods are to be asked."""
+    other = vm.lift(other)
+    if isinstance(other, Array):
+        return vm.data(other) if issubclass(vm.type_of(other), np.ndarray) else None
+    if isinstance(other, _SEQUENCES):
+        if ufunc is np.multiply and not isinstance(self, Array):
+            return None  # a scalar repeats a list
+        require_bare(vm, "an array's operator", other)
+    elif not isinstance(other, (Tensor, int, float, complex, np.generic, range, Range)):
+        kind = vm.type_of(other)
+        defers = attributes.lookup(vm, kind, "__array_ufunc__", default=True) is None
+        defers |= attributes.lookup(vm, kind, "__array_priority__") is not None
+        if other is None or isinstance(other, (str, Text)) or defers:
+            return None
+        if attributes.lookup(vm, kind, "__array__") is None and not isinstance(self, Array):
+            return None
+    if type(other) is int and not is_number(other) and conversions.to_tensor(vm, self).dtype.kind == "f":
+        other = float(other)
+    if type(other) is int and other > op.INT64_MAX and conversions.to_tensor(vm, self).dtype == np.uint64:
+        return op.tensor(other, np.uint64)
+    return conversions.to_tensor(vm, other)
+
+
+def _binary(name: str, ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
+    @implements(vars(np.ndarray)[f"__{'r' * reflected}{name}__"])
+    def method(vm: Interpreter, self: Any, other: Any, /) -> Any:
+        x = conversions.to_tensor(vm, self)
+        if name in ("eq", "ne") and (other is None or isinstance(other, (str, Text))):
+            return as_result(vm, op.full(x.shape, name == "ne"))
+        y = _operand(vm, ufunc, self, other)
+        if y is None:
+            return NotImplemented
+        result = ufuncs.compute(ufunc, y, x) if reflected else ufuncs.compute(ufunc, x, y)
+        return tuple(as_result(vm, part) for part in result) if ufunc.nout > 1 else as_result(vm, result)
+
+    return method
+
+
+def _in_place(name: str, ufunc: np.ufunc) -> Callable[..., Any]:
+    @implements(vars(np.ndarray)[f"__i{name}__"])
+    def method(vm: Interpreter, self: Any, other: Any, /) -> Any:
+        y = _operand(vm, ufunc, self, other)
+        return NotImplemented if y is None else ufuncs.deliver(vm, ufuncs.compute(ufunc, vm.data(self), y), self)
+
+    return method
+
+
+def _unary(name: str, ufunc: np.ufunc) -> Callable[..., Any]:
+    @implements(vars(np.ndarray)[f"__{name}__"], wrap=as_result)
+    def method(self: Tensor, /) -> Tensor:
+        return op.tensor(ufuncs.compute(ufunc, self))
+
+    return method
+
+
+def _operators() -> Iterator[Callable[..., Any]]:
+    for name, ufunc in _ARITHMETIC.items():
+        yield from (_binary(name, ufunc), _binary(name, ufunc, reflected=True))
+        if ufunc.nout == 1:
+            yield _in_place(name, ufunc)
+    yield from (_binary(name, ufunc) for name, ufunc in _COMPARISONS.items())
+    yield from (_unary(name, ufunc) for name, ufunc in _UNARY.items())
+
+
+GENERATED = tuple(_operators())
+
+
+def sole_element(x: Tensor, kind: type[Exception], message: str) -> Tensor:
+    if not x.ndim:
+        return x
+    if any(isinstance(size, int) and size != 1 for size in x.dims):
+        raise Raised(kind(message))
+    op.check(op.equal(x.size, 1), kind, message)
+    return op.Reshape(x, [])
+
+
+def _as_scalar(x: Tensor) -> Tensor:
+    """What `int` and `float` convert. Only older versions of NumPy take one element of a higher rank."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            float(np.zeros((1,) * x.ndim))
+    except TypeError as error:
+        raise Raised(error) from None
+    return sole_element(x, TypeError, "only length-1 arrays can be converted to Python scalars")
+
+
+@implements(np.ndarray.__bool__)
+def _bool(self: Tensor, /) -> Any:
+    message = "The truth value of an array with more or less than one element is ambiguous. Use a.any() or a.all()"
+    return casting.python_number(op.Cast(sole_element(self, ValueError, message), bool))
+
+
+@implements(np.ndarray.__int__)
+def _int(self: Tensor, /) -> Any:
+    x = _as_scalar(self)
+    if x.dtype.kind == "f":
+        op.check(
+            abs(x) < (np.inf if x.dtype == np.float16 else 2.0**63), ValueError, "cannot convert this float to integer"
+        )
+    return casting.python_number(x if x.dtype.kind in "iu" else op.Cast(x, np.int64))
+
+
+@implements(np.ndarray.__float__)
+def _float(self: Tensor, /) -> Any:
+    return casting.python_number(op.Cast(_as_scalar(self), np.float64))
+
+
+@implements(np.ndarray.__index__)
+def _index(self: Tensor, /) -> Any:
+    if self.ndim or self.dtype.kind not in "iu":
+        raise Raised(TypeError("only integer scalar arrays can be converted to a scalar index"))
+    return casting.python_number(self)
+
+
+@implements(np.ndarray.__len__)
+def _len(self: Tensor, /) -> Any:
+    if not self.ndim:
+        raise Raised(TypeError("len() of unsized object"))
+    return self.size_of(0)
+
+
+@implements(np.ndarray.__contains__)
+def _contains(vm: Interpreter, self: Any, item: Any, /) -> Any:
+    matches = conversions.to_tensor(vm, vm.binary("eq", self, item))
+    return casting.python_number(op.ReduceMax(matches, keepdims=0))
+
+
+def rounded(x: Tensor, decimals: Index) -> Tensor:
+    """`np.round`."""
+    if not isinstance(decimals, int):
+        if x.dtype.kind != "f":
+            raise Refusal("rounding integers needs a number of decimals that is known at compile time")
+        scale = op.Cast(op.Pow(10.0, op.Cast(abs(decimals), np.float64)), x.dtype)
+        return op.Where(decimals >= 0, op.Round(x * scale) / scale, op.Round(x / scale) * scale)
+    if x.dtype.kind in "iu" and decimals >= 0:
+        return x
+    factor = 10.0 ** abs(decimals)
+    result = op.Round(op.as_float(x) * factor) / factor if decimals >= 0 else op.Round(x / factor) * factor
+    return result if x.dtype == bool else op.Cast(result, x.dtype)
+
+
+@implements(vars(np.floating)["__round__"], vars(np.integer)["__round__"])
+def _round(vm: Interpreter, self: Tensor, ndigits: Index | None = None) -> Any:
+    return _int(op.Round(self)) if ndigits is None else as_result(vm, rounded(self, ndigits))

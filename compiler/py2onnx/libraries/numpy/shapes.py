@@ -1,0 +1,253 @@
+"""The same elements in another shape or order. Most results are views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised, Refusal
+from py2onnx.ir import dims
+from py2onnx.libraries import conversions
+from py2onnx.libraries.convention import Sizes
+from py2onnx.libraries.numpy import memory
+from py2onnx.libraries.numpy.casting import DTypeSpec, to_dtype
+from py2onnx.libraries.numpy.defining import as_result, defines, flat, only
+from py2onnx.libraries.numpy.reductions import Axes
+from py2onnx.ops import Tensor
+from py2onnx.parser import arrays
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array, is_number
+
+
+def _rank(vm: Interpreter, a: Any) -> int:
+    return conversions.to_tensor(vm, a).ndim
+
+
+def _keeping_scalars(vm: Interpreter, source: Any, result: Array) -> Any:
+    """A NumPy scalar stays one under the methods that leave its rank alone."""
+    is_scalar = is_number(source) and not op.is_weak(source) and not vm.data(result).ndim
+    return source if is_scalar else result
+
+
+def _in_order(vm: Interpreter, array: Array, order: str | None, read: Callable[[Tensor], Tensor]) -> Tensor:
+    """`read` takes the elements in C order; this is its result for `order`."""
+    if order == "F":
+        return op.Transpose(read(op.Transpose(vm.data(array))))
+    if order not in ("C", None) and not memory.is_contiguous(vm, array):
+        raise Refusal(f"`order={order!r}` depends on how this array lies in memory", "use 'C' or 'F'")
+    return read(vm.data(array))
+
+
+@defines(np.reshape)
+def reshape(vm: Interpreter, a: Any, /, shape: Sizes, order: str | None = "C", *, copy: bool | None = None) -> Any:
+    array, sizes = memory.as_ndarray(vm, a), shape[::-1] if order == "F" else shape
+    if not copy and order != "F" and (memory.is_contiguous(vm, array) or vm.data(array).ndim < 2):
+        return _keeping_scalars(vm, a, memory.reshaped(vm, array, lambda x: op.Reshape(x, sizes)))
+    only(copy, "copy", None, True)
+    data = _in_order(vm, array, order, lambda x: op.Reshape(x, sizes))
+    if order == "F":
+        memory.note_other_order(vm)
+    return memory.fresh(vm, data, order) if copy else arrays.maybe_view(vm, array, data)
+
+
+@defines(np.ndarray.reshape)
+def _reshape_method(vm: Interpreter, self: Any, /, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
+    return reshape(vm, self, conversions.to_sizes(vm, shape[0] if len(shape) == 1 else shape), order, copy=copy)
+
+
+@defines(np.ravel, np.ndarray.ravel)
+def ravel(vm: Interpreter, a: Any, order: str | None = "C") -> Any:
+    array = memory.as_ndarray(vm, a)
+    if order != "F" and memory.is_contiguous(vm, array):
+        return memory.reshaped(vm, array, flat)
+    return arrays.maybe_view(vm, array, _in_order(vm, array, order, flat))
+
+
+@defines(np.ndarray.flatten)
+def _flatten(vm: Interpreter, self: Any, /, order: str = "C") -> Tensor:
+    return _in_order(vm, memory.as_ndarray(vm, self), order, flat)
+
+
+@defines(np.ndarray.view)
+def _view(vm: Interpreter, self: Any, /, dtype: DTypeSpec = None) -> Any:
+    old = conversions.to_tensor(vm, self).dtype
+    new = old if dtype is np.ndarray else to_dtype(dtype, old)
+    if new == old:
+        return _keeping_scalars(vm, self, memory.reshaped(vm, self, op.Identity))
+    if old.kind == "f" or new.kind not in "iu" or old.itemsize != new.itemsize:
+        raise Refusal(f"viewing the bytes of {old} as {new} is not supported", "convert the values with `astype`")
+    data = op.Cast(conversions.to_tensor(vm, self), new)
+    return arrays.maybe_view(vm, self, data) if isinstance(self, Array) else as_result(vm, data)
+
+
+@defines(np.transpose)
+def transpose(vm: Interpreter, a: Any, axes: Sequence[int] | None = None) -> Any:
+    rank = _rank(vm, a)
+    order = list(range(rank))[::-1] if axes is None else op.normalize_axes(axes, rank)
+    inverse, unchanged = np.argsort(order).tolist(), order == sorted(order)
+    if not unchanged:
+        memory.note_other_order(vm)
+    result = memory.view(vm, a, lambda x: op.Transpose(x, order), lambda _, new: op.Transpose(new, inverse), unchanged)
+    return _keeping_scalars(vm, a, result)
+
+
+@defines(np.ndarray.transpose, vars(np.ndarray)["T"])
+def _transpose_method(vm: Interpreter, self: Any, /, *axes: Axes) -> Any:
+    order: Any = axes[0] if len(axes) == 1 else axes or None
+    return transpose(vm, self, order)
+
+
+@defines(np.swapaxes, np.ndarray.swapaxes)
+def swapaxes(vm: Interpreter, a: Any, axis1: int, axis2: int) -> Any:
+    order = list(range(_rank(vm, a)))
+    first, second = op.normalize_axis(axis1, len(order)), op.normalize_axis(axis2, len(order))
+    order[first], order[second] = second, first
+    return transpose(vm, a, order)
+
+
+@defines(np.matrix_transpose, np.linalg.matrix_transpose, vars(np.ndarray)["mT"])
+def _matrix_transpose(vm: Interpreter, x: Any, /) -> Any:
+    return swapaxes(vm, x, -1, -2)
+
+
+@defines(np.moveaxis)
+def moveaxis(vm: Interpreter, a: Any, source: Axes, destination: Axes) -> Any:
+    rank = _rank(vm, a)
+    sources, places = op.normalize_axes(source, rank), op.normalize_axes(destination, rank)
+    if len(sources) != len(places):
+        raise Raised(ValueError("`source` and `destination` arguments must have the same number of elements"))
+    arriving, staying = dict(zip(places, sources)), (axis for axis in range(rank) if axis not in sources)
+    return transpose(vm, a, [arriving[place] if place in arriving else next(staying) for place in range(rank)])
+
+
+@defines(np.rollaxis)
+def _rollaxis(vm: Interpreter, a: Any, axis: int, start: int = 0) -> Any:
+    rank = _rank(vm, a)
+    axis, start = op.normalize_axis(axis, rank), rank if start == rank else op.normalize_axis(start, rank)
+    return moveaxis(vm, a, axis, start - (axis < start))
+
+
+@defines(np.expand_dims)
+def expand_dims(vm: Interpreter, a: Any, axis: Axes) -> Any:
+    return memory.reshaped(vm, a, lambda x: op.Unsqueeze(x, axis))
+
+
+def unit_axes(vm: Interpreter, x: Tensor) -> list[int]:
+    """The axes of size 1. The graph is tied to the example in which those are."""
+
+    def is_unit(axis: int) -> bool:
+        size, why = x.size_of(axis), "which axes `squeeze` removes"
+        if isinstance(size, int) or dims.example(x.dims[axis]) == 1:
+            return bool(vm.constant(size, why) == 1)
+        return bool(vm.constant(op.equal(size, 1), why))
+
+    return list(filter(is_unit, range(x.ndim)))
+
+
+@defines(np.squeeze, np.ndarray.squeeze)
+def squeeze(vm: Interpreter, a: Any, axis: Axes = None) -> Any:
+    axes = unit_axes(vm, conversions.to_tensor(vm, a)) if axis is None else axis
+    return _keeping_scalars(vm, a, memory.reshaped(vm, a, lambda x: op.Squeeze(x, axes)))
+
+
+# For `atleast_1d`, `atleast_2d` and `atleast_3d`: the axes to add to an array of each rank.
+NEW_AXES: dict[int, dict[int, list[int]]] = {1: {0: [0]}, 2: {0: [0, 1], 1: [0]}, 3: {0: [0, 1, 2], 1: [0, 2], 2: [2]}}
+
+
+def _atleast(rank: int) -> Callable[..., Any]:
+    @defines(getattr(np, f"atleast_{rank}d"))
+    def atleast(vm: Interpreter, *arys: Any) -> Any:
+        def raised(a: Any) -> Any:
+            axes = NEW_AXES[rank].get(_rank(vm, a))
+            return expand_dims(vm, a, tuple(axes)) if axes else memory.as_ndarray(vm, a)
+
+        return raised(arys[0]) if len(arys) == 1 else tuple(map(raised, arys))
+
+    return atleast
+
+
+GENERATED = tuple(map(_atleast, NEW_AXES))
+
+
+@defines(np.flip)
+def flip(vm: Interpreter, m: Any, axis: Axes = None) -> Any:
+    rank = _rank(vm, m)
+    axes = range(rank) if axis is None else op.normalize_axes(axis, rank)
+    index = tuple(slice(None, None, -1 if each in axes else None) for each in range(rank))
+    return vm.getitem(memory.as_ndarray(vm, m), index)
+
+
+@defines(np.flipud)
+def _flipud(vm: Interpreter, m: Any) -> Any:
+    return flip(vm, m, 0)
+
+
+@defines(np.fliplr)
+def _fliplr(vm: Interpreter, m: Any) -> Any:
+    return flip(vm, m, 1)
+
+
+@defines(np.rot90)
+def _rot90(vm: Interpreter, m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Any:
+    first, second = op.normalize_axes(axes, _rank(vm, m))
+    if k % 2:
+        return swapaxes(vm, flip(vm, m, second if k % 4 == 1 else first), first, second)
+    return flip(vm, m, (first, second) if k % 4 else ())
+
+
+@defines(np.broadcast_to)
+def broadcast_to(vm: Interpreter, array: Any, shape: Sizes, subok: bool = False) -> Any:
+    if _rank(vm, array) > len(shape):
+        raise Raised(ValueError("input operand has more dimensions than allowed by the axis remapping"))
+    return memory.view(vm, array, lambda x: memory.fit(x, shape), readonly=True)
+
+
+@defines(np.broadcast_shapes)
+def broadcast_shapes(*args: Sizes) -> Any:
+    rank = max(map(len, args), default=0)
+    result: list[int | Tensor] = [1] * rank
+    for shape in args:
+        for axis, size in enumerate(shape, rank - len(shape)):
+            known, unit = op.tensor(result[axis]), op.equal(size, 1)
+            fits = unit | op.equal(known, 1) | op.equal(known, size)
+            op.check(fits, ValueError, "shape mismatch: objects cannot be broadcast to a single shape")
+            same = op.as_size(known) == op.as_size(size)
+            result[axis] = size if same or op.as_size(known) == 1 else op.known(op.where(unit, known, size))
+    return tuple(result)
+
+
+def broadcast_together(xs: Sequence[Tensor]) -> list[Tensor]:
+    widest = xs[0]
+    for x in xs[1:]:
+        widest = op.Expand(widest, x.shape)
+    return [op.Expand(x, widest.shape) for x in xs]
+
+
+@defines(np.broadcast_arrays)
+def _broadcast_arrays(vm: Interpreter, *args: Any, subok: bool = False) -> Any:
+    shape = broadcast_together([conversions.to_tensor(vm, a) for a in args])[0].shape
+    return tuple(memory.view(vm, a, lambda x: op.Expand(x, shape)) for a in args)
+
+
+@defines(np.lib.stride_tricks.sliding_window_view)
+def _sliding_window_view(
+    vm: Interpreter, x: Any, window_shape: Sizes, axis: Axes = None, *, subok: bool = False, writeable: bool = False
+) -> Any:
+    rank = _rank(vm, x)
+    axes = range(rank) if axis is None else [op.normalize_axis(each, rank) for each in np.atleast_1d(axis)]
+    if len(axes) != len(window_shape):
+        raise Raised(ValueError("Must provide matching length window_shape and axis"))
+
+    def windows(data: Tensor) -> Tensor:
+        for place, width in zip(axes, window_shape):
+            count = op.tensor(data.size_of(place) - width + 1)
+            op.check((count > 0) & (op.tensor(width) >= 0), ValueError, "window shape does not fit the input array")
+            data = op.Gather(data, op.Unsqueeze(op.arange(count), [1]) + op.arange(width), place)
+            data = op.Transpose(data, [*range(place + 1), *range(place + 2, data.ndim), place + 1])
+        return data
+
+    memory.note_other_order(vm)
+    return memory.view(vm, x, windows, readonly=not writeable)

@@ -1,0 +1,84 @@
+"""Calling a ufunc: NumPy picks the dtypes, and `kernels` computes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.libraries import conversions
+from py2onnx.libraries.numpy import memory
+from py2onnx.libraries.numpy.casting import DType, DTypeSpec, convert, require_cast, strong, to_dtype
+from py2onnx.libraries.numpy.defining import as_result, defines, only
+from py2onnx.libraries.numpy.kernels import COMPARISONS, KERNELS
+from py2onnx.ops import Tensor
+from py2onnx.parser.interpreter import Interpreter
+
+_ALL_KERNELS = {**KERNELS, np.matmul: op.MatMul}
+
+
+def loop_dtypes(ufunc: np.ufunc, xs: Sequence[Tensor], dtype: DTypeSpec = None, casting: Any = "same_kind") -> Any:
+    """The dtypes of the operands and results of the loop that NumPy would run."""
+    python_types = {"i": int, "f": float}
+    given = [python_types.get(x.dtype.kind, x.dtype) if x.weak and len(xs) > 1 else x.dtype for x in xs]
+    options: dict[str, Any] = {"casting": casting}
+    if dtype is not None:
+        options["signature"] = (None,) * ufunc.nin + (to_dtype(dtype),) * ufunc.nout
+    try:
+        return ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), **options)
+    except (TypeError, ValueError) as error:
+        raise Raised(error) from None
+
+
+def compute(ufunc: np.ufunc, *operands: op.Operand, dtype: DTypeSpec = None, casting: Any = "same_kind") -> Any:
+    """`ufunc(*operands)`: a Tensor, or a tuple of them."""
+    xs = [op.tensor(x) for x in operands]
+    if ufunc in COMPARISONS and dtype is None:
+        return strong(COMPARISONS[ufunc](*xs))
+    dtypes: Sequence[DType] = loop_dtypes(ufunc, xs, dtype, casting)
+    return _ALL_KERNELS[ufunc](*map(convert, xs, dtypes))
+
+
+def deliver(vm: Interpreter, data: Tensor, out: Any, where: Tensor | None = None, casting: Any = "same_kind") -> Any:
+    """A ufunc's result: `data` itself, or the array `out` once it is stored there."""
+    if vm.settle(out) is None:  # NumPy leaves arbitrary values where `where` is false
+        return as_result(vm, data if where is None else op.Where(where, data, np.zeros((), data.dtype)))
+    out = memory.destination(vm, out)
+    old = vm.data(out)
+    require_cast(data.dtype, old.dtype, casting)
+    if data.ndim > old.ndim:
+        raise Raised(ValueError("non-broadcastable output operand: the result has more dimensions than it has"))
+    data = op.Cast(data, old.dtype)
+    memory.store(vm, out, data if where is None else op.Where(where, data, old))
+    return out
+
+
+def _define(ufunc: np.ufunc) -> Callable[..., Any]:
+    @defines(ufunc, pure=False)
+    def call(
+        vm: Interpreter,
+        *args: Any,
+        out: Any = None,
+        where: Tensor | None = None,
+        dtype: DTypeSpec = None,
+        casting: str = "same_kind",
+        order: str = "K",
+        subok: bool = True,  # there are no subclasses in a graph
+    ) -> Any:
+        only(order, "order", "K", "C")
+        if not ufunc.nin <= len(args) <= ufunc.nargs or (out is not None and len(args) > ufunc.nin):
+            raise Raised(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands but {len(args)} were given"))
+        outs = [*(args[ufunc.nin :] or (out if isinstance(out, tuple) else [out])), None]
+        operands = [conversions.to_tensor(vm, x) for x in args[: ufunc.nin]]
+        result = compute(ufunc, *operands, dtype=dtype, casting=casting)
+        if ufunc.nout == 1:
+            return deliver(vm, result, outs[0], where, casting)
+        return tuple(deliver(vm, data, target, where, casting) for data, target in zip(result, outs))
+
+    return call
+
+
+GENERATED = tuple(map(_define, _ALL_KERNELS))
