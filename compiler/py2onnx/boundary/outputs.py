@@ -32,7 +32,7 @@ class Outputs:
 
     def declare(self, value: Any) -> Layout:
         value = self._plain(value)
-        layout = self._named(
+        layout: Layout = self._named(
             self._layout(value), "output", {parameter.name for parameter in self.graph.body.parameters}
         )
         self.graph.body.results = self._values(value, layout)
@@ -52,6 +52,9 @@ class Outputs:
             return self._options(value, self._plain)
         if isinstance(value, tuple):
             return kinds.rebuild(value, [self._plain(item) for item in lists.content(vm, value)])  # type: ignore[union-attr]
+        if isinstance(value, Array) and (data := vm.data(value)).value in vm.flat_if_empty:
+            filled = op.tensor(data.size_of(0)) > 0
+            return vm.narrow(Choice(((filled, value), (op.Not(filled), vm.new_array(op.tensor(np.zeros(0, data.dtype)))))))
         if isinstance(value, (range, Range)):
             return _List(lists.of_numbers(op.arange(value.start, value.stop, value.step), weak=True))
         if dataclasses.is_dataclass(value) and vm.heap.birth(value):
@@ -102,6 +105,9 @@ class Outputs:
 
     def _common(self, choice: Choice) -> Layout:
         layouts = [self._layout(option) for _, option in choice.options]
+        if any(isinstance(layout, Leaf) and layout.form == "scalar" for layout in layouts):
+            # `best = inf` before a search through integers: the sentinel does not decide the dtype.
+            layouts = [self._layout(0 if type(v) is float and abs(v) == np.inf else v) for _, v in choice.options]
         try:
             return covering.cover_all(layouts)
         except covering.Mismatch:
@@ -162,8 +168,22 @@ class Outputs:
             items = value.items if isinstance(value, _List) else value
             results = self._columns(lists.to_rows(self.vm, items), layout.row if isinstance(layout, Table) else layout)
         else:
-            results = [op.tensor(self.vm.data(value) if isinstance(value, Array) else value, layout.dtype).value]
+            results = [self._tensor(value, np.dtype(layout.dtype)).value]
         return [op.Optional(v) if leaf.optional else v for v, leaf in zip(results, leaves(layout), strict=True)]
+
+    def _tensor(self, value: Any, dtype: np.dtype[Any]) -> Tensor:
+        """A Python number takes the dtype that the result has on other paths. The run fails where it cannot."""
+        data = self.vm.data(value) if isinstance(value, Array) else op.tensor(value)
+        if dtype.kind in "iu" and data.dtype not in (dtype, bool):
+            limits = np.iinfo(dtype)
+            fits = (data >= limits.min) & (data <= min(limits.max, op.INT64_MAX))
+            message = f"the result is a Python number that does not fit in the output's dtype, {dtype}"
+            if fits.const is not None and not fits.const:
+                self.vm.builder.warn(f"the graph fails on inputs for which {message}")
+                op.fail(OverflowError, message)
+                return op.tensor(0, dtype)
+            op.check(fits, OverflowError, message)
+        return op.tensor(data, dtype)
 
     def _chosen(self, options: list[tuple[Tensor, Any]], layout: Layout) -> list[Value]:
         if len(options) == 1:

@@ -55,23 +55,25 @@ def sequence_items(vm: Interpreter, value: Any) -> lists.Items | None:
 def _from_items(vm: Interpreter, items: lists.Items, dtype: np.dtype[Any] | None) -> Tensor:
     if isinstance(items, tuple) and vm.is_known(items):
         return to_tensor(vm, vm.call_now(np.array, (items, dtype)))
+    empty_dtype = np.dtype(np.float64) if dtype is None else dtype
     if dtype is None:
-        dtype = _common_dtype(vm, lists.form_of_items(vm, items))
+        parts = [items.form] if isinstance(items, Rows) else [forms.form_of(vm, item) for item in items]
+        dtype = _common_dtype(vm, *parts)
     if isinstance(items, tuple):
         return op.Concat([op.Unsqueeze(to_tensor(vm, item, dtype), [0]) for item in items], 0)
     if isinstance(items.form, forms.Nothing):
         return op.tensor(np.zeros(0, dtype))
+    stacked = _from_rows(vm, items, dtype)
+    if stacked.ndim > 1 and dtype == empty_dtype:
+        vm.flat_if_empty.add(stacked.value)
+    return stacked
+
+
+def _from_rows(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Tensor:
     if isinstance(items.form, forms.Record) and (fields := lists.fields(vm, items)):
         return op.Concat([op.Unsqueeze(_from_items(vm, field, dtype), [1]) for field in fields], 1)
     if not _is_one_column(items.form):
-        converted = vm.new_list()
-        vm.each(
-            items,
-            lambda item: lists.append(
-                vm, converted, vm.split(item, lambda one: vm.new_array(to_tensor(vm, one, dtype)))
-            ),
-        )
-        items = lists.to_rows(vm, lists.content(vm, converted))
+        items = _as_arrays(vm, items, dtype)
         if not _is_one_column(items.form):
             raise Refusal("the items of this list differ in rank, so they make no array")
     return op.tensor(stack_column(lists.columns(vm, items)[0], items.length), dtype)
@@ -114,9 +116,27 @@ def _dtypes(form: forms.Form, certain: bool = True) -> Iterator[tuple[np.dtype[A
             yield from _dtypes(part, certain and isinstance(form, forms.Record))
 
 
-def _common_dtype(vm: Interpreter, form: forms.Form) -> np.dtype[Any]:
-    found = [dtype for dtype, _ in _dtypes(form)]
-    return np.result_type(*found) if found else np.dtype(np.float64)
+def _common_dtype(vm: Interpreter, *parts: forms.Form) -> np.dtype[Any]:
+    """The dtype of an array made of items of the forms `parts`."""
+    found = [pair for form in parts for pair in _dtypes(form)]
+    if not found:
+        return np.dtype(np.float64)
+    widest = np.result_type(*(dtype for dtype, _ in found))
+    certain = [dtype for dtype, always in found if always]
+    if any(np.result_type(dtype, *certain) != widest for dtype, _ in found):
+        vm.builder.warn(f"NumPy's dtype here depends on which types the items have at run time; the graph uses {widest}")
+    return widest
+
+
+def _as_arrays(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Rows:
+    """Each of `items` as an array of `dtype`."""
+
+    def convert(item: Any) -> Array:
+        return vm.new_array(to_tensor(vm, item, dtype))
+
+    converted = vm.new_list()
+    vm.each(items, lambda item: lists.append(vm, converted, vm.split(item, convert)))
+    return lists.to_rows(vm, lists.content(vm, converted))
 
 
 def to_tensors(vm: Interpreter, value: Any) -> list[Tensor] | Value:
@@ -132,14 +152,7 @@ def to_tensors(vm: Interpreter, value: Any) -> list[Tensor] | Value:
     if isinstance(items.form, forms.Nothing):
         return []
     if not _is_one_column(items.form):
-        dtype, converted = _common_dtype(vm, items.form), vm.new_list()
-        vm.each(
-            items,
-            lambda item: lists.append(
-                vm, converted, vm.split(item, lambda one: vm.new_array(to_tensor(vm, one, dtype)))
-            ),
-        )
-        rows = lists.to_rows(vm, lists.content(vm, converted))
+        rows = _as_arrays(vm, items, _common_dtype(vm, items.form))
         if not _is_one_column(rows.form):
             return [to_tensor(vm, item) for item in lists.unroll(vm, items, "joining arrays of different ranks")]
         items = rows

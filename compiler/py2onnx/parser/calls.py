@@ -184,7 +184,8 @@ def _bind(vm: Interpreter, function: Closure, args: Sequence[Any], kwargs: Mappi
     def wrong(problem: str) -> Raised:
         return Raised(TypeError(f"{function.qualified_name.rpartition('<locals>.')[2]}() {problem}"))
 
-    bound, extra = dict(zip(positional, args, strict=False)), {}
+    bound = dict(zip(positional, args, strict=False))
+    extra: dict[str, Any] = {}
     if spec.vararg:
         bound[spec.vararg.arg] = tuple(args[len(positional) :])
     elif len(args) > len(positional):

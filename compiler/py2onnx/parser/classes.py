@@ -34,7 +34,7 @@ def define(vm: Interpreter, node: ast.ClassDef) -> type:
         for name, member in vm.read(namespace).items():
             members[name] = _IMPLICIT[name](member) if name in _IMPLICIT and isinstance(member, Closure) else member
 
-    metaclass = types.prepare_class(node.name, types.resolve_bases(bases), dict(keywords))[0]
+    metaclass: Any = types.prepare_class(node.name, types.resolve_bases(bases), dict(keywords))[0]
     for hook in (metaclass.__new__, metaclass.__init__, *(getattr(base, "__init_subclass__", None) for base in bases)):
         code = getattr(hook, "__code__", None)
         if code and not vm.is_library(code.co_filename):  # it would run for real, with effects outside the heap

@@ -36,7 +36,7 @@ class Nothing:
 class Same:
     """A value that needs no storage: None, a string, one of the user's objects."""
 
-    key: Hashable
+    key: object
     value: Any = field(compare=False)
 
 

@@ -57,6 +57,7 @@ class Generator(Iterator):
                 return conclude(Exit.RETURN)
             frame.seeking = frozenset() if place is _START else frame.scope.around_yield[place]
             frame.sent, frame.thrown = sent, thrown
+            vm.heap.set(point, DEAD)  # every way out sets it, and a loop must not keep the old one as an option
             return branches.finish(vm, vm.execute(frame.scope.body), conclude)
 
         calls.run_in(vm, frame, lambda: branches.fork_on(vm, vm.read(point), run))

@@ -60,6 +60,7 @@ class Interpreter:
         self.stored: dict[int, Value] = {}  # by the id of the user's array: the weight or input that stands for it
         self.lifted: dict[int, tuple[Any, Any]] = {}
         self.memory_owners: dict[int, list[tuple[Any, Cell]]] = {}
+        self.flat_if_empty: set[Value] = set()  # arrays made from lists of rows: `np.array([])` has rank 1
         self.facts: dict[Value, Cell] = {}
         self.implications: dict[tuple[Value, bool], list[tuple[Value, bool]]] = {}
         self.handling: list[BaseException] = []  # exceptions whose handlers are running

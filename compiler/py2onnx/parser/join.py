@@ -8,7 +8,7 @@ joined by its state into a new object, which is recorded as a possible alias of 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -48,11 +48,11 @@ class Join:
     def __init__(self, vm: Interpreter, sides: Sequence[Side], since: int, phi: Phi, loop: bool = False) -> None:
         self.vm, self.sides, self.since, self.loop = vm, sides, since, loop
         self.changes: Changes = {}
-        self.outline: list[tuple[str, Hashable]] = []  # equal for two results that differ only in their tensors
+        self.outline: list[tuple[str, object]] = []  # equal for two results that differ only in their tensors
         self.first_trip_differs = False  # a value enters the loop as a kind that no trip leaves it as
         self._phi, self._outer = phi, vm.builder.region
         self._name = ""
-        self._made: dict[Hashable, tuple[int, Any]] = {}
+        self._made: dict[object, tuple[int, Any]] = {}
         self._sources: dict[Cell, Sequence[Any]] = {}
 
     def run(self) -> Changes:
@@ -72,7 +72,7 @@ class Join:
         self._inherit_aliases()
         return self.changes
 
-    def _note(self, token: Hashable) -> None:
+    def _note(self, token: object) -> None:
         self.outline.append((self._name, token))
 
     @contextmanager
@@ -156,7 +156,7 @@ class Join:
 
     # Which options are of one kind
 
-    def _group(self, sides: list[list[Option]], holds: Holds) -> dict[Hashable, list[Option | None]]:
+    def _group(self, sides: list[list[Option]], holds: Holds) -> dict[object, list[Option | None]]:
         sides = self._with_common_rows(sides, holds)
         values = [value for side in sides for _, value in side]
         if self.loop and (
@@ -167,9 +167,9 @@ class Join:
                 for side in sides
             ]
         remade = {_object_key(value) for value in values if self.vm.heap.birth(value) >= self.since}
-        groups: dict[Hashable, list[Option | None]] = {}
+        groups: dict[object, list[Option | None]] = {}
         for index, side in enumerate(sides):
-            seen: Counter[Hashable] = Counter()
+            seen: Counter[object] = Counter()
             for option in side:
                 with self._on(index):
                     key = self._kind(option[1], holds, remade)
@@ -178,7 +178,7 @@ class Join:
         self._limit(list(groups))
         return groups
 
-    def _kind(self, value: Any, holds: Holds, remade: set[Hashable]) -> Hashable:
+    def _kind(self, value: Any, holds: Holds, remade: set[object]) -> object:
         if is_number(value):
             tensor = op.tensor(value)
             return "tensor", tensor.dtype, tensor.ndim, tensor.weak and holds != "array"
@@ -282,7 +282,7 @@ class Join:
         return self._made[key][1][0]
 
     @staticmethod
-    def _key(sources: Sequence[Any]) -> Hashable:
+    def _key(sources: Sequence[Any]) -> object:
         return tuple((s.storage, s.views, s.wrapper, s.wrapped) if isinstance(s, Array) else id(s) for s in sources)
 
     def _array(self, values: Sequence[Any]) -> Array:
@@ -360,7 +360,7 @@ def _present(values: Sequence[Any]) -> list[Any]:
     return [value for value in values if value is not DEAD]
 
 
-def _object_key(value: Any) -> Hashable:
+def _object_key(value: Any) -> object:
     if isinstance(value, Cell):
         return type(value), getattr(value, "kind", None)
     return kinds.object_key(value) if isinstance(value, CONTAINERS) else (type(value), None)

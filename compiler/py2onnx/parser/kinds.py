@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _COMPARED_BY_VALUE = (str, bytes, int, complex, frozenset, np.dtype)
 
 
-def constant_key(value: Any) -> Hashable:
+def constant_key(value: Any) -> object:
     """Equal for known values that the program cannot tell apart."""
     return (type(value), value) if isinstance(value, _COMPARED_BY_VALUE) else id(value)
 
@@ -58,7 +58,7 @@ def blank(kind: type, like: Any = None) -> Any:
     return made
 
 
-def object_key(value: Any) -> Hashable:
+def object_key(value: Any) -> object:
     """Equal for mutable objects that differ in nothing but their state in the heap."""
     if isinstance(value, collections.deque):
         return type(value), value.maxlen

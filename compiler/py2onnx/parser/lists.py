@@ -372,7 +372,7 @@ def _settle_in(vm: Interpreter, cells: Iterable[Cell], home: _Home) -> None:
 
 
 def _home_of(vm: Interpreter, cell: Cell) -> _Home | None:
-    home: _Home | None = cell.home and vm.heap.get(cell.home)
+    home: _Home | None = vm.heap.get(cell.home) if cell.home else None
     if home is None or home.pool in home.pool.aliases or isinstance(vm.heap.get(home.pool), Conflict):
         return None
     rows = vm.heap.get(vm.heap.contents_cell(home.owner))
@@ -391,7 +391,7 @@ def _only_cell(vm: Interpreter, value: Any) -> Cell | None:
 def _is_at(vm: Interpreter, value: Any, owner: Any, place: Index) -> bool:
     """Whether `value` is `owner[place]` already, as at the end of `rows[i] += 1`."""
     cell = _only_cell(vm, value)
-    home = cell and _home_of(vm, cell)
+    home = _home_of(vm, cell) if cell else None
     return home is not None and home.item is value and home.owner is owner and difference(home.index, place) == 0
 
 

@@ -206,7 +206,7 @@ class _Fixpoint:
         since = heap.tick()
         state: Changes = {}
         parameters: list[Value] = []
-        outline: list[tuple[str, Hashable]] | None = None
+        outline: list[tuple[str, object]] | None = None
         sketch, growing = True, ""
         for _ in range(_MOST_PASSES):
             checkpoint, sketches, links = builder.checkpoint(), nesting.sketches, len(heap.alias_log)
@@ -301,6 +301,6 @@ class _Fixpoint:
         carried.emit(count, op.tensor(self.go) if trips.test or go_on is not True else None, body, op.tensor(go_on))
 
 
-def is_stable(before: list[tuple[str, Hashable]] | None, after: list[tuple[str, Hashable]]) -> bool:
+def is_stable(before: list[tuple[str, object]] | None, after: list[tuple[str, object]]) -> bool:
     """Whether a pass has left the loop's state as wide as it found it."""
     return before is not None and [token for _, token in before] == [token for _, token in after]

@@ -45,7 +45,7 @@ def _all(vm: Interpreter, tests: Iterable[Test]) -> bool | Tensor:
 
 
 def _matches(vm: Interpreter, pattern: Any, subject: Any, captures: dict[str, Any]) -> bool | Tensor:
-    def inner(part: ast.pattern, value: Any) -> Test:
+    def inner(part: Any, value: Any) -> Test:
         return lambda: matches(vm, part, value, list(captures.items()))
 
     def capture(name: str | None, value: Any) -> bool:

@@ -56,7 +56,7 @@ def _or_placeholder(builder: Builder, region: Region, source: Value | None, like
     if isinstance(like.type, TensorType):
         shape = tuple(dims.fresh() if size is None else size for size in shape)
     with builder.inside(region):
-        return builder.emit("Placeholder", [], [replace(like.type, shape=shape)])[0]  # type: ignore[call-arg]
+        return builder.emit("Placeholder", [], [replace(like.type, shape=shape)])[0]
 
 
 class IfOutputs:
@@ -117,7 +117,7 @@ class Carried:
         self._sources.append(sources)
         return self.values[-1]
 
-    def outline(self) -> list[tuple[str, Hashable]]:
+    def outline(self) -> list[tuple[str, object]]:
         """Equal for two joins whose values have the same types."""
         numbers: dict[Size | None, int] = {}
 

@@ -52,7 +52,8 @@ def scope_of(node: Any) -> Scope:
 
 def _analyse(node: Any) -> Scope:
     scope = Scope(node, _body(node), _parameters(node))
-    bound, used = dict.fromkeys(scope.parameters), {}
+    bound = dict.fromkeys(scope.parameters)
+    used: dict[str, None] = {}
     outer: set[str] = set()
     pending: list[tuple[Any, tuple[ast.AST, ...]]] = [(statement, ()) for statement in reversed(scope.body)]
     while pending:
@@ -113,7 +114,7 @@ def _children(node: Any) -> Iterator[ast.AST]:
         yield node.generators[0].iter
     elif isinstance(node, ast.ClassDef):
         yield from (*node.decorator_list, *node.bases, *node.keywords)
-    elif isinstance(node, _DEFINITIONS):
+    elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
         yield from getattr(node, "decorator_list", ())
         yield from filter(None, (*node.args.defaults, *node.args.kw_defaults))
     else:

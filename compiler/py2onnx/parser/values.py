@@ -106,7 +106,7 @@ class Composite:
         raise NotImplementedError
 
     @property
-    def kind(self) -> Hashable:
+    def kind(self) -> object:
         return type(self)
 
 
@@ -194,7 +194,7 @@ class Closure(Composite):
         )
 
     @property
-    def kind(self) -> Hashable:
+    def kind(self) -> object:
         return self.node
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

@@ -1,0 +1,93 @@
+"""Holds one generated program against Python."""
+
+import copy
+import hashlib
+import linecache
+import warnings
+import zlib
+
+import chainer
+import numpy as np
+import onnx
+import onnxruntime
+from oracle import assert_same
+
+import py2onnx
+
+_LEVELS = (onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL, onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
+_RAISED = object()
+# (rows, integers, n, flag). The first is the example, and the last makes no trips.
+_SIZES = [(3, 2, 2, True), (4, 5, 4, False), (1, 1, 1, True), (2, 3, 3, False), (0, 0, 0, False)]
+
+
+def load(source):
+    name = f"<fuzz {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    namespace = {"__name__": "fuzzed"}
+    exec(compile(source, name, "exec"), namespace)
+    return namespace
+
+
+def inputs(seed, least_rows=0):
+    random = np.random.default_rng(seed)
+    for rows, count, n, flag in _SIZES:
+        x, m = (random.integers(-3, 4, shape).astype(np.float32) for shape in [max(rows, least_rows), (max(rows, least_rows), 3)])
+        yield x, m, random.integers(0, 6, count), n, flag
+
+
+def _python(function, args):
+    try:
+        return function(*copy.deepcopy(args))
+    except (IndexError, ZeroDivisionError, AssertionError):
+        return _RAISED
+
+
+def _gradients(model, args):
+    model.cleargrads()
+    loss = model(*copy.deepcopy(args))
+    loss.backward()
+    return loss, {path: np.zeros_like(p.array) if p.grad is None else p.grad for path, p in model.namedparams()}
+
+
+def check(source, gradient=False):
+    """Returns "agrees", "raises" (on every input, and the compiler says so) or "refused". Any fault is an exception."""
+    seed = zlib.crc32(source.encode())
+    namespace = load(source)
+    cases = list(inputs(seed, least_rows=int(gradient)))
+    with warnings.catch_warnings(action="ignore"), chainer.using_config("train", True):
+        if gradient:
+            np.random.seed(seed)
+            model, compile_it, tolerance = namespace["Model"](), py2onnx.compile_gradient, (1e-2, 2e-3)
+            cases = [(x, m / 4, *rest) for x, m, *rest in cases]
+            wanted = [_gradients(model, args) for args in cases]
+        else:
+            model, compile_it, tolerance = namespace["f"], py2onnx.compile_model, (0, 0)
+            wanted = [_python(model, args) for args in cases]
+        for optimize in (True, False):
+            try:
+                program = compile_it(model, copy.deepcopy(cases[0]), optimize=optimize)
+            except py2onnx.CompileError as error:
+                if error.__cause__ is not None:
+                    raise  # an internal fault
+                if "Python raises this too" not in str(error):
+                    return "refused"
+                assert all(want is _RAISED for want in wanted), f"Python does not always raise, but: {error}"
+                return "raises"
+            _compare(program, cases, wanted, _LEVELS[(seed + optimize) % 2], tolerance, f"optimize={optimize}")
+    return "agrees"
+
+
+def _compare(program, cases, wanted, level, tolerance, setting):
+    onnx.checker.check_model(program.model, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level, options.intra_op_num_threads, options.log_severity_level = level, 1, 4
+    program.open_session(options)
+    for index, (args, want) in enumerate(zip(cases, wanted)):
+        where = f"input {index}, {setting}, {level.name}"
+        try:
+            got = program(*args)
+        except py2onnx.RunError as error:
+            assert want is _RAISED, f"{where}: the graph fails and Python does not: {error}"
+        else:
+            assert want is not _RAISED, f"{where}: Python raises and the graph does not"
+            assert_same(got, want, where, *tolerance)

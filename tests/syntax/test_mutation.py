@@ -1,0 +1,202 @@
+import numpy as np
+import pytest
+from oracle import assert_agrees, assert_refused, floats, ints
+
+import py2onnx
+
+
+class Box:
+    def __init__(self, value):
+        self.value = value
+
+
+def test_alias_sees_a_write_in_a_loop():
+    def f(x, n):
+        y = x
+        z = x + 0
+        for i in range(n):
+            y += i
+            z = z + 1
+        return x, y, z
+
+    assert_agrees(f, (floats(2), 3), (floats(4), 0))
+
+
+def test_views_of_views():
+    def f(x):
+        column = x.T[1]
+        column[::2] = 9
+        x.reshape(-1)[0] -= 1
+        for row in x:
+            row[-1] *= 2
+        return x, column
+
+    assert_agrees(f, (floats(3, 2),), (floats(4, 3),))
+
+
+def test_buffers_swap():
+    def f(x, n):
+        previous, current = x.copy(), np.zeros_like(x)
+        for t in range(n):
+            for j in range(len(x)):
+                current[j] = previous[j - 1] + t
+            previous, current = current, previous
+        return previous, current
+
+    assert_agrees(f, (floats(3), 3), (floats(5), 2), (floats(2), 0))
+
+
+def test_write_to_one_of_two_arrays():
+    def f(flag):
+        a, b = np.zeros(2), np.zeros(2)
+        chosen = a if flag else b
+        chosen += 1
+        return a, b
+
+    assert_agrees(f, (True,), (False,))
+
+
+def test_write_to_an_array_that_may_be_the_argument():
+    def f(x, flag):
+        y = x if flag else x * 2
+        x[0] = 5
+        return y
+
+    assert_agrees(f, (floats(2), True), (floats(3), False))
+
+
+def test_one_of_two_lists_grows():
+    def f(x):
+        low, high = [], []
+        for value in x:
+            (high if value > 0 else low).append(value)
+        return low, high
+
+    assert_agrees(f, (floats(6),), (floats(0),), (floats(20),))
+
+
+def test_list_is_replaced_in_a_loop():
+    def f(x):
+        chunk, sums = [], []
+        for value in x:
+            chunk.append(int(value))
+            if len(chunk) == 3:
+                sums.append(sum(chunk))
+                chunk = []
+        return sums, chunk
+
+    assert_agrees(f, (ints(7),), (ints(0),), (ints(9),))
+
+
+def test_array_is_written_after_it_was_appended():
+    def f(x):
+        rows = []
+        for row in x:
+            fresh = row * 2
+            rows.append(fresh)
+            fresh += 1
+        return rows
+
+    assert_agrees(f, (floats(3, 2),), (floats(1, 4),), (floats(0, 1),))
+
+
+def test_one_array_appended_many_times_is_never_miscompiled():
+    def f(h, n):
+        rows = []
+        for _ in range(n):
+            h += 1  # here
+            rows.append(h)
+        return rows
+
+    assert_refused(f, (floats(2), 3), "may or may not change")
+
+
+def test_items_of_a_list_argument_are_written():
+    def f(xs):
+        for x in xs:
+            x *= 2
+        xs[0][0] = 7
+        xs[-1] += 1
+        return xs
+
+    assert_agrees(f, ([floats(2), floats(3)],), ([floats(1)],))
+
+
+def test_table_as_a_list_of_lists():
+    def f(a, b):
+        table = [[0] * (len(b) + 1) for _ in range(len(a) + 1)]
+        for i in range(1, len(a) + 1):
+            above, row = table[i - 1], table[i]
+            for j in range(1, len(b) + 1):
+                if a[i - 1] == b[j - 1]:
+                    table[i][j] = table[i - 1][j - 1] + 1
+                else:
+                    row[j] = max(above[j], row[j - 1])
+        return table[-1][-1], table
+
+    assert_agrees(f, (ints(4, high=3), ints(5, high=3)), (ints(0), ints(2)), (ints(9, high=3), ints(7, high=3)))
+
+
+def test_repeated_row_is_never_miscompiled():
+    def f(n):
+        table = [[0] * n] * n
+        table[0][0] = 1  # here
+        return table
+
+    assert_refused(f, (3,), "may or may not change")
+
+
+def test_object_is_remade_on_every_trip():
+    def f(x):
+        box = Box(x[0])
+        for row in x:
+            box = Box(box.value + row)
+            box.value *= 2
+        return box.value
+
+    assert_agrees(f, (floats(3, 2),), (floats(1, 4),))
+
+
+def test_objects_in_a_list_of_run_time_length():
+    def f(x):
+        boxes = [Box(value) for value in x]
+        for i in range(1, len(boxes)):
+            boxes[i].value += boxes[i - 1].value
+        return [box.value for box in boxes]
+
+    assert_agrees(f, (floats(3),), (floats(6),), (floats(0),))
+
+
+def test_the_model_is_left_alone():
+    class Counter:
+        calls = 0
+
+        def __init__(self):
+            self.total, self.seen = np.zeros(2, np.float32), []
+
+        def __call__(self, x):
+            self.total += x
+            self.calls += 1
+            self.seen.append(x)
+            if x[0] > 0:
+                self.extra = x
+            return self.total, self.calls, len(self.seen), getattr(self, "extra", -x)
+
+    model = Counter()
+    assert_agrees(model, (np.ones(2, np.float32),), (-np.ones(2, np.float32),))
+    assert not model.total.any() and not model.calls and not model.seen and not hasattr(model, "extra")
+
+
+def test_examples_that_share_memory_are_refused_if_written():
+    def f(x, y):
+        x += 1
+        return y
+
+    x = floats(4)
+    with pytest.raises(py2onnx.CompileError, match="share memory"):
+        py2onnx.compile_model(f, (x, x[1:]))
+
+
+def test_two_arguments_are_two_objects():
+    x = floats(2)
+    assert py2onnx.compile_model(lambda a, b: a is b, (x, x))(x, x) is False
