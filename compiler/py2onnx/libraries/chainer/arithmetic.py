@@ -1,4 +1,4 @@
-"""A Variable's operators. Unlike in NumPy, the other operand takes the Variable's dtype, unless it is a Variable too."""
+"""A Variable's operators. Unlike in NumPy, the other operand takes the Variable's dtype."""
 
 from __future__ import annotations
 

@@ -23,6 +23,7 @@ from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array
 
 _MOST_SEPARATE_NODES = 16
+_I64 = np.dtype(np.int64)
 
 
 def _rank(xs: Tensors) -> int:
@@ -62,11 +63,16 @@ def dstack(xs: Tensors) -> Tensor:
     return concat(xs, 2) if _rank(xs) > 2 else op.Unsqueeze(stack(xs, -1), range(2 - _rank(xs)))
 
 
+def equally_long(xs: Tensors) -> bool:
+    """Whether all of `xs` have the same length on every input."""
+    sizes = {xs.type.shape[0]} if isinstance(xs, Value) else {x.dims[0] for x in xs}
+    return len(sizes) == 1 and None not in sizes
+
+
 @implements(F.pad_sequence)
 def pad_sequence(xs: Tensors, length: Index | None = None, padding: Number = 0) -> Tensor:
     expect.that(_rank(xs) > 0, "arrays of rank 1 or more")
-    sizes = {xs.type.shape[0]} if isinstance(xs, Value) else {x.dims[0] for x in xs}
-    if length is None and len(sizes) == 1 and None not in sizes:
+    if length is None and equally_long(xs):
         return stack(xs)
     joined = ragged.Ragged.of(xs)
     if length is not None:
@@ -115,9 +121,6 @@ def split_axis(vm: Interpreter, x: Any, indices_or_sections: Any, axis: int, for
     if force_tuple:
         return parts
     return vm.branch(vm.truth(vm.binary("eq", vm.call(len, parts), 1)), lambda: vm.getitem(parts, 0), lambda: parts)
-
-
-_I64 = np.dtype(np.int64)
 
 
 def _split_evenly(x: Tensor, sections: Tensor, axis: int) -> Sequence[Tensor] | Value:

@@ -1,0 +1,179 @@
+"""Pooling and its inverses. A window whose size follows the image's stays free. The 1-D and 3-D forms are inlined."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import chainer.functions as F
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.libraries.chainer import expect
+from py2onnx.libraries.chainer.definitions import held_constant, implements, new_variable
+from py2onnx.libraries.chainer.functions.windows import (
+    Window,
+    attributes,
+    cropped,
+    gathered,
+    patches,
+    require_fit,
+    windows,
+)
+from py2onnx.libraries.convention import Index, Sizes
+from py2onnx.ops import Tensor
+from py2onnx.parser.interpreter import Interpreter
+
+
+def _is_whole(x: Tensor, axis: int, window: Window) -> bool:
+    return bool(op.as_size(window.size) == x.dims[axis] and op.as_size(window.pad) == 0)
+
+
+def _is_global(x: Tensor, found: Sequence[Window]) -> bool:
+    return all(_is_whole(x, axis, window) for axis, window in enumerate(found, 2))
+
+
+def _axis_by_axis(x: Tensor, found: Sequence[Window], reduce: Callable[..., Tensor], fill: float) -> Tensor:
+    for axis, window in enumerate(found, 2):
+        x = reduce(x, [axis]) if _is_whole(x, axis, window) else reduce(gathered(x, axis, window, fill), [axis], 0)
+    return x
+
+
+@implements(F.average_pooling_nd)
+def average_pooling_nd(
+    x: Tensor, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = (0,), pad_value: int | None = 0
+) -> Tensor:
+    expect.one_of("pad_value", pad_value, 0, None)
+    found = windows(x, ksize, stride, pad)
+    if _is_global(x, found):
+        return op.GlobalAveragePool(x)
+    require_fit(x, found)
+    if all(window.is_constant for window in found):
+        kernel = [int(window.size) for window in found]
+        return op.AveragePool(x, kernel, **attributes(found), count_include_pad=pad_value is not None)
+    means = _axis_by_axis(x, found, op.ReduceMean, 0)
+    if pad_value is None:
+        return means / _axis_by_axis(op.full((1, 1, *x.shape[2:]), 1, x.dtype), found, op.ReduceMean, 0)
+    return means
+
+
+@implements(F.average_pooling_2d)
+def average_pooling_2d(x: Tensor, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = (0,)) -> Tensor:
+    expect.rank(x, 4)
+    return average_pooling_nd(x, ksize, stride, pad)
+
+
+@implements(F.max_pooling_nd)
+def max_pooling_nd(
+    vm: Interpreter,
+    x: Tensor,
+    ksize: Sizes,
+    stride: Sizes | None = None,
+    pad: Sizes = (0,),
+    cover_all: bool = True,
+    return_indices: bool = False,
+) -> Any:
+    found = windows(x, ksize, stride, pad, cover_all=cover_all)
+    require_fit(x, found)
+    if _is_global(x, found):
+        pooled = op.GlobalMaxPool(x)
+    elif all(window.is_constant for window in found):
+        pooled = op.MaxPool(x, [int(window.size) for window in found], **attributes(found))
+    elif vm.gradient:  # of equal elements, only the first gets the gradient
+        pooled = op.Squeeze(op.GatherElements(_candidates(x, found), _winners(vm, x, found), 2), [2])
+    else:
+        pooled = _axis_by_axis(x, found, op.ReduceMax, -np.inf)
+    y = new_variable(vm, pooled)
+    if not return_indices:
+        return y
+    return y, vm.new_array(op.Reshape(_winners(vm, x, found), pooled.shape))
+
+
+def _candidates(x: Tensor, found: Sequence[Window]) -> Tensor:
+    columns = patches(x, found, -np.inf)
+    return op.Reshape(columns, (*x.shape[:2], math.prod(w.size for w in found), *columns.shape[x.ndim :]))
+
+
+def _winners(vm: Interpreter, x: Tensor, found: Sequence[Window]) -> Tensor:
+    return op.ArgMax(held_constant(vm, _candidates(x, found)), 2)
+
+
+@implements(F.spatial_pyramid_pooling_2d)
+def spatial_pyramid_pooling_2d(vm: Interpreter, x: Tensor, pyramid_height: int, pooling: str | None = None) -> Tensor:
+    expect.one_of("pooling", pooling, "max")
+    expect.rank(x, 4)
+    levels = []
+    for bins in (2**level for level in range(pyramid_height)):
+        ksize = tuple(op.known((size + bins - 1) // bins) for size in x.shape[2:])
+        pad = tuple(op.known((k * bins - size) // 2) for k, size in zip(ksize, x.shape[2:], strict=True))
+        pooled = vm.data(max_pooling_nd(vm, x, ksize, None, pad))
+        levels.append(op.Reshape(pooled, (x.size_of(0), math.prod(pooled.shape[1:]), 1, 1)))
+    return op.Concat(levels, 1)
+
+
+def _unpooled_sizes(x: Tensor, found: Sequence[Window], outsize: Sizes | None) -> list[Index]:
+    if outsize is None:
+        return [window.span(count) for window, count in zip(found, x.shape[2:], strict=True)]
+    expect.shape(x, (*x.shape[:2], *(window.count(length) for window, length in zip(found, outsize, strict=False))))
+    return list(outsize)
+
+
+@implements(F.unpooling_nd)
+def unpooling_nd(
+    x: Tensor,
+    ksize: Sizes,
+    stride: Sizes | None = None,
+    pad: Sizes = (0,),
+    outsize: Sizes | None = None,
+    cover_all: bool = True,
+) -> Tensor:
+    found = windows(x, ksize, stride, pad, cover_all=cover_all)
+    lengths, (batch, channels, *space) = _unpooled_sizes(x, found, outsize), x.shape
+    if all(op.as_size(window.size) == op.as_size(window.stride) for window in found):
+        enlarged = [count * window.size for count, window in zip(space, found, strict=True)]
+        whole = op.Resize(x, (batch, channels, *enlarged), "nearest", "half_pixel")
+    else:
+        ones = op.full((1, 1, *(window.size for window in found)), 1, x.dtype)
+        strides = [op.pin(window.stride, "the stride of overlapping windows") for window in found]
+        planes = op.ConvTranspose(op.Reshape(x, (batch * channels, 1, *space)), ones, strides=strides)
+        whole = op.Reshape(planes, (batch, channels, *planes.shape[2:]))
+    return cropped(whole, [window.pad for window in found], lengths)
+
+
+@implements(F.unpooling_2d)
+def unpooling_2d(
+    x: Tensor,
+    ksize: Sizes,
+    stride: Sizes | None = None,
+    pad: Sizes = (0,),
+    outsize: Sizes | None = None,
+    cover_all: bool = True,
+) -> Tensor:
+    expect.rank(x, 4)
+    return unpooling_nd(x, ksize, stride, pad, outsize, cover_all)
+
+
+@implements(F.upsampling_2d)
+def upsampling_2d(
+    x: Tensor,
+    indexes: Tensor,
+    ksize: Sizes,
+    stride: Sizes | None = None,
+    pad: Sizes = (0,),
+    outsize: Sizes | None = None,
+    cover_all: bool = True,
+) -> Tensor:
+    expect.rank(x, 4)
+    expect.same_shape(x, indexes)
+    down, across = found = windows(x, ksize, stride, pad, cover_all=cover_all)
+    batch, channels, rows, columns = x.shape
+    height, width = (rows - 1) * down.stride + down.size, (columns - 1) * across.stride + across.size
+    corners = (op.arange(rows) * (down.stride * width))[:, None] + op.arange(columns) * across.stride
+    offsets = op.Reshape((op.arange(down.size) * width)[:, None] + op.arange(across.size), [-1])
+    places, values = (
+        op.Reshape(v, (batch, channels, rows * columns)) for v in (corners + op.Gather(offsets, indexes), x)
+    )
+    flat = op.ScatterElements(op.full((batch, channels, height * width), 0, x.dtype), places, values, 2, "add")
+    whole = op.Reshape(flat, (batch, channels, height, width))
+    return cropped(whole, [down.pad, across.pad], _unpooled_sizes(x, found, outsize))
