@@ -132,6 +132,8 @@ class _Drawer:
                 scope.constants[node.output[0]] = constant
             elif node.op_type == "Identity" and node.input and node.output and node.input[0] in scope.boxes:
                 scope.boxes[node.output[0]] = scope.boxes[node.input[0]]
+            elif node.op_type == "Identity" and node.input and node.output and scope.literal(node.input[0]):
+                scope.constants[node.output[0]] = scope.constants[node.input[0]]
             elif any(subgraphs(node)):
                 self.control(node, scope)
             else:
@@ -139,12 +141,12 @@ class _Drawer:
 
     def operator(self, node: onnx.NodeProto, scope: _Scope) -> None:
         literals = [scope.literal(name) for name in node.input]
-        settings = [f"{item.name}={notation.attribute_text(item)}" for item in notation.plain_attributes(node)]
+        settings = notation.settings(node)
         if any(literals):
             settings.insert(0, f"({', '.join(literal or '·' for literal in literals)})")
         result = scope.types.get(node.output[0], "") if node.output else ""
         # Arithmetic on sizes is greyed, so that the path of the data stands out.
-        style = "index" if result.startswith(("int64[", "bool[]")) and "," not in result else "operator"
+        style = "index" if result.startswith(("int64[", "bool[]")) else "operator"
         footer = "  ".join(filter(None, [result, notation.source_line(node)]))
         name = self.box(scope, style, notation.operator_name(node), _shortened(" ".join(settings)), footer)
         for value, literal in zip(node.input, literals):
@@ -180,17 +182,18 @@ class _Drawer:
             start = "" if literal is None else f"starts as {literal}"
             carried.append(self.box(scope, "carried", info.name, scope.types.get(info.name, ""), start))
             scope.boxes[info.name] = carried[-1]
+            self.edges[head, carried[-1]] = {"style": "invis"}  # keeps it at the top of the loop
             if literal is None:
                 self.connect(outer, first, carried[-1], color=_CARRIED)
         self.nodes(body, scope)
-        back = {"style": "dashed", "color": _CARRIED, "fontcolor": _CARRIED, "constraint": "false"}
+        back = {"style": "dashed", "color": _CARRIED, "fontcolor": _CARRIED}
         for info in body.output[:1]:
-            if scope.boxes.get(info.name, head) != head:
-                self.connect(scope, info.name, head, label="go on?", **back)
+            if scope.boxes.get(info.name, head) != head or scope.literal(info.name) == "False":
+                self.connect(scope, info.name, head, label="go on?", constraint="false", **back)
         for index, (info, result) in enumerate(zip(body.output[1:], results)):
             if index < len(carried):
                 self.connect(scope, info.name, result, color=_CARRIED)
-                self.edges[result, carried[index]] = back
+                self.edges[carried[index], result] = {"dir": "back", **back}  # laid out downwards, drawn upwards
             else:
                 self.connect(scope, info.name, result, label=" stacked")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 import sys
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from py2onnx.signature import type_text
+from py2onnx.signature import dtype_name, type_text
 from py2onnx.storage.files import FormatError
 from py2onnx.storage.models import all_nodes, is_large, subgraphs
 
@@ -110,6 +111,26 @@ def _value_text(value: Any, full: bool) -> str:
     return element_text(np.float32(value) if isinstance(value, float) else value)
 
 
+def settings(node: onnx.NodeProto, full: bool = False) -> list[str]:
+    """The attributes as `name=value`. Unless `full`, those that only repeat the operator's default are left out."""
+    texts = []
+    for attribute in plain_attributes(node):
+        text = attribute_text(attribute, full)
+        if not full and text == _default_text(node, attribute.name):
+            continue
+        is_dtype = attribute.name in ("to", "dtype") and attribute.type == attribute.INT and not node.domain
+        texts.append(f"{printable(attribute.name)}={dtype_name(attribute.i) if is_dtype else text}")
+    return texts
+
+
+def _default_text(node: onnx.NodeProto, name: str) -> str | None:
+    # An `axis` is always shown: it says much, and its default has changed between operator sets.
+    if name == "axis" or node.domain or not onnx.defs.has(operator_name(node)):
+        return None
+    known = onnx.defs.get_schema(node.op_type).attributes.get(name)
+    return attribute_text(known.default_value) if known and known.default_value.type else None
+
+
 def plain_attributes(node: onnx.NodeProto) -> list[onnx.AttributeProto]:
     """The attributes that are not bodies."""
     return [attribute for attribute in node.attribute if not attribute.HasField("g") and not attribute.graphs]
@@ -119,14 +140,27 @@ def with_types(model: onnx.ModelProto) -> onnx.ModelProto:
     """`model` with the types that ONNX can infer, or as it is where inference fails."""
     if is_large(model):
         return model
+    typed = copy.deepcopy(model)
+    _declare_loop_results(typed.graph)
     try:
-        typed = onnx.shape_inference.infer_shapes(model, data_prop=False)
+        typed = onnx.shape_inference.infer_shapes(typed)
     except Exception:  # a foreign or broken model is still worth showing
         return model
     for graph in (typed.graph, *(body for node in all_nodes(typed.graph) for _, body in subgraphs(node))):
         for info in (*graph.input, *graph.output, *graph.value_info):
             _forget_made_up_names(info.type)
     return typed
+
+
+def _declare_loop_results(graph: onnx.GraphProto) -> None:
+    """Inference drops the shape of a carried value after the loop, although the body declares one for every trip."""
+    declared = {info.name for info in (*graph.value_info, *graph.output)}
+    for node in graph.node:
+        for _, body in subgraphs(node):
+            _declare_loop_results(body)
+            for name, info in zip(node.output, body.input[2:] if node.op_type == "Loop" else ()):
+                if isinstance(name, str) and name not in declared:
+                    graph.value_info.add(name=name, type=info.type)
 
 
 def _forget_made_up_names(kind: onnx.TypeProto) -> None:

@@ -55,7 +55,7 @@ def test_dot_has_clusters_and_carried_values(cli, graph):
     dot = cli("dump", "m.onnx", "--format", "dot").out
     assert dot.count("subgraph cluster_") == 4
     carried = re.search(r"(n\d+) \[label=<<b>h</b>", dot)[1]
-    assert re.search(rf"-> {carried} \[.*style=dashed", dot)
+    assert re.search(rf"{carried} -> n\d+ \[.*dir=back.*style=dashed", dot)
 
 
 @needs_dot

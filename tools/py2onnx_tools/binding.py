@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-import sys
 from collections.abc import Sequence
 from typing import Any
 
-from py2onnx.snapshot import is_link
 from py2onnx.specs import Spec, spec
 from py2onnx_tools.errors import CommandError, suggestion
 from py2onnx_tools.target import Target
@@ -57,9 +56,11 @@ def bind(target: Target, specs: dict[str, Spec], example: Sequence[Any]) -> list
 
 
 def _parameters(model: Any) -> list[inspect.Parameter]:
-    if is_link(model) and type(model).__call__ is sys.modules["chainer"].Link.__call__:
-        model = getattr(model, "forward", model)
-    try:
-        return list(inspect.signature(model).parameters.values())
-    except (TypeError, ValueError):
-        return [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)]
+    """Those of `__call__`, unless it only passes `*args` on to `forward`, as a link's does."""
+    parameters = [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)]
+    for function in (model, getattr(model, "forward", model)):
+        with contextlib.suppress(TypeError, ValueError):
+            parameters = list(inspect.signature(function).parameters.values())
+        if not parameters or parameters[0].kind != inspect.Parameter.VAR_POSITIONAL:
+            break
+    return parameters

@@ -19,17 +19,18 @@ class CommandError(Exception):
         self.status = status
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """`; did you mean ...?`, or nothing."""
     spellings = {choice.lower(): choice for choice in known}
-    near = difflib.get_close_matches(name.lower(), spellings, 1)
+    near = difflib.get_close_matches(name.lower(), spellings, 1, cutoff)
     return f"; did you mean `{spellings[near[0]]}`?" if near else ""
 
 
 def file_suggestion(path: str) -> str:
     folder, name = os.path.split(path)
     try:
-        return suggestion(name, (other for other in os.listdir(folder or ".") if other != name))
+        others = [other for other in os.listdir(folder or ".") if other != name]
+        return suggestion(name, others, cutoff=0.75)  # a shared ending alone makes short names look alike
     except OSError:
         return ""
 

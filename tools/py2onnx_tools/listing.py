@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,11 +54,23 @@ class _Lister:
 
     def graph(self, graph: onnx.GraphProto, indent: str) -> Iterator[Line]:
         self.types = notation.declared_types(graph)
-        inputs = {info.name for info in graph.input}
         defaults = {tensor.name for tensor in graph.initializer}
         for info in graph.input:
             if info.name not in defaults:
                 yield [indent, ("input  ", "magenta"), *self.typed(info.name)]
+        yield from self.contents(graph, indent)
+        for info in graph.output:
+            literal = [f" = {self.literals[info.name]}"] if info.name in self.literals else []
+            yield [indent, ("output ", "magenta"), *self.typed(info.name), *literal]
+
+    def body(self, label: str, graph: onnx.GraphProto, indent: str) -> Iterator[Line]:
+        self.types = notation.declared_types(graph)
+        yield [indent, (printable(label), "magenta"), "(", *self.typed_list(info.name for info in graph.input), "):"]
+        yield from self.contents(graph, indent + "  ")
+        yield [indent, ("  yield ", "magenta"), ", ".join(self.operand(info.name) for info in graph.output)]
+
+    def contents(self, graph: onnx.GraphProto, indent: str) -> Iterator[Line]:
+        inputs = {info.name for info in graph.input}
         for tensor in graph.initializer:
             role = "input  " if tensor.name in inputs else "const  "
             yield from self.constant(role, tensor.name, notation.to_array(tensor), indent)
@@ -71,9 +83,6 @@ class _Lister:
                 yield from self.constant("const  ", node.output[0], array, indent)
             else:
                 yield from self.node(node, indent)
-        for info in graph.output:
-            literal = [f" = {self.literals[info.name]}"] if info.name in self.literals else []
-            yield [indent, ("output ", "magenta"), *self.typed(info.name), *literal]
 
     def constant(self, role: str, name: str, array: np.ndarray[Any, Any], indent: str) -> Iterator[Line]:
         if role.startswith("const") and notation.is_literal(array) and not self.full:
@@ -84,15 +93,19 @@ class _Lister:
     def typed(self, name: str) -> list[Span]:
         return [printable(name), ": ", (self.types[name], "cyan")] if name in self.types else [printable(name) or "_"]
 
+    def typed_list(self, names: Iterable[str]) -> list[Span]:
+        return [span for name in names for span in (", ", *self.typed(name))][1:]
+
+    def operand(self, name: str) -> str:
+        return self.literals.get(name) or printable(name) or "_"
+
     def node(self, node: onnx.NodeProto, indent: str) -> Iterator[Line]:
-        operands = [self.literals.get(name) or printable(name) or "_" for name in node.input]
-        for attribute in notation.plain_attributes(node):
-            operands.append(f"{printable(attribute.name)}={notation.attribute_text(attribute, self.full)}")
-        results = [span for name in node.output for span in (", ", *self.typed(name))][1:]
+        operands = [self.operand(name) for name in node.input]
+        operands += notation.settings(node, self.full)
+        results = self.typed_list(node.output)
         line = [indent, *results, " = ", (notation.operator_name(node), "bold"), f"({', '.join(operands)})"]
         if place := notation.source_line(node):
             line.append((" " * max(2, _COMMENT_COLUMN - len(plain(line))) + f"# {place}", "dim"))
         yield line
         for label, body in subgraphs(node):
-            yield [indent, "  ", (f"{printable(label)}:", "bold")]
-            yield from _Lister(self.full, self.literals.new_child()).graph(body, indent + "    ")
+            yield from _Lister(self.full, self.literals.new_child()).body(label, body, indent + "  ")
