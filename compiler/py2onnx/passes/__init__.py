@@ -1,13 +1,87 @@
-"""The loop canonicalizer and the optimisations, IR to IR."""
+"""The loop canonicalizer and the optimisations, IR to IR. Both change the graph that they are given, and return it."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
+from functools import partial
+
 from py2onnx.ir import Graph
+from py2onnx.ir.verify import verify
+from py2onnx.passes import buffers
+from py2onnx.passes.appends import scan_appends
+from py2onnx.passes.batch_norm import fold_batch_norms
+from py2onnx.passes.counting import count_trips
+from py2onnx.passes.merging import merge_branches
+from py2onnx.passes.prune import prune
+from py2onnx.passes.simplify import simplify
+from py2onnx.passes.stacking import stack_sequences
+from py2onnx.passes.traversal import rewrite
+
+__all__ = ["canonicalize", "optimize"]
+
+Pass = Callable[[Graph], bool]  # tells whether it changed anything
+_MOST_ROUNDS = 12  # of one stage; a round reaches one level further out of a nest of loops
+_MOST_SIMPLIFICATIONS = 4  # in a row
 
 
 def canonicalize(graph: Graph) -> Graph:
+    """Remove what is dead or invariant, flatten small branches, and turn appending into scan outputs."""
+    pipeline = _Pipeline(graph, algebra=False, for_gradient=True)
+    pipeline.tidy()
+    pipeline.run(merge_branches, _on_loops(count_trips))
+    pipeline.run(stack_sequences, scan_appends)
     return graph
 
 
 def optimize(graph: Graph, fuse: bool = True) -> Graph:
+    """Make a canonical graph faster. `fuse=False` keeps it differentiable: no recurrent operator, no lost gradient stop."""
+    pipeline = _Pipeline(graph, algebra=True, for_gradient=not fuse)
+    if fold_batch_norms(graph):
+        pipeline.check()
+    pipeline.tidy()
+    pipeline.run(
+        merge_branches,
+        lambda graph: rewrite(graph, "If", buffers.write_after_branch),
+        _on_loops(count_trips, buffers.carry_transposed, buffers.carry_one_row, buffers.scan_rows),
+    )
     return graph
+
+
+def _on_loops(*rules: Callable[..., bool]) -> Pass:
+    return lambda graph: rewrite(graph, "Loop", *rules)
+
+
+class _Pipeline:
+    def __init__(self, graph: Graph, algebra: bool, for_gradient: bool) -> None:
+        self._graph = graph
+        self._simplify = partial(simplify, graph, algebra, for_gradient)
+        self._verifies = os.environ.get("PY2ONNX_VERIFY") == "1"
+
+    def check(self) -> None:
+        if self._verifies:
+            verify(self._graph)
+
+    def tidy(self) -> None:
+        """Leave the graph simplified and without dead code, as every pass expects it."""
+        prune(self._graph)
+        for _ in range(_MOST_SIMPLIFICATIONS):
+            self.check()
+            unsettled = self._simplify()
+            self.check()
+            prune(self._graph)
+            if not unsettled:
+                break
+        self.check()
+
+    def run(self, *passes: Pass) -> None:
+        """Apply the passes in turn, until none finds anything more."""
+        for _ in range(_MOST_ROUNDS):
+            changed = False
+            for apply in passes:
+                if apply(self._graph):
+                    self.check()
+                    self.tidy()
+                    changed = True
+            if not changed:
+                return

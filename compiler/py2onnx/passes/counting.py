@@ -1,0 +1,24 @@
+"""A `while` loop that counts to a limit gets a trip count, and is then treated as the `for` loop that it is."""
+
+from __future__ import annotations
+
+from py2onnx import ops as op
+from py2onnx.ir import Node
+from py2onnx.passes.editing import Loop, is_true
+from py2onnx.passes.simplify.knowledge import margin
+from py2onnx.passes.sizes import compute, progression
+
+
+def count_trips(node: Node) -> bool:
+    loop = Loop(node)
+    line = progression(margin(loop.go_on), loop.trip)
+    if line is None or line[1] >= 0:
+        return False
+    room, stride = line[0], -line[1]  # it goes on after a trip while `room - stride * trip > 0`
+    count = compute((room + 2 * stride - 1) // stride)
+    if loop.condition is None or is_true(loop.condition) or margin(loop.condition) != room + stride:
+        count = op.where(True if loop.condition is None else loop.condition, op.maximum(count, 1), 0)
+    loop.count = count.value if loop.count is None else op.Min(loop.count, count).value
+    loop.condition, loop.go_on = None, op.tensor(True).value
+    op.current().add(loop.store())
+    return True

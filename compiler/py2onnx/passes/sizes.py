@@ -1,0 +1,128 @@
+"""Symbolic sizes as run-time values, and as functions of a loop's trip number.
+
+`simplify` leaves every `Symbol.origin` up to date, and the other passes run after it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+from py2onnx import ops as op
+from py2onnx.ir import Dim, Region, SequenceType, Size, Symbol, Value, dims
+from py2onnx.ops import Tensor
+
+
+def is_visible(sizes: Iterable[Size | None], region: Region | None = None) -> bool:
+    """Whether each size means one number throughout `region` (the current one), and can be computed there."""
+    return all(size is not None and op.current().sees_size(size, region) for size in sizes)
+
+
+def number(value: Value | None) -> Size | None:
+    """An integer scalar as a symbolic size, if it is tracked."""
+    return value.sizes[0] if value is not None and value.sizes and not value.type.shape else None
+
+
+def symbol_of(size: Size | None) -> Symbol | None:
+    atom = dims.as_atom(size)
+    return atom if isinstance(atom, Symbol) else None
+
+
+def at_trip(size: Size, trip: Value, position: Size) -> Size:
+    symbol = symbol_of(number(trip))
+    return dims.substitute(size, lambda other: position if other is symbol else None)
+
+
+def progression(size: Size | None, trip: Value) -> tuple[Size, int] | None:
+    """`(start, step)`, if `size` is `start + step * trip` with a start that the current region knows."""
+    counter = number(trip)
+    if size is None or counter is None:
+        return None
+    start = at_trip(size, trip, 0)
+    step = at_trip(size, trip, 1) - start
+    return (start, step) if isinstance(step, int) and start + step * counter == size and is_visible([start]) else None
+
+
+def given_positive(size: Size) -> Size:
+    """A simpler spelling of `size` that holds where it is positive: `max(n, 0) - 1` is then `n - 1`."""
+    offset = size.terms.get(frozenset(), 0) if isinstance(size, Dim) else 0
+    atom = dims.as_atom(size - offset)
+    if offset <= 0 and isinstance(atom, dims.Derived) and atom.function == "max" and 0 in atom.operands:
+        [other] = (operand for operand in atom.operands if operand != 0)
+        return given_positive(other + offset)
+    return size
+
+
+def compute(size: Size) -> Tensor:
+    """A visible size as an int64 scalar."""
+    if not isinstance(size, Dim):
+        return op.tensor(size)
+    atom = dims.as_atom(size)
+    if isinstance(atom, Symbol):
+        return _read(atom)
+    if atom is not None:
+        parts = atom.operands if isinstance(atom.operands, tuple) else sorted(atom.operands, key=_order)
+        result: Tensor = reduce(_FUNCTIONS[atom.function], map(compute, parts))
+    else:
+        result = _sum(size)
+    if result.const is None and result.value.sizes is None:
+        result.value.sizes = (size,)
+    return result
+
+
+def compute_shape(sizes: Sequence[Any]) -> Tensor:
+    return op.shape_tensor([compute(size) for size in sizes])
+
+
+def _read(symbol: Symbol) -> Tensor:
+    assert symbol.origin is not None
+    value, axis = symbol.origin
+    if axis is None:
+        return Tensor(value, weak=True)
+    if isinstance(value.type, SequenceType):  # an input, whose items all have this size
+        filled = op.SequenceLength(value) > 0
+        size: Tensor = op.cond(filled, lambda: op.SequenceAt(value, 0).size_of(axis), lambda: 0)
+        return size
+    return op.tensor(Tensor(value).size_of(axis))
+
+
+def _sum(size: Dim) -> Tensor:
+    """What changes least often is added first, so that it can leave a loop."""
+    total = None
+    for monomial, factor in sorted(size.terms.items(), key=lambda term: _order(Dim({term[0]: 1}))):
+        atoms = sorted((dims.of(atom) for atom, power in monomial for _ in range(power)), key=_order)
+        scale = factor if total is None else abs(factor)
+        term = reduce(op.multiply, map(compute, atoms), op.tensor(scale))
+        total = term if total is None else total + term if factor > 0 else total - term
+    assert total is not None
+    return total
+
+
+def _order(size: Size) -> tuple[Any, ...]:
+    """A key that does not depend on memory addresses, so that the same program gives the same bytes."""
+    return sorted(map(_birthplace, dims.symbols(size)), reverse=True), str(size)
+
+
+def _birthplace(symbol: Symbol) -> tuple[int, ...]:
+    assert symbol.origin is not None
+    value, axis = symbol.origin
+    region, node, place = value.region, value.node, -1 if axis is None else axis
+    if region is None:
+        return (-1, 0, 0, place)
+    if node is None:
+        return (region.depth, -1, region.parameters.index(value) if value in region.parameters else -1, place)
+    position = region.nodes.index(node) if node in region.nodes else -1
+    return (region.depth, position, node.outputs.index(value), place)
+
+
+def _broadcast(a: Tensor, b: Tensor) -> Tensor:
+    return op.where(op.equal(a, 1), b, a)
+
+
+_FUNCTIONS: dict[str, Any] = {
+    "floordiv": op.floor_divide,
+    "min": op.minimum,
+    "max": op.maximum,
+    "broadcast": _broadcast,
+}
