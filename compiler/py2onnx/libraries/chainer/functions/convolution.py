@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import chainer.functions as F
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.definitions import implements
 from py2onnx.libraries.chainer.functions.windows import (
@@ -21,6 +23,7 @@ from py2onnx.libraries.chainer.functions.windows import (
 )
 from py2onnx.libraries.convention import Sizes
 from py2onnx.ops import Tensor
+from py2onnx.parser.interpreter import Interpreter
 
 _GEOMETRY = "a convolution's stride, padding and dilation"
 
@@ -95,19 +98,25 @@ def deconvolution_nd(
 
 @implements(F.deconvolution_2d)
 def deconvolution_2d(
+    vm: Interpreter,
     x: Tensor,
     W: Tensor,
     b: Tensor | None = None,
     stride: Sizes = (1,),
     pad: Sizes = (0,),
-    outsize: Sizes | None = None,
+    outsize: Any = None,
     *,
     dilate: Sizes = (1,),
     groups: int = 1,
 ) -> Tensor:
     expect.rank(x, 4)
     expect.floats(x, b)
-    return deconvolution_nd(x, W, b, stride, pad, outsize, dilate, groups)
+    given = (None, None) if outsize is None else vm.known_items(outsize, "the output's size")
+    if all(length is None for length in given):
+        return deconvolution_nd(x, W, b, stride, pad, None, dilate, groups)
+    natural = (window.span(count) for window, count in zip(_kernel(x, W, stride, pad, dilate), x.shape[2:]))
+    lengths = tuple(usual if n is None else conversions.to_index(vm, n) for n, usual in zip(given, natural))
+    return deconvolution_nd(x, W, b, stride, pad, lengths, dilate, groups)
 
 
 @implements(F.local_convolution_2d)

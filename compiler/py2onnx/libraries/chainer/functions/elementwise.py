@@ -47,6 +47,14 @@ def with_slope(vm: Interpreter, value: Tensor, *terms: tuple[Tensor, Callable[[]
     return result
 
 
+def root_of_squares(vm: Interpreter, squares: Tensor) -> Tensor:
+    """A length. At zero, where the root's derivative is infinite, it passes no gradient."""
+    if not vm.gradient:
+        return op.Sqrt(squares)
+    is_zero = op.equal(squares, 0)
+    return op.Where(is_zero, 0, op.Sqrt(op.Where(is_zero, 1, squares)))
+
+
 def via_numpy(vm: Interpreter, function: Any, *xs: Tensor) -> Tensor:
     return conversions.to_tensor(vm, vm.call(function, *(vm.new_array(held_constant(vm, x)) for x in xs)))
 

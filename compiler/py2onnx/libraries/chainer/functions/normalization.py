@@ -15,6 +15,7 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.configuration import training
 from py2onnx.libraries.chainer.definitions import held_constant, implements
+from py2onnx.libraries.chainer.functions.elementwise import root_of_squares
 from py2onnx.libraries.convention import Index, Number
 from py2onnx.ops import Tensor
 from py2onnx.parser import arrays
@@ -203,10 +204,7 @@ def group_normalization(x: Tensor, groups: int, gamma: Tensor, beta: Tensor, eps
 @implements(F.normalize)
 def normalize(vm: Interpreter, x: Tensor, eps: Number = 1e-5, axis: Axes = 1) -> Tensor:
     expect.floats(x)
-    squares = op.ReduceSumSquare(x, axis)
-    if vm.gradient:  # the root's derivative is infinite at zero
-        return x / (op.Where(squares > 0, op.Sqrt(op.Where(squares > 0, squares, 1)), 0) + op.tensor(eps, x.dtype))
-    return x / (op.Sqrt(squares) + op.tensor(eps, x.dtype))
+    return x / (root_of_squares(vm, op.ReduceSumSquare(x, axis)) + op.tensor(eps, x.dtype))
 
 
 @implements(F.local_response_normalization)

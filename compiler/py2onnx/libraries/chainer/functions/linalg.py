@@ -1,0 +1,98 @@
+"""Determinants, inverses, factorisations and Fourier transforms."""
+
+from __future__ import annotations
+
+import math
+
+import chainer.functions as F
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.libraries.chainer import expect
+from py2onnx.libraries.chainer.definitions import implements
+from py2onnx.libraries.chainer.functions.elementwise import via_numpy
+from py2onnx.libraries.convention import Tensors, refuses
+from py2onnx.ops import Tensor
+from py2onnx.parser.interpreter import Interpreter
+
+
+def _square(a: Tensor, rank: int) -> Tensor:
+    """`a`, checked, and in a dtype that NumPy's `linalg` takes."""
+    expect.floats(a)
+    expect.rank(a, rank)
+    expect.size(a, -1, a.size_of(-2))
+    return a.astype(np.promote_types(a.dtype, np.float32))
+
+
+@implements(F.det)
+def det(a: Tensor) -> Tensor:
+    return op.Det(_square(a, 2)).astype(a.dtype)
+
+
+@implements(F.batch_det)
+def batch_det(a: Tensor) -> Tensor:
+    return op.Det(_square(a, 3)).astype(a.dtype)
+
+
+# These two add a term that is zero but has the right derivative, so that no elimination needs differentiating.
+
+
+def _inverse(vm: Interpreter, a: Tensor) -> Tensor:
+    inverse = via_numpy(vm, np.linalg.inv, a)
+    return inverse - inverse @ (a - op.StopGradient(a)) @ inverse if vm.gradient else inverse
+
+
+@implements(F.cholesky)
+def cholesky(vm: Interpreter, a: Tensor) -> Tensor:
+    lower = via_numpy(vm, np.linalg.cholesky, _square(a, 2))
+    if vm.gradient:
+        inverse, change = via_numpy(vm, np.linalg.inv, lower), a - op.StopGradient(a)
+        inner = inverse @ ((change + change.T) * 0.5) @ inverse.T
+        lower = lower + lower @ ((op.Trilu(inner, 0, upper=0) + op.Trilu(inner, -1, upper=0)) * 0.5)
+    return lower.astype(a.dtype)
+
+
+@implements(F.inv)
+def inv(vm: Interpreter, a: Tensor) -> Tensor:
+    return _inverse(vm, _square(a, 2)).astype(a.dtype)
+
+
+@implements(F.batch_inv)
+def batch_inv(vm: Interpreter, a: Tensor) -> Tensor:
+    return _inverse(vm, _square(a, 3)).astype(a.dtype)
+
+
+def _fourier(x: Tensors, inverse: bool) -> tuple[Tensor, Tensor]:
+    """As a product with the transform's matrix."""
+    if not isinstance(x, list):
+        op.check(op.equal(op.SequenceLength(x), 2), ValueError, "expected a real and an imaginary part")
+        x = [op.SequenceAt(x, 0), op.SequenceAt(x, 1)]
+    if len(x) != 2:
+        raise Raised(ValueError("expected a real and an imaginary part"))
+    expect.floats(*x)
+    expect.same_shape(*x)
+    real, imag = (part.astype(np.float64) for part in x)
+    count = real.size_of(-1)
+    op.check(count > 0, ValueError, "Invalid number of FFT data points (0) specified.")
+    steps = op.arange(count)
+    angles = steps[:, None] * steps % count * op.divide(math.tau if inverse else -math.tau, count)
+    cos, sin = (wave / count if inverse else wave for wave in (op.Cos(angles), op.Sin(angles)))
+    return (real @ cos - imag @ sin).astype(x[0].dtype), (real @ sin + imag @ cos).astype(x[0].dtype)
+
+
+@implements(F.fft)
+def fft(x: Tensors) -> tuple[Tensor, Tensor]:
+    return _fourier(x, inverse=False)
+
+
+@implements(F.ifft)
+def ifft(x: Tensors) -> tuple[Tensor, Tensor]:
+    return _fourier(x, inverse=True)
+
+
+_SPARSE = refuses(
+    F.sparse_matmul,
+    because="ONNX has no operators for sparse matrices",
+    hint="call `to_dense()` on the matrix beforehand, and use `F.matmul`",
+)

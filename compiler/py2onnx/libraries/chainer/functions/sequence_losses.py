@@ -1,0 +1,113 @@
+"""Dynamic programmes over sequences: the linear-chain CRF and CTC. Each is one `Loop` over a padded batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import chainer.functions as F
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.libraries.chainer import expect
+from py2onnx.libraries.chainer.definitions import implements, new_variable
+from py2onnx.libraries.chainer.functions import joining, ragged
+from py2onnx.libraries.chainer.functions.indexing import OUT_OF_BOUNDS
+from py2onnx.libraries.chainer.functions.losses import batch_mean
+from py2onnx.libraries.convention import Index, Tensors, as_numpy, wrap_result
+from py2onnx.ops import Tensor
+from py2onnx.parser.interpreter import Interpreter
+
+
+def _emissions(cost: Tensor, xs: Tensors) -> tuple[Tensor, Tensor, Tensor]:
+    """The scores as `(steps, batch, labels)`, which of those steps exist, and the size of each step's batch."""
+    steps = ragged.Ragged.of(xs)
+    sizes = steps.lengths
+    expect.floats(cost, steps.rows)
+    expect.rank(steps.rows, 2)
+    expect.shape(cost, steps.rows.shape[1:] * 2)
+    expect.that(op.ReduceMin(sizes[:-1] >= sizes[1:], keepdims=0), "batches in descending order of size")
+    return steps.padded(steps.longest), op.arange(steps.longest) < sizes[:, None], sizes
+
+
+@implements(F.crf1d)
+def crf1d(cost: Tensor, xs: Tensors, ys: Tensors, reduce: str = "mean") -> Tensor:
+    x, alive, sizes = _emissions(cost, xs)
+    labels = ragged.Ragged.of(ys)
+    expect.integers(labels.rows)
+    expect.same_shape(sizes, labels.lengths)
+    expect.that(op.ReduceMin(op.equal(sizes, labels.lengths), keepdims=0), "a label for each score")
+    y = labels.padded(x.size_of(1))
+
+    def step(trip: Tensor, alpha: Tensor) -> Any:
+        advanced = op.ReduceLogSumExp(alpha[:, :, None] + cost, [1], 0) + x[trip + 1]
+        return None, [op.Where(alive[trip + 1, :, None], advanced, alpha)], []
+
+    log_z = op.ReduceLogSumExp(op.loop(x.size_of(0) - 1, None, [x[0]], step)[0][0], [1], 0)
+    emitted = op.Squeeze(op.GatherElements(x, y[:, :, None], 2, OUT_OF_BOUNDS), [2])
+    moved = op.Where(alive[1:], op.Gather(op.Reshape(cost, [-1]), y[:-1] * cost.size_of(0) + y[1:]), 0)
+    return batch_mean(log_z - op.ReduceSum(emitted, [0], 0) - op.ReduceSum(moved, [0], 0), reduce)
+
+
+@implements(F.argmax_crf1d)
+def argmax_crf1d(vm: Interpreter, cost: Tensor, xs: Tensors) -> Any:
+    x, alive, sizes = _emissions(cost, xs)
+    moves = x.size_of(0) - 1
+
+    def forward(trip: Tensor, best: Tensor) -> Any:
+        options, going = best[:, :, None] + cost, alive[trip + 1, :, None]
+        pointers = op.Where(going, op.ArgMax(options, 1, 0), op.arange(cost.size_of(0)))
+        return None, [op.Where(going, op.ReduceMax(options, [1], 0) + x[trip + 1], best)], [pointers]
+
+    [best], [pointers] = op.loop(moves, None, [x[0]], forward)
+
+    def backward(trip: Tensor, label: Tensor) -> Any:
+        earlier = op.GatherElements(pointers[moves - 1 - trip], label, 1)
+        return None, [earlier], [earlier]
+
+    last = op.ArgMax(best, 1)
+    path = op.Concat([last[None], op.loop(moves, None, [last], backward)[1][0]], 0)[::-1, :, 0].astype(np.int32)
+    steps = ragged.pieces(ragged.unpadded(path, sizes), sizes)
+    return new_variable(vm, op.ReduceMax(best, [1], 0)), wrap_result(vm, steps, as_numpy)
+
+
+@implements(F.connectionist_temporal_classification)
+def connectionist_temporal_classification(
+    x: Tensors,
+    t: Tensor,
+    blank_symbol: Index,
+    input_length: Tensor | None = None,
+    label_length: Tensor | None = None,
+    reduce: str = "mean",
+) -> Tensor:
+    scores = joining.stack(x)
+    expect.floats(scores)
+    expect.rank(scores, 3)
+    steps, batch, symbols = scores.shape
+    expect.integers(t)
+    expect.shape(t, (batch, t.size_of(-1)))
+    for lengths in (input_length, label_length):
+        if lengths is not None:
+            expect.shape(lengths, [batch])
+    op.check(op.less_equal(0, blank_symbol) & op.less(blank_symbol, symbols), AssertionError, "no such blank symbol")
+
+    # The path has a blank before, between and after the labels. It may skip a blank between two different labels.
+    never = -1e4 if scores.dtype == np.float16 else -1e10
+    places = op.arange(t.size_of(1) * 2 + 1)
+    labels = op.Pad(t.astype(np.int64), [0, 0, 0, 1])
+    path = op.Where(op.equal(places % 2, 1), op.Gather(labels, places // 2, 1), blank_symbol)
+    may_skip = op.not_equal(path, op.Gather(path, op.Max(places - 2, 0), 1))
+    everywhere = op.Expand(path, (steps, batch, places.size))
+    log_p = op.Max(op.GatherElements(op.LogSoftmax(scores, 2), everywhere, 2, OUT_OF_BOUNDS), never)
+
+    def step(trip: Tensor, alpha: Tensor) -> Any:
+        shifted = op.Pad(alpha, [0, 2, 0, 0], never)
+        sources = [alpha, shifted[:, 1:-1], op.Where(may_skip, shifted[:, :-2], never)]
+        advanced = op.ReduceLogSumExp(op.Concat([source[None] for source in sources]), [0], 0) + log_p[trip]
+        advanced = op.Reshape(advanced, alpha.shape)
+        return None, [advanced if input_length is None else op.Where(trip < input_length[:, None], advanced, alpha)], []
+
+    start = op.Expand(op.Where(places > 0, never, 0).astype(scores.dtype), (batch, places.size))
+    alpha = op.loop(steps, None, [start], step)[0][0]
+    last = op.tensor(t.size_of(1) if label_length is None else label_length[:, None]) * 2
+    ends = op.Where(op.equal(places, last) | op.equal(places, last - 1), alpha, -np.inf)
+    return batch_mean(-op.ReduceLogSumExp(ends, [1], 0), reduce)
