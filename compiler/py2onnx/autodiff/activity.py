@@ -1,0 +1,47 @@
+"""Which values have a gradient: those that depend on an input, and on which the loss depends."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from py2onnx.autodiff.regions import LoopParts
+from py2onnx.ir import Node, Region, Value
+
+# Their outputs are floats, but flat in their inputs.
+_FLAT = frozenset("StopGradient Floor Ceil Round Sign RandomUniformLike RandomNormalLike".split())
+
+
+def active_values(body: Region, inputs: Iterable[Value], loss: Value) -> set[Value]:
+    sources: dict[Value, list[Value]] = defaultdict(list)
+    users: dict[Value, list[Value]] = defaultdict(list)
+    for node in body.walk():
+        for source, target in _flows(node):
+            if source is not None and source.type.dtype.kind == target.type.dtype.kind == "f":
+                sources[target].append(source)
+                users[source].append(target)
+    return _reachable(inputs, users) & _reachable([loss], sources)
+
+
+def _flows(node: Node) -> Iterator[tuple[Value | None, Value]]:
+    if node.op == "If":
+        for arm in node.regions:
+            yield from zip(arm.results, node.outputs)
+    elif node.op == "Loop":
+        loop = LoopParts(node)
+        for initial, parameter, result, output in loop.carried:
+            yield from ((initial, parameter), (result, parameter), (parameter, output))
+        yield from loop.scanned
+    elif node.op not in _FLAT:
+        yield from ((source, output) for source in node.inputs for output in node.outputs)
+
+
+def _reachable(starts: Iterable[Value], edges: Mapping[Value, list[Value]]) -> set[Value]:
+    found: set[Value] = set()
+    pending = list(starts)
+    while pending:
+        value = pending.pop()
+        if value not in found:
+            found.add(value)
+            pending += edges.get(value, ())
+    return found

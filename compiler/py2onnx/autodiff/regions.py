@@ -1,0 +1,72 @@
+"""Reading and editing the regions of the forward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from py2onnx.errors import Location
+from py2onnx.ir import Node, Region, Type, Value
+from py2onnx.ops import Builder, Tensor
+
+
+def bare(x: Tensor | Value) -> Value:
+    return x.value if isinstance(x, Tensor) else x
+
+
+def nested(region: Region) -> list[Region]:
+    """`region`, and every region inside it."""
+    return [region, *(inner for node in region.walk() for inner in node.regions)]
+
+
+def reads(region: Region) -> list[Value]:
+    """Every value that is read in `region`, at any depth, once."""
+    operands = [value for node in region.walk() for value in node.inputs if value is not None]
+    return list(dict.fromkeys(operands + [value for inner in nested(region) for value in inner.results]))
+
+
+def replace_reads(region: Region, replacements: Mapping[Value, Value]) -> None:
+    for inner in nested(region):
+        inner.results = [replacements.get(value, value) for value in inner.results]
+        for node in inner.nodes:
+            node.inputs = [value and replacements.get(value, value) for value in node.inputs]
+
+
+@contextmanager
+def emitting(region: Region | None, location: Location | None, position: int | None = None) -> Iterator[None]:
+    """Emit into `region`, at its end or at `position`. The builder is new, so it reuses no node that comes later."""
+    assert region is not None
+    position = len(region.nodes) if position is None else position
+    rest = region.nodes[position:]
+    del region.nodes[position:]
+    try:
+        with Builder(region, lambda: location).active():
+            yield
+    finally:
+        region.nodes += rest
+
+
+class LoopParts:
+    """The parts of a `Loop` node by name, as they were before anything was added."""
+
+    def __init__(self, node: Node) -> None:
+        self.node, self.body = node, node.regions[0]
+        self.count, self.condition, *initial = node.inputs
+        self.trip, *parameters = self.body.parameters
+        self.go_on, *results = self.body.results
+        # Each carried value's initial value, parameter, result and output; each scanned value's result and output.
+        self.carried = list(zip(filter(None, initial), parameters, results, node.outputs))
+        self.scanned = list(zip(results[len(initial) :], node.outputs[len(initial) :]))
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether only `count` ends it."""
+        conditions = [value for value in (self.condition, self.go_on) if value is not None]
+        return self.count is not None and all(value.const is not None and value.const for value in conditions)
+
+
+def add_output(node: Node, region: Region | None, type_: Type, position: int | None = None) -> Value:
+    """One more output of `node`, which stands in `region`."""
+    output = Value(type_, node=node, region=region)
+    node.outputs.insert(len(node.outputs) if position is None else position, output)
+    return output

@@ -1,0 +1,188 @@
+"""The backward pass of a region: each node's rule in reverse order, and a mirror image of each `If` and `Loop`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.autodiff import rules
+from py2onnx.autodiff.gradients import Gradients, gradient_type
+from py2onnx.autodiff.regions import LoopParts, reads
+from py2onnx.autodiff.sizes import Sizes
+from py2onnx.autodiff.tape import BranchTape, LoopTape
+from py2onnx.autodiff.terms import Term
+from py2onnx.ir import Node, Region, SequenceType, TensorType, Value, dims
+from py2onnx.ops import Tensor
+
+
+class Sweep:
+    def __init__(self, active: set[Value], sizes: Sizes) -> None:
+        self.active, self.sizes, self.builder = active, sizes, op.current()
+
+    def run(self, forward: Region, gradients: Gradients) -> None:
+        """Emit into the current region what turns the gradients of `forward`'s results into those of what it reads."""
+        for node in reversed(list(forward.nodes)):
+            if any(output in gradients for output in node.outputs):
+                self.builder.location = node.location
+                if node.op == "If":
+                    _Branches(self, node, gradients).emit()
+                elif node.op == "Loop":
+                    _Loop(self, node, gradients).emit()
+                else:
+                    rules.apply(node, gradients, self.active, self.sizes)
+
+    def captured_sequences(self, node: Node) -> list[Value]:
+        """Their gradients pass through the backward node and are updated in it, since adding two takes a loop."""
+        found = (value for region in node.regions for value in reads(region) if region.parent.sees(value))  # type: ignore[union-attr]
+        return [x for x in dict.fromkeys(found) if x in self.active and isinstance(x.type, SequenceType)]
+
+
+class _Branches:
+    def __init__(self, sweep: Sweep, node: Node, outer: Gradients) -> None:
+        self.sweep, self.node, self.outer = sweep, node, outer
+        self.builder, self.sizes = sweep.builder, sweep.sizes
+        self.arms = [Region(self.builder.region) for _ in node.regions]
+        self.inner = [Gradients(forward, sweep.active, self.sizes) for forward in node.regions]
+        self.outputs: list[Value] = []
+
+    def emit(self) -> None:
+        node, outer = self.node, self.outer
+        seeds = {index: outer.take(output) for index, output in enumerate(node.outputs) if output in outer}
+        passing = {value: outer.take(value) for value in self.sweep.captured_sequences(node) if value in outer}
+        for arm, inner in zip(self.arms, self.inner):
+            with self.builder.inside(arm):
+                for value, gradient in [*passing.items(), *((inner.region.results[i], g) for i, g in seeds.items())]:
+                    inner.add(value, gradient)
+                self.sweep.run(inner.region, inner)
+        self.builder.location = node.location
+        terms = [(x, self._export_term(term, inner)) for inner in self.inner for x, term in self._deferred(inner)]
+        targets = dict.fromkeys(value for inner in self.inner for value in inner.targets())
+        sums = [(value, self._export_sum(value)) for value in targets]
+        for arm, forward in zip(self.arms, node.regions):
+            BranchTape(node, forward, self.sizes).close(arm)
+        self.builder.add(Node("If", node.inputs[:1], self.outputs, {}, self.arms, node.location))
+        for value, contribution in [*terms, *sums]:
+            outer.add(value, contribution)
+
+    def _deferred(self, inner: Gradients) -> list[tuple[Value, Term]]:
+        """The terms that a loop around the `If` can stack."""
+        loop = self.sizes.loop_around[inner.region]
+        if loop is None or loop.parent is None:
+            return []
+
+        def is_regular(term: Term) -> bool:
+            return all(self.sizes.is_fixed(part.dims, inner.region) for part in term.parts)
+
+        return [(x, term) for x in inner.targets() if loop.parent.sees(x) for term in inner.take_terms(x, is_regular)]
+
+    def _export_term(self, term: Term, source: Gradients) -> Term:
+        for arm, inner in zip(self.arms, self.inner):
+            with self.builder.inside(arm):
+                for part in term.parts:
+                    type_ = TensorType(part.dtype, part.dims)
+                    arm.results.append(part.value if inner is source else self.sizes.filler(type_, inner.region))
+        parts = [Value(part.value.type) for part in term.parts]
+        self.outputs += parts
+        return replace(term, parts=tuple(map(Tensor, parts)), padded=True)
+
+    def _export_sum(self, value: Value) -> Value:
+        for arm, inner in zip(self.arms, self.inner):
+            with self.builder.inside(arm):
+                arm.results.append(inner.take(value))
+        self.outputs.append(Value(gradient_type(value.type)))
+        return self.outputs[-1]
+
+
+class _Loop:
+    def __init__(self, sweep: Sweep, node: Node, outer: Gradients) -> None:
+        self.sweep, self.outer, self.loop = sweep, outer, LoopParts(node)
+        self.builder, self.sizes = sweep.builder, sweep.sizes
+        self.tape = LoopTape(self.loop, self.sizes)
+        self.inner = Gradients(self.loop.body, sweep.active, self.sizes)
+        self.home, self.body = self.builder.region, Region(self.builder.region)
+        self.body.add_parameter(Value(self.loop.trip.type, "trip", sizes=(dims.fresh("trip"),)))
+        self.initial: dict[Value, Value] = {}  # these three are keyed by the body's parameters
+        self.results: dict[Value, Value] = {}
+        self.finals: dict[Value, Value] = {}
+        self.stacks: dict[Value, Value] = {}
+        self.sums: list[tuple[Value, Value]] = []  # forward values, and the parameters that end as their gradients
+
+    def emit(self) -> None:
+        node, inner, outer = self.loop.node, self.inner, self.outer
+        sequences = self.sweep.captured_sequences(node)
+        carried = [slot for slot in self.loop.carried if slot[1] in self.sweep.active]
+        slots = [self._carry(outer.take(output), parameter) for _, parameter, _, output in carried]
+        passing = [self._carry(outer.take(value), value) for value in sequences]
+        scanned = [(result, outer.take(output)) for result, output in self.loop.scanned if output in outer]
+        with self.builder.inside(self.body):
+            for value, gradient in zip([*(result for _, _, result, _ in carried), *sequences], slots + passing):
+                inner.add(value, gradient)
+            for result, gradient in scanned:
+                inner.add(result, op.Gather(gradient, self.tape.forward_trip(self.body)))
+            self.sweep.run(self.loop.body, inner)
+            self.builder.location = node.location
+            for (initial, parameter, _, _), slot in zip(carried, slots):
+                self.results[slot] = inner.take(parameter)
+                self.sums.append((initial, slot))
+            for value, slot in zip(sequences, passing):
+                self.results[slot] = inner.take(value)
+                self.sums.append((value, slot))
+            regular = [(x, term) for x in inner.targets() for term in inner.take_terms(x, self._is_regular)]
+            ragged = [(x, term.flat()) for x in inner.targets() for term in inner.take_terms(x, lambda t: t.sparse)]
+            lists = [self._collect(value, term) for value, term in ragged]
+            for value in inner.targets():
+                self._accumulate(value)
+        stacks = [[self._stack(part.value) for part in term.parts] for _, term in regular]
+        self._finish()
+        for value, slot in self.sums:
+            outer.add(value, self.finals[slot])
+        for (value, term), parts in zip(regular, stacks):
+            outer.add(value, term.stacked(parts))
+        for (value, term), slots in zip(ragged, lists):
+            joined = (op.ConcatFromSequence(self.finals[slot], axis) for slot, axis in zip(slots, term.starts))
+            outer.add(value, replace(term, parts=tuple(joined)))
+
+    def _carry(self, initial: Value, like: Value) -> Value:
+        """A new parameter of the backward loop, which holds a gradient of `like`."""
+        parameter, final = (Value(self.sizes.seen_from_outside(gradient_type(like.type), self.loop.body)) for _ in "pf")
+        self.initial[parameter], self.finals[parameter] = initial, final
+        return self.body.add_parameter(parameter)
+
+    def _accumulate(self, value: Value) -> None:
+        """Sum the gradient of a value from outside the loop over the trips."""
+        with self.builder.inside(self.home):
+            slot = self._carry(self.outer.take_sum(value), value)
+        self.results[slot] = op.Add(slot, self.inner.take(value)).value
+        self.sums.append((value, slot))
+
+    def _is_regular(self, term: Term) -> bool:
+        return all(self.tape.can_stack(part.value) for part in term.parts)
+
+    def _stack(self, part: Value) -> Tensor:
+        """What `part` was on each trip, the last forward trip first."""
+        if part.region is self.loop.body:
+            return self.tape.stack(part)[::-1]
+        assert isinstance(part.type, TensorType)
+        type_ = TensorType(part.type.dtype, (self.tape.length, *part.type.shape))
+        return Tensor(self.stacks.setdefault(part, Value(type_)))
+
+    def _collect(self, value: Value, term: Term) -> list[Value]:
+        """Carry a list of each part of a flat term. It starts with an empty one, since there may be no trips."""
+        slots = []
+        with self.builder.inside(self.home):
+            empty = term.nothing(self.sizes.shape(Tensor(value), self.outer.region))
+            firsts = [op.SequenceConstruct([part]) for part in empty]
+        for first, part in zip(firsts, term.parts):
+            slots.append(self._carry(first, first))
+            self.results[slots[-1]] = op.SequenceInsert(slots[-1], part)
+        return slots
+
+    def _finish(self) -> None:
+        slots, count = self.body.parameters[1:], self.tape.trips.value
+        self.body.results = [op.tensor(np.True_).value, *(self.results[slot] for slot in slots), *self.stacks]
+        self.tape.close(self.body)
+        inputs = [count, None, *(self.initial[slot] for slot in slots)]
+        outputs = [*(self.finals[slot] for slot in slots), *self.stacks.values()]
+        self.builder.add(Node("Loop", inputs, outputs, {}, [self.body], self.loop.node.location))

@@ -1,0 +1,128 @@
+"""`compile_gradient`: the pipeline from a Python callable to a `Program` that has its backward pass too."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from py2onnx import autodiff, backend, frontend, passes
+from py2onnx.errors import Refusal
+from py2onnx.ir import Graph
+from py2onnx.layout import Constant, Group, Layout, Leaf, leaves
+from py2onnx.program import STATE_PREFIX, Program
+
+GRADIENT_PREFIX = "grad"
+
+
+def compile_gradient(
+    model: Callable[..., Any],
+    inputs: Sequence[Any],
+    wrt: Iterable[str] | None = None,
+    *,
+    static_shapes: bool = False,
+    optimize: bool = True,
+) -> Program:
+    """Compile `model` in training mode, with its backward pass: `program(*args)` gives `(result, gradients)`.
+
+    The first output is seeded with ones. `gradients` is a dict with an entry for each parameter's path (`"/l1/W"`), or
+    for each of the paths and argument names in `wrt`. The parameters are inputs with defaults, so a call takes new
+    ones as `params`. The other arguments are those of `compile_model`.
+    """
+    names = _checked(wrt)
+    with frontend.reporting(model):
+        variables = [name for name in names or () if not name.startswith("/")]
+        parsed = frontend.parse(
+            model, inputs, static_shapes=static_shapes, train=True, gradient=True, variables=variables
+        )
+        graph, count = parsed.graph, len(parsed.graph.output_names)
+        _require_float_output(parsed.result)
+        targets = _targets(parsed, names)
+        graph.body.results += parsed.new_state.values()
+        graph.output_names += [STATE_PREFIX + path for path in parsed.new_state]
+        graph = _simplified(graph, optimize)
+
+        by_name = {value.name: value for value in graph.body.parameters}
+        sources = [by_name[leaf.name] for leaf in leaves(*targets.values())]
+        taken = {*by_name, *graph.output_names}
+        gradients = Group("dict", tuple(_as_output(*target, taken) for target in targets.items()), tuple(targets))
+        graph.body.results[count:count] = autodiff.differentiate(graph, graph.body.results[0], sources)
+        graph.output_names[count:count] = [leaf.name for leaf in leaves(gradients)]
+        graph = _simplified(graph, optimize)
+        return Program(backend.to_model(graph), parsed.arguments, Group("tuple", (parsed.result, gradients)))
+
+
+def _simplified(graph: Graph, optimize: bool) -> Graph:
+    graph = passes.canonicalize(graph)
+    return passes.optimize(graph, fuse=False) if optimize else graph
+
+
+def _checked(wrt: Iterable[str] | None) -> list[str] | None:
+    if wrt is None:
+        return None
+    names = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError('`wrt` must list parameter paths such as "/l1/W", or argument names, as strings')
+    return names  # type: ignore[return-value]
+
+
+def _require_float_output(result: Layout) -> None:
+    first = next(leaves(result), None)
+    if first is None or np.dtype(first.dtype).kind != "f":
+        found = "the model returns no array" if first is None else f"the first output is {first.dtype}"
+        raise Refusal(f"{found}, so there is nothing to differentiate", "return the loss first")
+
+
+def _targets(parsed: frontend.Parsed, names: list[str] | None) -> dict[str, Layout]:
+    """For each key of the gradients, the graph's inputs that it stands for."""
+    known: dict[str, Layout] = {
+        path: Leaf(value.name, "array", value.type.dtype.name, (None,) * value.type.rank)
+        for path, value in parsed.parameters.items()
+    }
+    if names is None:
+        return {path: leaf for path, leaf in known.items() if _has_floats(leaf)}
+    known.update(_named_parts(parsed.arguments))
+    for name in names:
+        if name not in known:
+            near = difflib.get_close_matches(name, known, 1, cutoff=0.5)
+            hint = f"did you mean {near[0]!r}?" if near else f"there are: {', '.join(list(known)[:12]) or 'none'}"
+            raise Refusal(f"`wrt` names {name!r}, which is neither a parameter's path nor an argument", hint)
+        if not _has_floats(known[name]):
+            raise Refusal(f"`wrt` names {name!r}, which holds no floats and so has no gradient")
+    return {name: _floats_only(known[name]) for name in names}
+
+
+def _named_parts(layouts: Iterable[Layout]) -> Iterator[tuple[str, Layout]]:
+    for layout in layouts:
+        if isinstance(layout, (Leaf, Constant, Group)):
+            yield layout.name, layout
+        if isinstance(layout, Group):
+            yield from _named_parts(layout.items)
+
+
+def _has_floats(layout: Layout) -> bool:
+    return any(np.dtype(leaf.dtype).kind == "f" for leaf in leaves(layout))
+
+
+def _floats_only(layout: Layout) -> Layout:
+    if not _has_floats(layout):
+        return Constant(None)
+    return replace(layout, items=tuple(map(_floats_only, layout.items))) if isinstance(layout, Group) else layout
+
+
+def _as_output(key: str, layout: Layout, taken: set[str]) -> Layout:
+    """The layout of the gradient of the inputs in `layout`, under names that are not `taken`."""
+    if isinstance(layout, Group):
+        return replace(layout, items=tuple(_as_output(key, item, taken) for item in layout.items))
+    if not isinstance(layout, Leaf):
+        return layout
+    name = GRADIENT_PREFIX + (key if key.startswith("/") else f"/{layout.name}")
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    form = "array" if layout.form == "variable" else layout.form
+    item_form = "array" if layout.item_form == "variable" else layout.item_form
+    return replace(layout, name=name, form=form, item_form=item_form, shape=(None,) * len(layout.shape))
