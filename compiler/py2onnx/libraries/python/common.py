@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from py2onnx.ops import Tensor
 from py2onnx.parser import branches, forms, lists
 from py2onnx.parser.heap import Marker
 from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.registry import Implementation, declare
 from py2onnx.parser.values import Array, Rows, is_number
 
 MISSING = Marker("missing")  # an argument that was not given
@@ -29,9 +31,40 @@ def methods(names: str, *kinds: type) -> list[Any]:
     return [vars(kind)[name] for kind in kinds for name in names.split() if name in vars(kind)]
 
 
-def primitive(function: _Function) -> _Function:
+def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
     """A definition that inlined Python can call by its own name, without `vm`."""
     return implements(function)(function)
+
+
+def inlines_unless_known(*targets: Any) -> Callable[[_Function], _Function]:
+    """Like `inlines`, for pure functions, which are really called where all their arguments are known."""
+
+    def decorate(function: _Function) -> _Function:
+        def run(target: Any, vm: Interpreter, args: Any, kwargs: Any) -> Any:
+            is_known = vm.is_known(*args, *kwargs.values())
+            return vm.call_now(target, args, kwargs) if is_known else vm.apply(function, args, kwargs)
+
+        for target in targets:
+            declare(function, Implementation(target, functools.partial(run, target)))
+        return function
+
+    return decorate
+
+
+@primitive
+def pinned(vm: Interpreter, value: Any, why: str) -> Any:
+    """For inlined Python: `value` as a constant."""
+    return vm.constant(value, why)
+
+
+def holder(target: Any) -> Callable[..., Any]:
+    """The definition of a callable that only keeps its arguments, in a real object."""
+
+    @implements(target)
+    def make(*args: Any, **kwargs: Any) -> Any:
+        return really(target, *args, **kwargs)
+
+    return make
 
 
 def really(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

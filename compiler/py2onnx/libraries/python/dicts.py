@@ -260,31 +260,32 @@ def _as_view(vm: Interpreter, value: Any) -> DictView:
 
 
 @primitive
-def _entry(vm: Interpreter, walk: Any, key: Any) -> Any:
+def _entry(vm: Interpreter, state: Any, key: Any) -> Any:
     """Values are read as the loop gets to them, since earlier trips may have changed them."""
-    view, size = walk
+    view, size = state
     entries = keys.content(vm, view.owner)
     if len(entries) != size or key not in entries:
-        raise Raised(RuntimeError("dictionary changed size during iteration"))
+        raise Raised(RuntimeError(f"{type(view.owner).__name__} changed size during iteration"))
     if view.part == "keys":
         return key
     return vm.lift(entries[key]) if view.part == "values" else (key, vm.lift(entries[key]))
 
 
-def _walk(vm: Interpreter, self: Any, direction: int) -> Any:
-    view = _as_view(vm, self)
-    present = tuple(keys.content(vm, view.owner))[::direction]
-    return Map.make(vm, iteration.iterate(vm, present), BoundMethod(_entry, (view, len(present))))
+def walk(vm: Interpreter, view: DictView, order: tuple[Any, ...]) -> Any:
+    """An iterator over `view`, whose keys come in `order`."""
+    return Map.make(vm, iteration.iterate(vm, order), BoundMethod(_entry, (view, len(order))))
 
 
 @implements(*methods("__iter__", *_READABLE, *_VIEW_TYPES.values()))
 def iterate(vm: Interpreter, self: Any, /) -> Any:
-    return _walk(vm, self, 1)
+    view = _as_view(vm, self)
+    return walk(vm, view, tuple(keys.content(vm, view.owner)))
 
 
 @implements(*methods("__reversed__", *_READABLE, *_VIEW_TYPES.values()))
 def iterate_backwards(vm: Interpreter, self: Any, /) -> Any:
-    return _walk(vm, self, -1)
+    view = _as_view(vm, self)
+    return walk(vm, view, tuple(reversed(keys.content(vm, view.owner))))
 
 
 @implements(*methods("__len__", *_VIEW_TYPES.values()))

@@ -13,8 +13,8 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Value
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import implements, inlines
-from py2onnx.libraries.python.common import COMPARISONS, is_scalar, methods, weak
+from py2onnx.libraries.convention import implements
+from py2onnx.libraries.python.common import COMPARISONS, inlines_unless_known, is_scalar, methods, weak
 from py2onnx.ops import Tensor
 from py2onnx.parser import attributes, operators
 from py2onnx.parser.interpreter import Interpreter
@@ -172,7 +172,7 @@ def _modular_power(base: int, exp: int, mod: int) -> int:
     return result
 
 
-@inlines(int.bit_length)
+@inlines_unless_known(int.bit_length)
 def _bit_length(self: int) -> int:
     rest, length = abs(self), 0
     while rest > 0:
@@ -180,7 +180,7 @@ def _bit_length(self: int) -> int:
     return length
 
 
-@inlines(int.bit_count)
+@inlines_unless_known(int.bit_count)
 def _bit_count(self: int) -> int:
     rest, count = abs(self), 0
     while rest > 0:

@@ -10,7 +10,7 @@ from typing import Any
 
 from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries.convention import implements
-from py2onnx.libraries.python.common import MISSING, methods, really
+from py2onnx.libraries.python.common import MISSING, holder, methods, really
 from py2onnx.libraries.python.editing import BoundedDeque
 from py2onnx.parser import attributes, classes, exceptions, operators
 from py2onnx.parser.heap import UNBOUND
@@ -188,17 +188,7 @@ def _hashes_alike(value: Any) -> bool:
 
 
 # Descriptors. They are real objects, so that the classes which hold them are real too.
-
-
-def _holder(target: Any) -> Any:
-    @implements(target)
-    def make(*args: Any, **kwargs: Any) -> Any:
-        return really(target, *args, **kwargs)
-
-    return make
-
-
-GENERATED = tuple(map(_holder, (property, staticmethod, classmethod, *methods("getter setter deleter", property))))
+GENERATED = tuple(map(holder, (property, staticmethod, classmethod, *methods("getter setter deleter", property))))
 
 
 @implements(property.__set__)

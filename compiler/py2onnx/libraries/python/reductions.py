@@ -67,7 +67,7 @@ def _reduced(vm: Interpreter, name: str, start: Any, column: Tensor) -> Any:
     is_weak = op.is_weak(start) and column.weak
     reduction = op.ReduceSum if name == "add" else op.ReduceProd
     whole = Tensor(
-        reduction(column.astype(np.int64 if is_weak and dtype == bool else dtype), keepdims=0).value, is_weak
+        reduction(column.astype(np.int64 if is_weak and dtype.kind == "b" else dtype), keepdims=0).value, is_weak
     )
     neutral = type(start) is int and start == (name == "mul")
     total = op.known(whole if neutral else whole + start if name == "add" else whole * start)

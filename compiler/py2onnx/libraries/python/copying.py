@@ -1,0 +1,138 @@
+"""`copy.copy` and `copy.deepcopy`."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import copyreg
+import enum
+import types
+from typing import Any
+
+from py2onnx import ops as op
+from py2onnx.errors import Refusal
+from py2onnx.libraries.convention import implements
+from py2onnx.libraries.python import keys, objects, pure
+from py2onnx.parser import arrays, attributes, classes, forms, kinds, lists
+from py2onnx.parser.heap import CONTAINERS, Cell
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array, BoundMethod, Composite, Rows, Text, is_number
+
+_SHARED = (type, enum.Enum, Composite, Text, types.FunctionType, types.BuiltinFunctionType, property, slice)
+_NATIVE_BASES = (object, list, dict, set, collections.deque, collections.OrderedDict, collections.defaultdict)
+_PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__getnewargs__", "__getnewargs_ex__")
+
+
+def _is_immutable(vm: Interpreter, value: Any) -> bool:
+    if isinstance(value, (Array, tuple, *CONTAINERS)):
+        return False
+    return is_number(value) or isinstance(value, _SHARED) or pure.is_plain(vm, value) or type(value).__name__ == "ufunc"
+
+
+def _own_method(vm: Interpreter, value: Any, name: str) -> Any:
+    method = attributes.lookup(vm, type(value), name)
+    return method if isinstance(method, types.FunctionType) or objects.written_by_user(vm, method) else None
+
+
+def _blank(vm: Interpreter, value: Any) -> Any:
+    """An empty object like `value`, if all of its state is in the heap."""
+    kind = type(value)
+    base = next(base for base in kind.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType))
+    custom = [name for name in _PICKLING if objects.written_by_user(vm, attributes.lookup(vm, kind, name))]
+    if custom or isinstance(value, Cell) or base not in (*_NATIVE_BASES, types.SimpleNamespace):
+        why = f"it defines `{custom[0]}`" if custom else "its state is hidden"
+        raise Refusal(f"{kinds.describe(vm, value)} cannot be copied: {why}", "build the new object yourself")
+    return classes.allocate(vm, kind, value)
+
+
+def _fill(vm: Interpreter, made: Any, value: Any, convert: Any) -> None:
+    if isinstance(value, (list, collections.deque)):
+        lists.store(vm, made, convert(lists.content(vm, value)))
+    elif isinstance(value, (dict, set)):
+        keys.store(vm, made, {key: convert(item) for key, item in vm.entries(value).items()})
+    if type(value) not in CONTAINERS:
+        slots = vars(copyreg)["_slotnames"](type(value)) if hasattr(value, "__slots__") else ()
+        state = {name: getattr(value, name) for name in slots if hasattr(value, name)}
+        state |= vm.settle(vm.heap.get(vm.heap.attributes_cell(value)))
+        vm.write(vm.heap.attributes_cell(made), {name: convert(vm.lift(item)) for name, item in state.items()})
+
+
+@implements(copy.copy)
+def shallow(vm: Interpreter, x: Any) -> Any:
+    if isinstance(x, Array):
+        return arrays.rewrap(x, vm.type_of(x)) if x.wrapper else vm.new_array(vm.data(x))
+    if isinstance(x, (tuple, Rows)) or _is_immutable(vm, x):
+        return x
+    if method := _own_method(vm, x, "__copy__"):
+        return vm.call(method, x)
+    made = _blank(vm, x)
+    _fill(vm, made, x, lambda part: part)
+    return made
+
+
+@implements(copy.deepcopy)
+def deep(vm: Interpreter, x: object, memo: Any = None) -> Any:
+    return _DeepCopy(vm).of(x)
+
+
+class _DeepCopy:
+    def __init__(self, vm: Interpreter) -> None:
+        self.vm = vm
+        self.copies: dict[int, tuple[Any, Any]] = {}  # with the original, which keeps its id taken
+
+    def of(self, value: Any) -> Any:
+        value = self.vm.narrow(self.vm.lift(value))
+        if id(value) in self.copies:
+            return self.copies[id(value)][1]
+        before = dict(self.copies)
+
+        def option(one: Any) -> Any:
+            if one is value:
+                return self._new(one)
+            try:
+                return self.of(one)
+            finally:
+                self.copies = dict(before)  # what one path has made, the others have not
+
+        made = self.vm.split(value, option)
+        self.copies[id(value)] = value, made
+        return made
+
+    def _new(self, value: Any) -> Any:
+        vm = self.vm
+        if isinstance(value, Array):
+            array = vm.new_array(op.StopGradient(vm.data(value)) if value.wrapper else vm.data(value), value.wrapper)
+            array.wrapped = value.wrapped
+            return array
+        if isinstance(value, Rows):
+            return self._rows(value)
+        if isinstance(value, (tuple, BoundMethod)):
+            return kinds.rebuild(value, [self.of(part) for part in kinds.parts(value) or ()])
+        if _is_immutable(vm, value):
+            return value
+        if method := _own_method(vm, value, "__deepcopy__"):
+            return vm.call(method, value, vm.new_dict({}))
+        made = _blank(vm, value)
+        self.copies[id(value)] = value, made
+        _fill(vm, made, value, self.of)
+        return made
+
+    def _rows(self, rows: Rows) -> Any:
+        """Rows store copies already, so a pool with no aliases is all that is needed."""
+        vm = self.vm
+        if _holds_objects(vm, rows.form):
+            return vm.items(vm.call(map, copy.deepcopy, rows))
+        pool = rows.pool and lists.new_pool(vm)
+        if pool and rows.pool and rows.pool in rows.pool.aliases:
+            vm.heap.link(pool, pool)
+        return Rows(rows.form, lists.columns(vm, rows), rows.length, pool)
+
+
+def _holds_objects(vm: Interpreter, form: forms.Form) -> bool:
+    """Whether some item is more than its columns say, or is a link to a gradient."""
+    if isinstance(form, forms.Same):
+        return not _is_immutable(vm, form.value)
+    if isinstance(form, forms.Data):
+        return vm.gradient and form.wrapper is not None
+    parts = [form.item] if isinstance(form, forms.Nested) else getattr(form, "fields", getattr(form, "forms", ()))
+    return any(_holds_objects(vm, part) for part in parts)

@@ -1,0 +1,135 @@
+"""The integer functions of `math`, and the basics of `statistics`, in Python that the parser compiles."""
+
+from __future__ import annotations
+
+import math
+import operator
+import statistics
+from typing import Any
+
+from py2onnx.libraries.python.common import inlines_unless_known
+
+_LARGEST = 2**63 - 1
+
+
+def _natural(value: Any) -> int:
+    number = operator.index(value)
+    if number < 0:
+        raise ValueError("the argument must not be negative")
+    return number
+
+
+def _times(a: int, b: int) -> int:
+    """These functions outgrow 64 bits on small arguments, so they do not wrap around silently as `*` does."""
+    if a > _LARGEST // max(b, 1):
+        raise OverflowError("the result does not fit in the 64 bits that a graph gives an int")
+    return a * b
+
+
+@inlines_unless_known(math.gcd)
+def _gcd(*integers: Any) -> int:
+    result = abs(operator.index(integers[0]))
+    for integer in integers[1:]:
+        rest = abs(operator.index(integer))
+        while rest:
+            result, rest = rest, result % rest
+    return result
+
+
+@inlines_unless_known(math.lcm)
+def _lcm(*integers: Any) -> int:
+    result = abs(operator.index(integers[0]))
+    for integer in integers[1:]:
+        result = _times(result // max(_gcd(result, integer), 1), abs(operator.index(integer)))
+    return result
+
+
+@inlines_unless_known(math.isqrt)
+def _integer_root(n: Any, /) -> int:
+    number = _natural(n)
+    root = int(math.sqrt(number))
+    return root - (root * root > number)
+
+
+@inlines_unless_known(math.perm, math.factorial)
+def _arrangements(n: Any, k: Any = None, /) -> int:
+    n, k = _natural(n), _natural(n if k is None else k)
+    result = int(k <= n)
+    for factor in range(max(n - k, 0) + 1, n + 1):
+        result = _times(result, factor)
+    return result
+
+
+@inlines_unless_known(math.comb)
+def _choices(n: Any, k: Any, /) -> int:
+    n, k = _natural(n), _natural(k)
+    result = int(k <= n)
+    for taken in range(1, min(k, n - k) + 1):
+        shared = _gcd(result, taken)
+        result = _times(result // shared, (n - taken + 1) // (taken // shared))
+    return result
+
+
+# `statistics`
+
+
+def _sample(data: Any, least: int) -> list[Any]:
+    items = list(data)
+    if len(items) < least:
+        raise statistics.StatisticsError(f"at least {least} data points are required")
+    return items
+
+
+def _in_type_of(item: Any, value: float) -> Any:
+    """Results have the type of the data, except that ints give a float where they must."""
+    if isinstance(item, int):
+        return int(value) if value == int(value) else value
+    return type(item)(value)
+
+
+@inlines_unless_known(statistics.fmean)
+def _float_mean(data: Any, weights: Any = None) -> float:
+    items = _sample(data, 1)
+    if weights is None:
+        return math.fsum(items) / len(items)
+    weights = list(weights)
+    return math.fsum(item * weight for item, weight in zip(items, weights, strict=True)) / math.fsum(weights)
+
+
+@inlines_unless_known(statistics.mean)
+def _mean(data: Any) -> Any:
+    items = _sample(data, 1)
+    return _in_type_of(sum(items[1:], items[0]), _float_mean(items))
+
+
+def _spread(items: list[Any], centre: Any, correction: int) -> float:
+    middle = _float_mean(items) if centre is None else float(centre)
+    return math.fsum((float(item) - middle) ** 2 for item in items) / (len(items) - correction)
+
+
+@inlines_unless_known(statistics.variance)
+def _variance(data: Any, xbar: Any = None) -> Any:
+    items = _sample(data, 2)
+    return _in_type_of(sum(items[1:], items[0]), _spread(items, xbar, 1))
+
+
+@inlines_unless_known(statistics.pvariance)
+def _population_variance(data: Any, mu: Any = None) -> Any:
+    items = _sample(data, 1)
+    return _in_type_of(sum(items[1:], items[0]), _spread(items, mu, 0))
+
+
+@inlines_unless_known(statistics.stdev)
+def _deviation(data: Any, xbar: Any = None) -> float:
+    return math.sqrt(_spread(_sample(data, 2), xbar, 1))
+
+
+@inlines_unless_known(statistics.pstdev)
+def _population_deviation(data: Any, mu: Any = None) -> float:
+    return math.sqrt(_spread(_sample(data, 1), mu, 0))
+
+
+@inlines_unless_known(statistics.mode)
+def _mode(data: Any) -> Any:
+    items = _sample(data, 1)
+    return max(items, key=items.count)

@@ -1,0 +1,225 @@
+"""`functools` and `operator`."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from py2onnx.errors import Refusal
+from py2onnx.libraries import conversions
+from py2onnx.libraries.convention import implements, inlines
+from py2onnx.libraries.python import keys
+from py2onnx.libraries.python.common import MISSING, holder, methods, really
+from py2onnx.parser import attributes, operators
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Closure, Composite
+
+_CACHE_WRAPPER = type(functools.cache(len))
+
+
+@dataclass(frozen=True, eq=False)
+class Partial(Composite):
+    """A `functools.partial` that the program made."""
+
+    func: Any
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]  # in the heap
+    python_type = functools.partial
+
+    def parts(self) -> Sequence[Any]:
+        return self.func, self.args, self.keywords
+
+    def rebuild(self, parts: Sequence[Any]) -> Partial:
+        return Partial(*parts)
+
+
+@implements(functools.partial)
+def partial(vm: Interpreter, function: object, /, *args: object, **kwargs: object) -> Any:
+    return Partial(function, args, vm.new_dict(kwargs))
+
+
+@implements(functools.partial.__call__)
+def call_partial(vm: Interpreter, self: Any, /, *args: object, **kwargs: object) -> Any:
+    given = vm.known_items(vm.lift(self.args), "the arguments of `partial`")
+    return vm.apply(self.func, (*given, *args), vm.entries(vm.settle(self.keywords)) | kwargs)
+
+
+@inlines(functools.reduce)
+def _reduce(function: Any, iterable: Any, total: Any = MISSING, /) -> Any:
+    for item in iterable:
+        total = item if total is MISSING else function(total, item)
+    if total is MISSING:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return total
+
+
+@implements(functools.update_wrapper)
+def update_wrapper(
+    vm: Interpreter,
+    wrapper: Any,
+    wrapped: Any,
+    assigned: tuple[str, ...] = functools.WRAPPER_ASSIGNMENTS,
+    updated: tuple[str, ...] = functools.WRAPPER_UPDATES,
+) -> Any:
+    for name in {"__name__", "__qualname__"}.intersection(assigned):
+        if isinstance(wrapper, Closure) and hasattr(wrapped, name):
+            setattr(wrapper, name, getattr(wrapped, name))
+    if isinstance(wrapper, Closure) or not isinstance(wrapper, Composite):
+        cell = vm.heap.attributes_cell(wrapper)
+        vm.write(cell, {**vm.read(cell), "__wrapped__": wrapped})
+    return wrapper
+
+
+@implements(_CACHE_WRAPPER.__call__)
+def call_cached(vm: Interpreter, self: Any, /, *args: object, **kwargs: object) -> Any:
+    """Results for known arguments are remembered until paths part. Others are computed again."""
+    function = vm.getattr(self, "__wrapped__")
+    if not vm.is_known(*args, *kwargs.values()):
+        return vm.apply(function, args, kwargs)
+    given = (*args, *kwargs.values())
+    key = (self, keys.known(vm, given), tuple(map(type, given)), tuple(kwargs))
+    cell = vm.state("cached results")
+    cell.holds = "note"
+    if key not in (vm.heap.get(cell) or {}):
+        result = vm.apply(function, args, kwargs)
+        vm.heap.set(cell, (vm.heap.get(cell) or {}) | {key: result})
+    return vm.heap.get(cell)[key]
+
+
+@implements(functools.cached_property.__get__)
+def cached_property(vm: Interpreter, self: Any, instance: Any, owner: Any = None) -> Any:
+    if instance is None:
+        return self
+    value = vm.call(self.func, instance)
+    attributes.assign_plainly(vm, instance, self.attrname, value)
+    return value
+
+
+def decorate_class(vm: Interpreter, decorator: Callable[..., type], kind: Any, **options: Any) -> type:
+    """Really apply one of the standard library's decorators to a class that the program has made."""
+    is_outside = (
+        "<locals>" in kind.__qualname__ or vars(sys.modules.get(kind.__module__, sys)).get(kind.__name__) is kind
+    )
+    if is_outside and not any(isinstance(member, Closure) for member in vars(kind).values()):
+        cause = f"`{decorator.__name__}` would change `{kind.__name__}`, which was made outside the compiled function"
+        raise Refusal(cause, "decorate the class where it is defined")
+    cell = vm.heap.attributes_cell(kind)
+    written = vm.heap.get(cell)
+    result: type = really(decorator, kind, **options)
+    if written is not cell.initial:
+        vm.heap.set(cell, {**written, **vars(kind)})
+    return result
+
+
+@implements(functools.total_ordering)
+def total_ordering(vm: Interpreter, kind: Any, /) -> Any:
+    return decorate_class(vm, functools.total_ordering, kind)
+
+
+class _Compared:
+    def __init__(self, compare: Any, obj: Any) -> None:
+        self.compare, self.obj = compare, obj
+
+    def __lt__(self, other: _Compared) -> Any:
+        return self.compare(self.obj, other.obj) < 0
+
+    def __gt__(self, other: _Compared) -> Any:
+        return self.compare(self.obj, other.obj) > 0
+
+    def __eq__(self, other: Any) -> Any:
+        return self.compare(self.obj, other.obj) == 0
+
+
+@inlines(functools.cmp_to_key)
+def _key_from_comparison(mycmp: Any) -> Any:
+    return lambda obj: _Compared(mycmp, obj)
+
+
+# `operator`
+
+
+def _items_of(item: Any, *more: Any) -> Any:
+    return lambda owner: tuple([owner[index] for index in (item, *more)]) if more else owner[item]
+
+
+def _attributes_of(name: str, *more: str) -> Any:
+    def follow(owner: Any, path: str) -> Any:
+        for part in path.split("."):
+            owner = getattr(owner, part)
+        return owner
+
+    return lambda owner: tuple([follow(owner, path) for path in (name, *more)]) if more else follow(owner, name)
+
+
+def _method_of(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return lambda owner: getattr(owner, name)(*args, **kwargs)
+
+
+def _getter(kind: Any, make: Callable[..., Any]) -> tuple[Callable[..., Any], ...]:
+    @implements(kind)
+    def new(vm: Interpreter, *args: object, **kwargs: object) -> Any:
+        return Partial(vm.apply(make, args, kwargs), (), vm.new_dict({}))  # which, unlike a function, never binds
+
+    @implements(kind.__call__)
+    def call(vm: Interpreter, self: Any, owner: object, /) -> Any:
+        constructor, args = self.__reduce__()
+        return vm.call(vm.call(constructor, *map(vm.lift, args)), owner)
+
+    return new, call
+
+
+def _binary(name: str, function: Any) -> Callable[..., Any]:
+    @implements(function)
+    def apply(vm: Interpreter, a: object, b: object, /) -> Any:
+        return vm.binary(name, a, b)
+
+    return apply
+
+
+def _unary(name: str, function: Any) -> Callable[..., Any]:
+    @implements(function)
+    def apply(vm: Interpreter, a: Any, /) -> Any:
+        return operators.unary(vm, name, a)
+
+    return apply
+
+
+@implements(operator.index)
+def index(vm: Interpreter, a: Any, /) -> Any:
+    return conversions.to_index(vm, a)
+
+
+@implements(operator.setitem)
+def set_item(vm: Interpreter, a: object, b: object, c: object, /) -> None:
+    vm.setitem(a, b, c)
+
+
+@implements(operator.delitem)
+def delete_item(vm: Interpreter, a: object, b: object, /) -> None:
+    operators.special(vm, "__delitem__", a, b)
+
+
+_IN_PLACE = [f"i{name}" for name in operators.SYMBOLS if hasattr(operator, f"__i{name}__")]
+GENERATED = (
+    *(_binary(name, getattr(operator, f"__{name}__")) for name in (*operators.SYMBOLS, *_IN_PLACE) if name != "divmod"),
+    *(_binary("add", operator.concat), _binary("iadd", operator.iconcat), _unary("invert", operator.inv)),
+    *(_unary(name, getattr(operator, name)) for name in ("neg", "pos", "invert")),
+    inlines(operator.getitem)(lambda a, b: a[b]),
+    inlines(operator.contains)(lambda a, b: b in a),
+    inlines(operator.countOf)(lambda a, b: list(a).count(b)),
+    inlines(operator.indexOf)(lambda a, b: list(a).index(b)),
+    inlines(operator.not_)(lambda a: not a),
+    inlines(operator.truth)(lambda a: bool(a)),
+    inlines(operator.is_)(lambda a, b: a is b),
+    inlines(operator.is_not)(lambda a, b: a is not b),
+    inlines(operator.call)(lambda function, /, *args, **kwargs: function(*args, **kwargs)),
+    *_getter(operator.itemgetter, _items_of),
+    *_getter(operator.attrgetter, _attributes_of),
+    *_getter(operator.methodcaller, _method_of),
+    *map(holder, (_CACHE_WRAPPER, functools.cached_property)),
+    inlines(*methods("cache_clear", _CACHE_WRAPPER))(lambda self: None),
+)

@@ -1,0 +1,244 @@
+"""`math` on run-time floats, with Python's errors. `floor`, `ceil` and `trunc` are among the numbers' conversions."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.libraries.convention import implements
+from py2onnx.libraries.python import numbers
+from py2onnx.libraries.python.common import inlines_unless_known, weak
+from py2onnx.ops import Tensor
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Text
+
+_Builder = Callable[..., Any]
+
+
+def _real(*targets: Any) -> Callable[[_Builder], _Builder]:
+    """Define `targets` by a builder that takes `vm` and float64 scalars."""
+
+    def decorate(build: _Builder) -> _Builder:
+        @implements(*targets)
+        def run(vm: Interpreter, *args: Any) -> Any:
+            if vm.is_known(*args):
+                return vm.call_now(targets[0], args)
+            if any(isinstance(x, (str, bytes, Text)) for x in args):
+                raise Raised(TypeError("must be real number, not str"))
+            return weak(build(vm, *(op.tensor(vm.settle(vm.call(float, x)), np.float64) for x in args)))
+
+        return run
+
+    return decorate
+
+
+def _unless(vm: Interpreter, outside: Tensor) -> None:
+    vm.check(op.Not(outside), ValueError, "math domain error")
+
+
+def _in_range(vm: Interpreter, x: Tensor, result: Tensor) -> Tensor:
+    vm.check(~op.IsInf(result) | op.IsInf(x), OverflowError, "math range error")
+    return result
+
+
+def _unary(target: Any, build: Callable[[Tensor], Tensor], outside: Any = None, grows: bool = False) -> _Builder:
+    def run(vm: Interpreter, x: Tensor) -> Tensor:
+        if outside:
+            _unless(vm, outside(x))
+        return _in_range(vm, x, build(x)) if grows else build(x)
+
+    return _real(target)(run)
+
+
+def _exact_at_powers(x: Tensor, base: float, rough: Tensor, exact: Callable[[Tensor], Tensor]) -> Tensor:
+    """A logarithm is often rounded up or down next, so at the powers of its base it must be exactly Python's."""
+    exponent = op.Round(rough)
+    return op.Where(op.Equal(op.Pow(base, exponent), x), exact(exponent), rough)
+
+
+def _logarithm(base: float) -> Callable[[Tensor], Tensor]:
+    return lambda x: _exact_at_powers(x, base, op.Log(x) / math.log(base), op.Identity)
+
+
+@_real(math.log)
+def log(vm: Interpreter, x: Tensor, base: Tensor | None = None) -> Tensor:
+    _unless(vm, x <= 0)
+    if base is None:
+        return op.Log(x)
+    _unless(vm, base <= 0)
+    vm.check(op.not_equal(base, 1), ZeroDivisionError, "float division by zero")
+    rough = op.Log(x) / op.Log(base)
+    if base.const is None or not 1 < float(base) < 2**15:
+        return rough
+    radix = float(base)
+    table = np.array([math.log(radix**power, radix) for power in range(64)])
+
+    def from_table(exponent: Tensor) -> Tensor:
+        listed = (exponent >= 0) & (exponent < len(table))
+        return op.Where(listed, op.Gather(table, op.Where(listed, exponent, 0).astype(np.int64)), rough)
+
+    return _exact_at_powers(x, radix, rough, from_table)
+
+
+def _log1p(x: Tensor) -> Tensor:
+    """The quotient cancels the rounding of `1 + x`."""
+    rounded = 1 + x
+    return op.Where(op.Equal(rounded, 1) | op.IsInf(x), x, op.Log(rounded) * (x / (rounded - 1)))
+
+
+def _expm1(x: Tensor) -> Tensor:
+    half = op.Tanh(x / 2)
+    return op.Where(abs(x) < 1, 2 * half / (1 - half), op.Exp(x) - 1)
+
+
+def _is_negative(x: Tensor) -> Tensor:
+    """True for -0.0 as well."""
+    return (x < 0) | (1 / x < 0)
+
+
+@_real(math.copysign)
+def copy_sign(vm: Interpreter, x: Tensor, y: Tensor) -> Tensor:
+    return abs(x) * op.Where(_is_negative(y), -1.0, 1.0)
+
+
+@_real(math.atan2)
+def atan2(vm: Interpreter, y: Tensor, x: Tensor) -> Tensor:
+    slope = op.Where(op.IsInf(x) & op.IsInf(y), 1.0, abs(y / x))
+    angle = op.Where(op.Equal(x, 0) & op.Equal(y, 0), 0.0, op.Atan(slope))
+    return op.Where(_is_negative(x), math.pi - angle, angle) * op.Where(_is_negative(y), -1.0, 1.0)
+
+
+@_real(math.hypot)
+def hypot(vm: Interpreter, *sides: Tensor) -> Tensor:
+    largest = op.Max(*map(abs, sides))
+    # Scaling rounds, so it is kept for the sizes whose squares would overflow or vanish.
+    scale = op.Where(largest > 1e150, 2.0**600, op.Where(largest < 1e-150, 2.0**-600, 1.0))
+    return op.Sqrt(functools.reduce(op.Add, [(side / scale) ** 2 for side in sides])) * scale
+
+
+@_real(math.fmod)
+def fmod(vm: Interpreter, x: Tensor, y: Tensor) -> Tensor:
+    _unless(vm, op.IsInf(x) | op.Equal(y, 0))
+    return op.Mod(x, y, fmod=1)
+
+
+@_real(math.modf)
+def modf(vm: Interpreter, x: Tensor) -> Any:
+    whole = op.Where(x < 0, op.Ceil(x), op.Floor(x))
+    return weak(op.Where(op.IsInf(x), 0.0, x - whole)), weak(whole)
+
+
+@_real(math.pow)
+def power(vm: Interpreter, x: Tensor, y: Tensor) -> Any:
+    return numbers.float_power(vm, weak(x), weak(y), at_zero=ValueError)
+
+
+@_real(math.ldexp)
+def ldexp(vm: Interpreter, x: Tensor, exponent: Tensor) -> Tensor:
+    half = op.Floor(exponent / 2)
+    return _in_range(vm, x, x * op.Pow(2.0, half) * op.Pow(2.0, exponent - half))
+
+
+def _cube_root(x: Tensor) -> Tensor:
+    root = op.Sign(x) * op.Pow(abs(x), 1 / 3)
+    return op.Where(op.Equal(op.Pow(op.Round(root), 3.0), x), op.Round(root), root)
+
+
+def _erfc(x: Tensor) -> Tensor:
+    """`1 - erf(x)` has no digits left in the tail, where Laplace's continued fraction converges quickly."""
+    fraction = x
+    for term in range(24, 0, -1):
+        fraction = x + (term / 2) / fraction
+    return op.Where(x > 3, op.Exp(-x * x) / (fraction * math.sqrt(math.pi)), 1 - op.Erf(x))
+
+
+def _log_gamma(x: Tensor) -> Tensor:
+    """Stirling's series, eight steps further on; reflected for negative `x`."""
+    z = op.Where(x < 0, 1 - x, x)
+    far, steps = z + 8, op.ReduceSum(op.Log(z + np.arange(8.0)), keepdims=0)
+    inverse = 1 / (far * far)
+    series = (1 / 12 + inverse * (-1 / 360 + inverse * (1 / 1260 + inverse * (-1 / 1680 + inverse / 1188)))) / far
+    value = (far - 0.5) * op.Log(far) - far + math.log(2 * math.pi) / 2 + series - steps
+    value = op.Where(x < 0, op.Log(math.pi / abs(op.Sin(math.pi * x))) - value, value)
+    return op.Where(op.IsInf(x), np.inf, value)
+
+
+def _gamma(x: Tensor) -> Tensor:
+    size = op.Exp(_log_gamma(x))
+    size = op.Where(op.Equal(x, op.Floor(x)), op.Round(size), size)
+    return op.Where((x < 0) & op.Equal(op.Floor(x) % 2, 1), -size, size)
+
+
+def _is_pole(x: Tensor) -> Tensor:
+    return (x <= 0) & op.Equal(x, op.Floor(x))
+
+
+GENERATED = (
+    _unary(math.sqrt, op.Sqrt, lambda x: x < 0),
+    _unary(math.cbrt, _cube_root),
+    _unary(math.exp, op.Exp, grows=True),
+    _unary(math.exp2, lambda x: op.Pow(2.0, x), grows=True),
+    _unary(math.expm1, _expm1, grows=True),
+    _unary(math.log2, _logarithm(2.0), lambda x: x <= 0),
+    _unary(math.log10, _logarithm(10.0), lambda x: x <= 0),
+    _unary(math.log1p, _log1p, lambda x: x <= -1),
+    _unary(math.sin, op.Sin, op.IsInf),
+    _unary(math.cos, op.Cos, op.IsInf),
+    _unary(math.tan, op.Tan, op.IsInf),
+    _unary(math.asin, op.Asin, lambda x: abs(x) > 1),
+    _unary(math.acos, op.Acos, lambda x: abs(x) > 1),
+    _unary(math.atan, op.Atan),
+    _unary(math.sinh, op.Sinh, grows=True),
+    _unary(math.cosh, op.Cosh, grows=True),
+    _unary(math.tanh, op.Tanh),
+    _unary(math.asinh, op.Asinh),
+    _unary(math.acosh, op.Acosh, lambda x: x < 1),
+    _unary(math.atanh, op.Atanh, lambda x: abs(x) >= 1),
+    _unary(math.erf, op.Erf),
+    _unary(math.erfc, _erfc),
+    _unary(math.lgamma, _log_gamma, _is_pole, grows=True),
+    _unary(math.gamma, _gamma, _is_pole, grows=True),
+    _unary(math.fabs, op.Abs),
+    _unary(math.degrees, lambda x: x * (180 / math.pi)),
+    _unary(math.radians, lambda x: x * (math.pi / 180)),
+    _unary(math.isnan, op.IsNaN),
+    _unary(math.isinf, op.IsInf),
+    _unary(math.isfinite, lambda x: abs(x) < np.inf),
+)
+
+
+@inlines_unless_known(math.isclose)
+def _is_close(a: Any, b: Any, *, rel_tol: float = 1e-09, abs_tol: float = 0.0) -> bool:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    a, b = float(a), float(b)
+    gap = abs(a - b)
+    return bool((a == b) | ((gap < math.inf) & ((gap <= rel_tol * max(abs(a), abs(b))) | (gap <= abs_tol))))
+
+
+@inlines_unless_known(math.fsum)
+def _careful_sum(iterable: Any, /) -> float:
+    """Keeps what each addition rounds away, so it is as good as a sum in twice the precision."""
+    total = lost = 0.0
+    for item in iterable:
+        term = float(item)
+        after = total + term
+        kept = after - total
+        total, lost = after, lost + ((total - (after - kept)) + (term - kept))
+    return total + lost if math.isfinite(total) else total
+
+
+@inlines_unless_known(math.dist)
+def _distance(p: Any, q: Any, /) -> float:
+    return math.sqrt(sum([(float(a) - float(b)) ** 2 for a, b in zip(p, q, strict=True)], 0.0))
+
+
+@inlines_unless_known(*([math.sumprod] if hasattr(math, "sumprod") else []))
+def _sum_of_products(p: Any, q: Any, /) -> Any:
+    return sum(a * b for a, b in zip(p, q, strict=True))

@@ -1,0 +1,15 @@
+"""`six.moves`, whose members are imported on first use. The rest of `six` compiles from its own source."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from py2onnx.libraries.python.common import origin_of
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.registry import DECLINE, hook
+
+
+@hook("call")
+def resolve(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    return args[0]._resolve() if origin_of(function) == ("six", "_LazyDescr.__get__") else DECLINE

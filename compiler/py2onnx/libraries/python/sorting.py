@@ -1,0 +1,199 @@
+"""`sorted`, `list.sort`, `heapq` and `bisect`."""
+
+from __future__ import annotations
+
+import bisect
+import heapq
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Refusal
+from py2onnx.libraries.convention import implements, inlines
+from py2onnx.libraries.python import reductions
+from py2onnx.libraries.python.common import is_empty_form, really, weak
+from py2onnx.ops import Tensor
+from py2onnx.parser import forms, lists
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Rows
+
+_FEW_OBJECTS = 32  # that keep their identity, each as a choice among all of them
+_sift_to_root, _sift_to_leaf = vars(heapq)["_siftdown"], vars(heapq)["_siftup"]
+
+
+def _columns(vm: Interpreter, keys: Rows) -> list[Tensor] | None:
+    """The keys as columns of numbers, the most significant first, if they are numbers or tuples of them."""
+    form = keys.form
+    if isinstance(form, forms.Number) or (isinstance(form, forms.Data) and not form.rank and not form.wrapper):
+        return [Tensor(lists.columns(vm, keys)[0])]
+    parts = [_columns(vm, field) for field in lists.fields(vm, keys) or ()]
+    return [column for part in parts for column in part or ()] if parts and all(parts) else None
+
+
+def _order_by_columns(vm: Interpreter, columns: list[Tensor], reverse: bool) -> Tensor:
+    order = None
+    for column in reversed(columns):  # each pass is stable, so it keeps the order of the ones before
+        if column.dtype.kind == "f":
+            has_nan = op.ReduceMax(op.IsNaN(column), keepdims=0)
+            vm.check(op.Not(has_nan), NotImplementedError, "a graph cannot repeat the order in which Python sorts NaN")
+        column = column.astype(np.int64) if column.dtype.kind == "b" else column
+        column = column if order is None else op.Gather(column, order)
+        places = op.TopK(column, column.size_of(0), largest=reverse)[1]
+        order = places if order is None else op.Gather(order, places)
+    assert order is not None
+    return order
+
+
+def _order_by_comparing(keys: Any, reverse: bool) -> list[int]:
+    order: list[int] = []
+    for index in range(len(keys)):
+        key, low, high = keys[index], 0, index
+        while low < high:
+            middle = (low + high) // 2
+            other = keys[order[middle]]
+            if other < key if reverse else key < other:
+                high = middle
+            else:
+                low = middle + 1
+        order.insert(low, index)
+    return order
+
+
+def _order(vm: Interpreter, keys: lists.Items, reverse: bool) -> lists.Items:
+    if isinstance(keys, tuple) and vm.is_known(keys):
+        known = vm.constant(keys, "sorting")
+        return tuple(really(sorted, range(len(known)), key=known.__getitem__, reverse=reverse))
+    try:
+        columns = _columns(vm, lists.to_rows(vm, keys))
+    except Refusal:  # they are objects that rows cannot hold
+        columns = None
+    if columns:
+        return lists.of_numbers(_order_by_columns(vm, columns, reverse), weak=True)
+    order: lists.Items = vm.items(vm.call(_order_by_comparing, keys, reverse))
+    return order
+
+
+def _sorted(vm: Interpreter, items: lists.Items, key: Any, reverse: bool) -> lists.Items:
+    keys = reductions.keys_of(vm, items, key)
+    if is_empty_form(items) or (isinstance(items, tuple) and len(items) == 1):
+        return items
+    order = _order(vm, keys, reverse)
+    if isinstance(items, tuple) and (isinstance(order, tuple) or len(items) <= _FEW_OBJECTS):
+        return tuple(lists.item(vm, items, weak(lists.item(vm, order, index))) for index in range(len(items)))
+    places = Tensor(lists.to_rows(vm, order).columns[0])
+    return lists.take(vm, items, places)
+
+
+@implements(list.sort)
+def sort(vm: Interpreter, self: Any, /, *, key: Any = None, reverse: Any = False) -> None:
+    def run(descending: bool) -> None:
+        lists.store(vm, self, _sorted(vm, lists.content(vm, self), key, descending))
+
+    vm.branch(vm.truth(reverse), lambda: run(True), lambda: run(False))
+
+
+@implements(sorted)
+def sorted_(vm: Interpreter, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    result = vm.new_list(vm.items(iterable))
+    sort(vm, result, key=key, reverse=reverse)
+    return result
+
+
+# Heaps. They are sifted by the standard library's own Python, so the list has the same order as in CPython.
+
+
+@inlines(heapq.heappush)
+def _push(heap: list[Any], item: Any, /) -> None:
+    heap.append(item)
+    _sift_to_root(heap, 0, len(heap) - 1)
+
+
+@inlines(heapq.heapreplace)
+def _replace(heap: list[Any], item: Any, /) -> Any:
+    least, heap[0] = heap[0], item
+    _sift_to_leaf(heap, 0)
+    return least
+
+
+@inlines(heapq.heappop)
+def _pop(heap: list[Any], /) -> Any:
+    last = heap.pop()
+    return _replace(heap, last) if heap else last
+
+
+@inlines(heapq.heappushpop)
+def _push_then_pop(heap: list[Any], item: Any, /) -> Any:
+    return _replace(heap, item) if heap and heap[0] < item else item
+
+
+@inlines(heapq.heapify)
+def _heapify(heap: list[Any], /) -> None:
+    for place in range(len(heap) // 2 - 1, -1, -1):
+        _sift_to_leaf(heap, place)
+
+
+@inlines(heapq.nsmallest)
+def _smallest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key)[: max(n, 0)]
+
+
+@inlines(heapq.nlargest)
+def _largest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+
+
+@inlines(heapq.merge)
+def _merge(*iterables: Any, key: Any = None, reverse: bool = False) -> Any:
+    """Takes the best head each time, as `heapq` does, so unsorted inputs give the same order too."""
+    queues = [list(iterable) for iterable in iterables]
+    merged = queues[0] if queues else []
+    for second in queues[1:]:
+        first, merged, i, j = merged, [], 0, 0
+        while i < len(first) and j < len(second):
+            a, b = (first[i], second[j]) if key is None else (key(first[i]), key(second[j]))
+            if a < b if reverse else b < a:
+                merged.append(second[j])
+                j += 1
+            else:
+                merged.append(first[i])
+                i += 1
+        merged = merged + first[i:] + second[j:]
+    return iter(merged)
+
+
+# Bisection
+
+
+def _bisect(items: Any, x: Any, low: int, high: int | None, key: Any, right: bool) -> int:
+    if low < 0:
+        raise ValueError("lo must be non-negative")
+    end = len(items) if high is None else high
+    while low < end:
+        middle = (low + end) // 2
+        probe = items[middle] if key is None else key(items[middle])
+        if x < probe if right else not probe < x:
+            end = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@inlines(bisect.bisect_left)
+def _bisect_left(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
+    return _bisect(a, x, lo, hi, key, False)
+
+
+@inlines(bisect.bisect_right)
+def _bisect_right(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
+    return _bisect(a, x, lo, hi, key, True)
+
+
+@inlines(bisect.insort_left)
+def _insert_left(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> None:
+    a.insert(_bisect(a, x if key is None else key(x), lo, hi, key, False), x)
+
+
+@inlines(bisect.insort_right)
+def _insert_right(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> None:
+    a.insert(_bisect(a, x if key is None else key(x), lo, hi, key, True), x)
