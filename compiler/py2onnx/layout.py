@@ -22,6 +22,7 @@ class Leaf:
     shape: tuple[int | str | None, ...] = ()
     optional: bool = False  # a result that may be None
     item_form: Literal["array", "variable", "scalar", "number"] | None = None  # of a list's items
+    tuples: bool = False  # the `lists` are tuples in Python: shapes
 
 
 @dataclass(frozen=True)

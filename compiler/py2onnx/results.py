@@ -61,7 +61,7 @@ def _packer(group: Group) -> Callable[[list[Any]], Any]:
 def _converter(leaf: Leaf) -> Callable[[Any], Any]:
     if leaf.form == "lists":
         row = _list_converter(leaf.item_form or "number")
-        return lambda rows: [row(item) for item in rows]
+        return lambda rows: [tuple(row(item)) if leaf.tuples else row(item) for item in rows]
     if leaf.form in ("arrays", "numbers"):
         return _list_converter(leaf.item_form or ("array" if leaf.form == "arrays" else "number"))
     return _item_converter(leaf.form)

@@ -31,7 +31,10 @@ def load(source):
 def inputs(seed, least_rows=0):
     random = np.random.default_rng(seed)
     for rows, count, n, flag in _SIZES:
-        x, m = (random.integers(-3, 4, shape).astype(np.float32) for shape in [max(rows, least_rows), (max(rows, least_rows), 3)])
+        x, m = (
+            random.integers(-3, 4, shape).astype(np.float32)
+            for shape in [max(rows, least_rows), (max(rows, least_rows), 3)]
+        )
         yield x, m, random.integers(0, 6, count), n, flag
 
 

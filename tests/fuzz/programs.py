@@ -233,7 +233,11 @@ def f(x, m, v, n, flag):
             np.cumsum({array})
             ({array} if {condition} else {array})
         """),
-        "row": ["m.sum(axis=0) % 5", "np.full(3, {int} % 5, np.float32)", "(m[-1] + 0 if len(m) else np.ones(3, x.dtype))"],
+        "row": [
+            "m.sum(axis=0) % 5",
+            "np.full(3, {int} % 5, np.float32)",
+            "(m[-1] + 0 if len(m) else np.ones(3, x.dtype))",
+        ],
         "leave": [
             "return i, j, {int}, 0.5, 1, z, {array}, b, c, m, u, q, p, pairs, rows, grown, maybe, box.value, d, flag",
         ],
@@ -343,7 +347,13 @@ class Model(chainer.Chain):
         "named": ["h", "g"],
         "order": NumpyGrammar.tables["order"],
         "int": ["{counter}", "i", "j", "1", "({int} + {int})", "({int} % 2)", "len(kept)", "int(v.sum())"],
-        "condition": ["{int} {order} {int}", "flag", "({condition} or {condition})", "{int} % 2 == 0", "(maybe is None)"],
+        "condition": [
+            "{int} {order} {int}",
+            "flag",
+            "({condition} or {condition})",
+            "{int} % 2 == 0",
+            "(maybe is None)",
+        ],
         "state": _lines("""
             h
             g

@@ -30,7 +30,13 @@ def batch(seed, gradient=False, deadline=float("inf"), shrink=False):
     phases = [hypothesis.Phase.generate, *([hypothesis.Phase.shrink] if shrink else [])]
 
     @hypothesis.seed(seed)
-    @hypothesis.settings(max_examples=_BATCH, deadline=None, database=None, phases=phases, suppress_health_check=list(hypothesis.HealthCheck))
+    @hypothesis.settings(
+        max_examples=_BATCH,
+        deadline=None,
+        database=None,
+        phases=phases,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
     @hypothesis.given(programs(ChainerGrammar if gradient else NumpyGrammar))
     def run(source):
         if source not in verdicts and time.monotonic() < deadline:

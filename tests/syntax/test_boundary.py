@@ -37,6 +37,11 @@ def test_list_of_tuples_is_one_output_for_each_field():
     assert len(program.model.graph.output) == 2
 
 
+def test_list_of_shapes_is_a_list_of_vectors():
+    program = assert_agrees(lambda xs: [x.shape for x in xs], ([floats(2, 3)],), ([floats(1, 4), floats(5, 6)],))
+    assert program([floats(1, 2)]) == [(1, 2)] and len(program.model.graph.output) == 1
+
+
 def test_argument_is_returned_twice():
     assert_agrees(lambda x, n: (x, x, n, 3, np.ones(2)), (floats(2), 1), (floats(3), 5))
 

@@ -12,7 +12,9 @@ def test_long_elif_chain(tmp_path):
     arms = "".join(f"    elif n == {k}:\n        y = {k * k}\n" for k in range(1, 60))
     guards = "".join(f"    if n == {-k}:\n        return {k}\n" for k in range(1, 60))
     path = tmp_path / "chain.py"
-    path.write_text(f"def f(n):\n{guards}    if n == 0:\n        y = 7\n{arms}    else:\n        y = -1\n    return y\n")
+    path.write_text(
+        f"def f(n):\n{guards}    if n == 0:\n        y = 7\n{arms}    else:\n        y = -1\n    return y\n"
+    )
     scope = {}
     exec(compile(path.read_text(), str(path), "exec"), scope)
     assert_agrees(scope["f"], *numbers(3, 0, 59, 60, -1, -59, -100))

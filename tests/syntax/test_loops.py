@@ -102,7 +102,8 @@ def test_while_true():
                 return x, steps
             steps += 1
 
-    assert_agrees(f, (floats(3),), (floats(5) * 100,), (floats(1) / 1000,))
+    program = assert_agrees(f, (floats(3),), (floats(5) * 100,), (floats(1) / 1000,))
+    assert not operators(program)["Optional"]  # it cannot fall off the end
 
 
 def test_break_in_else_leaves_the_outer_loop():
@@ -117,7 +118,9 @@ def test_break_in_else_leaves_the_outer_loop():
             i = -1
         return i
 
-    assert_agrees(f, (ints(4, 3, high=3),), (ints(9, 2, high=3),), (ints(2, 0),), (ints(0, 2),), (np.zeros((2, 2), int),))
+    assert_agrees(
+        f, (ints(4, 3, high=3),), (ints(9, 2, high=3),), (ints(2, 0),), (ints(0, 2),), (np.zeros((2, 2), int),)
+    )
 
 
 def test_early_exits_from_an_unrolled_loop():

@@ -24,9 +24,9 @@ def test_alias_sees_a_write_in_a_loop():
 
 def test_views_of_views():
     def f(x):
+        x.reshape(-1)[0] -= 1
         column = x.T[1]
         column[::2] = 9
-        x.reshape(-1)[0] -= 1
         for row in x:
             row[-1] *= 2
         return x, column
@@ -63,6 +63,30 @@ def test_write_to_an_array_that_may_be_the_argument():
         return y
 
     assert_agrees(f, (floats(2), True), (floats(3), False))
+
+
+def test_write_through_a_view_that_a_loop_picked():
+    def f(x):
+        best = x[0]
+        for row in x:
+            if row.sum() > best.sum():
+                best = row
+        best *= 0
+        return x
+
+    assert_agrees(f, (floats(4, 2),), (floats(1, 3),), (floats(9, 2),))
+
+
+def test_array_is_the_argument_until_some_trip_replaces_it():
+    def f(x, n):
+        y = x
+        for i in range(n):
+            if i == 2:
+                y = y * 2
+            y += 1
+        return x, y
+
+    assert_agrees(f, (floats(2), 1), (floats(3), 0), (floats(1), 5))
 
 
 def test_one_of_two_lists_grows():

@@ -154,6 +154,8 @@ def item_layout(form: forms.Form) -> Layout:
             if len({len(layout.shape) for layout in layouts if isinstance(layout, Leaf)}) > 1:
                 raise Mismatch
             return cover_all(layouts)
+        case forms.Record(is_shape=True):
+            return Leaf("", "numbers", "int64", (None,), item_form="number", tuples=True)
         case forms.Record() if issubclass(form.kind, (tuple, list, dict)):
             items = tuple(map(item_layout, form.fields))
             if form.kind is dict:

@@ -54,7 +54,9 @@ class Outputs:
             return kinds.rebuild(value, [self._plain(item) for item in lists.content(vm, value)])  # type: ignore[union-attr]
         if isinstance(value, Array) and (data := vm.data(value)).value in vm.flat_if_empty:
             filled = op.tensor(data.size_of(0)) > 0
-            return vm.narrow(Choice(((filled, value), (op.Not(filled), vm.new_array(op.tensor(np.zeros(0, data.dtype)))))))
+            return vm.narrow(
+                Choice(((filled, value), (op.Not(filled), vm.new_array(op.tensor(np.zeros(0, data.dtype))))))
+            )
         if isinstance(value, (range, Range)):
             return _List(lists.of_numbers(op.arange(value.start, value.stop, value.step), weak=True))
         if dataclasses.is_dataclass(value) and vm.heap.birth(value):

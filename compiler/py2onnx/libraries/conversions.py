@@ -124,7 +124,9 @@ def _common_dtype(vm: Interpreter, *parts: forms.Form) -> np.dtype[Any]:
     widest = np.result_type(*(dtype for dtype, _ in found))
     certain = [dtype for dtype, always in found if always]
     if any(np.result_type(dtype, *certain) != widest for dtype, _ in found):
-        vm.builder.warn(f"NumPy's dtype here depends on which types the items have at run time; the graph uses {widest}")
+        vm.builder.warn(
+            f"NumPy's dtype here depends on which types the items have at run time; the graph uses {widest}"
+        )
     return widest
 
 

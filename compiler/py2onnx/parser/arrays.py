@@ -84,7 +84,25 @@ def may_be(vm: Interpreter, new: Cell, old: Cell) -> None:
             vm.heap.link(new, other)
 
 
+def positions(vm: Interpreter, array: Array) -> Tensor:
+    """For each element of `array`, where it is in its flattened storage."""
+    places = _numbered(vm.read(array.storage))
+    for step in array.views:
+        places = step.read(places) if step.places is None else step.places
+    return places
+
+
+def at_positions(vm: Interpreter, storage: Cell, places: Tensor) -> Array:
+    """The view that has these `positions`."""
+    step = View(lambda base: op.Gather(op.Reshape(base, [-1]), places), None, vm.heap.tick(), places)
+    return Array(storage, (step,), base=Array(storage))
+
+
+def _numbered(like: Tensor) -> Tensor:
+    return op.Reshape(op.arange(0, like.size, 1), like.shape)
+
+
 def _scatter_back(step: View, base: Tensor, data: Tensor) -> Tensor:
-    positions = step.read(op.Reshape(op.arange(0, base.size, 1), base.shape))
-    flat = op.ScatterElements(op.Reshape(base, [-1]), op.Reshape(positions, [-1]), op.Reshape(data, [-1]))
+    places = step.read(_numbered(base))
+    flat = op.ScatterElements(op.Reshape(base, [-1]), op.Reshape(places, [-1]), op.Reshape(data, [-1]))
     return op.Reshape(flat, base.shape)

@@ -63,6 +63,7 @@ class Record:
     kind: type
     keys: tuple[Any, ...]
     fields: tuple[Form, ...]
+    is_shape: bool = False
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ def form_of(vm: Interpreter, value: Any, depth: int = 0) -> Form:
         forms = tuple(form_of(vm, part, depth + 1) for part in fields.values())
         if type(value) is list and len(forms) > _LONGEST_RECORD and _is_flat(item := merge(*forms)):
             return Nested(list, item)
-        return Record(type(value), tuple(fields), forms)
+        return Record(type(value), tuple(fields), forms, id(value) in vm.shapes)
     if isinstance(value, (Composite, Cell, slice)) or vm.heap.birth(value):
         raise Refusal(f"a list of run-time length cannot hold {kinds.describe(vm, value)}")
     return Same(Text if isinstance(value, Text) else kinds.constant_key(value), value)
@@ -271,7 +272,7 @@ def unpack(vm: Interpreter, form: Form, tensors: Iterator[Tensor], cells: list[C
         case Record():
             parts = [unpack(vm, part, tensors, cells) for part in form.fields]
             if issubclass(form.kind, tuple):
-                return make_tuple(form.kind, parts)
+                return vm.as_shape(parts) if form.is_shape else make_tuple(form.kind, parts)
             made = kinds.blank(form.kind)
             [cell] = vm.heap.adopt(made)
             vm.heap.set(cell, tuple(parts) if form.kind is list else dict(zip(form.keys, parts, strict=True)))

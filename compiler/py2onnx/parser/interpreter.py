@@ -61,6 +61,7 @@ class Interpreter:
         self.lifted: dict[int, tuple[Any, Any]] = {}
         self.memory_owners: dict[int, list[tuple[Any, Cell]]] = {}
         self.flat_if_empty: set[Value] = set()  # arrays made from lists of rows: `np.array([])` has rank 1
+        self.shapes: dict[int, tuple[Any, ...]] = {}
         self.facts: dict[Value, Cell] = {}
         self.implications: dict[tuple[Value, bool], list[tuple[Value, bool]]] = {}
         self.handling: list[BaseException] = []  # exceptions whose handlers are running
@@ -147,6 +148,13 @@ class Interpreter:
     def new_list(self, items: Any = ()) -> list[Any]:
         """A list of `items`: an iterable of values, or `Rows`. Its state is read and written through `lists`."""
         return lists.new(self, items)
+
+    def as_shape(self, sizes: Iterable[Any]) -> tuple[Any, ...]:
+        """An array's shape: a tuple like any other, except that a result list of them is a list of vectors."""
+        shape = tuple(sizes)
+        if shape:
+            self.shapes[id(shape)] = shape
+        return shape
 
     def new_dict(self, entries: Mapping[Any, Any]) -> dict[Any, Any]:
         made = dict(entries)

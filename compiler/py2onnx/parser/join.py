@@ -10,14 +10,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.ir import Region, Value
 from py2onnx.ops import Tensor
-from py2onnx.parser import branches, forms, kinds, lists
+from py2onnx.parser import arrays, branches, forms, kinds, lists
 from py2onnx.parser.heap import CONTAINERS, DEAD, UNBOUND, Cell, Changes, Holds
 from py2onnx.parser.values import Array, Choice, Composite, Conflict, Rows, Text, is_number
 
@@ -45,12 +45,16 @@ class Join:
     A loop's sides are its entry, its state so far, and the end of a trip from that state.
     """
 
-    def __init__(self, vm: Interpreter, sides: Sequence[Side], since: int, phi: Phi, loop: bool = False) -> None:
+    def __init__(
+        self, vm: Interpreter, sides: Sequence[Side], since: int, phi: Phi, loop: bool = False, peeled: bool = False
+    ) -> None:
         self.vm, self.sides, self.since, self.loop = vm, sides, since, loop
         self.changes: Changes = {}
         self.outline: list[tuple[str, object]] = []  # equal for two results that differ only in their tensors
         self.first_trip_differs = False  # a value enters the loop as a kind that no trip leaves it as
         self._phi, self._outer = phi, vm.builder.region
+        self._peeled = peeled
+        self._exact = lists.EXACT_ALIASES in vm.remedies
         self._name = ""
         self._made: dict[object, tuple[int, Any]] = {}
         self._sources: dict[Cell, Sequence[Any]] = {}
@@ -173,6 +177,10 @@ class Join:
             for option in side:
                 with self._on(index):
                     key = self._kind(option[1], holds, remade)
+                if seen[key] and self._exact and self.loop and (earlier := groups[key, 1][index]):
+                    if (either := self._either(index, earlier, option)) is not None:
+                        groups[key, 1][index] = either
+                        continue
                 seen[key] += 1
                 groups.setdefault((key, seen[key]), [None] * len(sides))[index] = option
         self._limit(list(groups))
@@ -183,9 +191,9 @@ class Join:
             tensor = op.tensor(value)
             return "tensor", tensor.dtype, tensor.ndim, tensor.weak and holds != "array"
         if isinstance(value, Array):
-            if lists.EXACT_ALIASES in self.vm.remedies and self._is_old(value):
-                return id(value)
             data = self.vm.data(value)
+            if self._exact and value.storage.birth < self.since:
+                return "view", value.storage, value.views and data.ndim, bool(value.views)
             return "array", data.dtype, data.ndim
         if holds == "entries":
             return "entries", tuple(value)
@@ -195,7 +203,27 @@ class Join:
         if (parts := kinds.parts(value)) is not None:
             return value.kind if isinstance(value, Composite) else type(value), len(parts)
         key = _object_key(value)
-        return key if key in remade or type(value) is Cell else kinds.constant_key(value)
+        by_state = self.vm.heap.birth(value) >= self.since if self._exact else key in remade
+        return key if by_state or type(value) is Cell else kinds.constant_key(value)
+
+    def _either(self, index: int, a: Option, b: Option) -> Option | None:
+        """Two mutable options of one side as one. Otherwise every trip would add another."""
+        if not isinstance(a[1], Array) and not self.vm.heap.birth(a[1]):
+            return None
+        guard, side = op.tensor(a[0]), self.sides[index]
+
+        def select(sources: Sequence[Any], name: str) -> Value:
+            if None in sources:
+                return next(filter(None, sources))  # type: ignore[no-any-return]
+            return lists.values_of([op.cond(guard, lambda: sources[0], lambda: sources[1])])[0]
+
+        with self._on(index):
+            inner = Join(self.vm, [Side(side.region, {})] * 2, self.vm.heap.tick(), select)
+            inner._exact = isinstance(a[1], Array) and a[1].storage is b[1].storage
+            value = (inner._array if isinstance(a[1], Array) else inner._object)([a[1], b[1]])
+            inner._inherit_aliases()
+            side.changes.update(inner.changes)
+            return op.Or(guard, b[0]), value
 
     def _with_common_rows(self, sides: list[list[Option]], holds: Holds) -> list[list[Option]]:
         """Lists of different lengths become rows of one form; so do tuples, where they could grow without end."""
@@ -225,7 +253,8 @@ class Join:
         ranks = list(dict.fromkeys(key[2] for key, _ in keys if isinstance(key, tuple) and key[0] == "array"))
         name = f"`{self._name}`"
         if self.loop and len(ranks) > _MOST_RANKS_IN_A_LOOP:
-            cause = f"{name} has rank {ranks[0]} before this loop and rank {ranks[1]} after one trip; a graph needs one rank"
+            before, after = (rank - self._peeled * (ranks[1] - ranks[0]) for rank in ranks[:2])
+            cause = f"{name} has rank {before} before this loop and rank {after} after one trip; a graph needs one rank"
             raise Refusal(cause, f"give {name} its final rank before the loop")
         if len(keys) > _MOST_OPTIONS:
             raise Refusal(f"{name} can be any of more than {_MOST_OPTIONS} different things here")
@@ -292,13 +321,18 @@ class Join:
         wrapped = self._tensor(flags)
         self._note(wrapper)
         storages = [value if value is DEAD else value.storage for value in values]
+        readonly = all(array.readonly for array in present)
+        one_base = all(array.storage is present[0].storage and array.views for array in present)
+        if self._exact and one_base and present[0].storage.birth < self.since:
+            places = self._tensor(self._each(values, lambda array: arrays.positions(self.vm, array)))
+            view = arrays.at_positions(self.vm, present[0].storage, places)
+            return replace(view, wrapper=wrapper, wrapped=wrapped if wrapped.const is None else None, readonly=readonly)
         if any(array.views for array in present):
             storage = Cell(self.vm.heap, "array", self._name)
             self._sources[storage] = storages
             self.changes[storage] = self._tensor(self._each(values, self.vm.data))
         else:
             storage = self._cell(storages)
-        readonly = all(array.readonly for array in present)
         return Array(storage, (), wrapper, wrapped if wrapped.const is None else None, readonly=readonly)
 
     def _rows(self, values: Sequence[Any]) -> Rows:

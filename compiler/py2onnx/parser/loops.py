@@ -19,6 +19,7 @@ from py2onnx.parser.frames import Exit, Outcome
 from py2onnx.parser.heap import DEAD, Cell, Changes
 from py2onnx.parser.join import Join, Side
 from py2onnx.parser.phis import Carried
+from py2onnx.parser.values import Choice
 
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
@@ -161,13 +162,16 @@ def _run_time(
     if vm.nesting.loops >= _DEEPEST:
         raise branches.too_deep(vm)
     left = vm.heap.new(None)  # how the last trip left the loop, if it did
+    fixpoint = _Fixpoint(vm, trips, start, go, left, remedy, peeled)
     try:
-        _Fixpoint(vm, trips, start, go, left, remedy, peeled).run()
+        fixpoint.run()
     except _Peel:
         pass
     else:
         way = vm.read(left)
         vm.heap.set(left, DEAD)
+        if isinstance(way, Choice) and not fixpoint.may_run_out:  # `while True`
+            way = Choice(tuple(option for option in way.options if option[1] is not None))
         return branches.fork_on(vm, way, lambda option: option or Exit.NORMAL)
 
     def rest() -> Outcome:
@@ -200,6 +204,7 @@ class _Fixpoint:
     left: Cell
     remedy: Hashable
     peeled: bool
+    may_run_out: bool = True  # whether it can end as NORMAL
 
     def run(self) -> None:
         vm, heap, builder, nesting = self.vm, self.vm.heap, self.vm.builder, self.vm.nesting
@@ -220,7 +225,7 @@ class _Fixpoint:
                 raise self._explain(error, first=outline is None) from None
             carried = Carried(builder)
             sides = [Side(builder.region, {}), Side(body, state), Side(body, end)]
-            join = Join(vm, sides, since, carried.add, loop=True)
+            join = Join(vm, sides, since, carried.add, loop=True, peeled=self.peeled)
             widened = join.run()
             worth_peeling = go_on is False or (join.first_trip_differs and nesting.peels < _MOST_NESTED_PEELS)
             if outline is None and worth_peeling and not self.peeled:
@@ -276,10 +281,13 @@ class _Fixpoint:
     def _trip(self, index: Tensor) -> bool | Tensor:
         vm, trips = self.vm, self.trips
         go_on = Cell(vm.heap)
+        self.may_run_out = trips.test is None or self.go is not True
 
         def conclude(way: Exit) -> Outcome:
-            vm.heap.set(go_on, way is Exit.CONTINUE and (trips.test() if trips.test else True))
+            again = way is Exit.CONTINUE and (trips.test() if trips.test else True)
             stays = way is Exit.CONTINUE or (way is Exit.BREAK and not trips.has_else)
+            self.may_run_out |= stays and again is not True
+            vm.heap.set(go_on, again)
             vm.heap.set(self.left, None if stays else way)
             return Exit.NORMAL
 

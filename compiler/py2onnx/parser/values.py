@@ -33,6 +33,7 @@ class View:
     read: Callable[[Tensor], Tensor]
     write: Callable[[Tensor, Tensor], Tensor] | None  # (base, the view's new data) -> the base's new data
     birth: int
+    places: Tensor | None = None  # its positions in the flattened storage, if it was made from them
 
 
 @dataclass(eq=False)
