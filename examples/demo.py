@@ -85,8 +85,8 @@ def main():
     console.rule("Saved")
     folder = py2onnx.generate_testcase(model, example, output_dir="out/my_lstm")
     program.save("out/my_lstm.onnx")
-    console.print("out/my_lstm.onnx  the model; read it with  .venv/bin/py2onnx dump out/my_lstm.onnx")
-    console.print(f"{folder}/      a test case; run it with  .venv/bin/py2onnx run {folder}")
+    console.print("out/my_lstm.onnx  the model:    .venv/bin/py2onnx dump out/my_lstm.onnx")
+    console.print(f"{folder}/      a test case:  .venv/bin/py2onnx run {folder}")
     if shutil.which("dot"):
         Path("out/my_lstm.svg").write_text(to_svg(program.model), "utf-8")
         console.print("out/my_lstm.svg   its picture")

@@ -27,6 +27,7 @@ _PYTHON_NAMES = {"bool": "a bool", "int64": "an int", "float64": "a float"}
 
 def describe(names: Sequence[str], examples: Sequence[Any], *, static: bool = False) -> tuple[Layout, ...]:
     """The layout of each argument, from an example or a spec. With `static`, every size and length is fixed."""
+    names = [isinstance(example, Spec) and example.name or name for name, example in zip(names, examples)]
     if static:
         examples = example_of(list(examples))
     describer = _Describer(static)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,9 @@ def is_factory(model: Any, has_arguments: bool) -> bool:
 
 def root_link(model: Any) -> Any:
     """The link whose paths (`/l1/W`) name the parameters of `model`, or None."""
-    owner = getattr(model, "__self__", model) if inspect.ismethod(model) else model
+    if isinstance(model, functools.partial):
+        return next((link for link in map(root_link, (model.func, *model.args[:1])) if link is not None), None)
+    owner = model.__self__ if inspect.ismethod(model) else model
     return owner if is_link(owner) else None
 
 
@@ -104,7 +107,9 @@ def expected_outputs(model: Any, args: Sequence[Any], program: Program, gradient
     try:
         if gradient:
             assert isinstance(layout, Group)
-            values = _forward_and_backward(model, args, *layout.items) | _state(model, program.outputs)
+            readers = _weight_readers(model, snapshot, program.params)
+            values = _forward_and_backward(model, args, readers, *layout.items)
+            values |= {STATE_PREFIX + path: read() for path, read in readers.items()}
         else:
             with _mode(train=False):
                 values = dict(_flatten(layout, model(*args)))
@@ -114,14 +119,42 @@ def expected_outputs(model: Any, args: Sequence[Any], program: Program, gradient
         snapshot.restore()
 
 
-def _forward_and_backward(model: Any, args: Sequence[Any], result: Layout, gradients: Layout) -> dict[str, Any]:
+def _weight_readers(model: Any, snapshot: Snapshot, defaults: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
+    """For each path in `defaults`, a function that gives that parameter or persistent array as it is at the time."""
+    root = root_link(model)
+    readers = _readers_of(root, "") if root is not None else {}
+    # The paths of other links start with a name that the compiler made up, so those are recognised by their values.
+    for name in {path.split("/")[1] for path in defaults.keys() - readers.keys()}:
+        wanted = {path: array for path, array in defaults.items() if path.split("/")[1] == name}
+        others = (_readers_of(value, f"/{name}") for value in snapshot.objects.values())
+        fits = [
+            found
+            for found in others
+            if all(path in found and np.array_equal(_detached(found[path]()), array) for path, array in wanted.items())
+        ]
+        if len(fits) != 1:
+            raise ValueError(f"cannot tell which object the weights /{name} belong to; make them part of one Chain")
+        readers |= fits[0]
+    return readers
+
+
+def _readers_of(owner: Any, prefix: str) -> dict[str, Callable[[], Any]]:
+    if is_variable(owner):
+        return {prefix: lambda: owner}
+    return {
+        f"{prefix}{path.rstrip('/')}/{name}": functools.partial(getattr, link, name)
+        for path, link in (owner.namedlinks() if is_link(owner) else ())
+        for name in (*link._params, *link._persistent)
+    }
+
+
+def _forward_and_backward(
+    model: Any, args: Sequence[Any], readers: Mapping[str, Callable[[], Any]], result: Layout, gradients: Layout
+) -> dict[str, Any]:
     assert isinstance(gradients, Group)
-    link = root_link(model)
-    params = dict(link.namedparams()) if link is not None else {}
-    for path in gradients.keys:
-        if path not in params:
-            raise StructureMismatch(f"the graph has a gradient for {path}, which is no parameter of the model")
-        params[path].cleargrad()
+    params = {path: readers[path]() for path in gradients.keys}
+    for param in params.values():
+        param.cleargrad()
     with _mode(train=True, backprop=True):
         values = dict(_flatten(result, model(*args)))
         first: Any = next(iter(values.values()), [])
@@ -131,17 +164,6 @@ def _forward_and_backward(model: Any, args: Sequence[Any], result: Layout, gradi
     for path, leaf in zip(gradients.keys, leaves(gradients)):
         values[leaf.name] = np.zeros_like(params[path].array) if params[path].grad is None else params[path].grad
     return values
-
-
-def _state(model: Any, outputs: Sequence[Port]) -> dict[str, Any]:
-    link = root_link(model)
-    owners = dict(link.namedlinks()) if link is not None else {}
-    paths = {port.name: port.name.removeprefix(STATE_PREFIX).rpartition("/") for port in outputs}
-    return {
-        name: getattr(owners[owner or "/"], attribute)
-        for name, (owner, _, attribute) in paths.items()
-        if name.startswith(f"{STATE_PREFIX}/")
-    }
 
 
 def _flatten(layout: Layout, value: Any) -> Iterator[tuple[str, Any]]:

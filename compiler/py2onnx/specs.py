@@ -47,6 +47,7 @@ class Spec:
 
     text: str
     value: Any = field(compare=False)
+    name: str | None = None  # for the input, in place of its parameter's; an item of `*args` has none of its own
 
     def __repr__(self) -> str:
         return f"spec({self.text!r})"

@@ -13,9 +13,12 @@ import py2onnx.compat
 py2onnx.compat.enable()
 import chainer  # noqa: F401
 
-import py2onnx.libraries  # noqa: F401
+import py2onnx.api  # noqa: F401
+import py2onnx.gradient  # noqa: F401
+import py2onnx.libraries
 import py2onnx_tools.job  # noqa: F401
 
+py2onnx.libraries.registry()
 (entry_point,) = importlib.metadata.entry_points(group="console_scripts", name="py2onnx")
 main = entry_point.load()
 

@@ -120,3 +120,9 @@ def test_a_random_graph_is_warned_of(here):
     model = chainer.Sequential(L.Linear(4, 2), F.dropout)
     with pytest.warns(UserWarning, match="draws random numbers"):
         py2onnx.generate_testcase(model, [X], backprop=True)
+
+
+def test_backprop_with_a_shared_parameter(cli):
+    first, second = L.Linear(4, 4), L.Linear(4, 4)
+    second.W = first.W
+    cli("run", py2onnx.generate_testcase(chainer.Sequential(first, F.tanh, second), [X], backprop=True))

@@ -61,6 +61,7 @@ def test_a_classifier_takes_the_weights_of_its_predictor(compile_with, trained):
     serializers.save_npz("w.npz", trained["model"])
     compile_with("w.npz", "--input", "t=int32[n]", target="classifier")
     assert_is(trained["classifier"], X, LABELS)
+    assert [port.name for port in py2onnx.load("m.onnx").inputs] == ["x", "t"]
 
 
 def test_missing_and_misshapen_parameters_are_named(compile_with, trained, here):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +22,7 @@ def parse_inputs(texts: Sequence[str]) -> dict[str, Spec]:
         if name in specs:
             raise CommandError(f"--input gives `{name}` twice")
         try:
-            specs[name] = spec(rest)
+            specs[name] = dataclasses.replace(spec(rest), name=name)
         except ValueError as error:
             raise CommandError(f"--input {name}: {error}") from None
     return specs

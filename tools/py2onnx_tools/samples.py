@@ -48,13 +48,16 @@ class Sampler:
     def specs(self) -> list[Any]:
         """The inputs for the compiler: specs stay specs, and now hold the example's sizes."""
 
-        def sized(pattern: Pattern) -> Spec:
+        def sized(pattern: Pattern) -> Pattern:
             shape = pattern.shape and tuple(
                 Axis(size.name, self.size_of(size)) if isinstance(size, Axis) else size for size in pattern.shape
             )
-            return Spec("", dataclasses.replace(pattern, shape=shape))
+            return dataclasses.replace(pattern, shape=shape)
 
-        return list(substitute(self.inputs, sized))
+        return [
+            dataclasses.replace(value, value=substitute(value, sized)) if isinstance(value, Spec) else value
+            for value in self.inputs
+        ]
 
     def dimensions(self) -> list[str]:
         found: dict[str, None] = {}

@@ -1,0 +1,44 @@
+"""The programs behind the stored samples. For a new format version N, run this file with `vN` and commit that folder.
+
+A committed folder is never written again: it stands for the files that users already have.
+"""
+
+import collections
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import py2onnx
+
+py2onnx.compat.enable()
+import chainer
+import chainer.functions as F
+import chainer.links as L
+
+Span = collections.namedtuple("Span", "low high")
+
+
+def survey(batch, n, squash, mode):
+    assert n >= 0, "a negative count"
+    x = batch["x"]
+    rows = [(t, squash(x[t])) for t in range(n)]
+    best = (x[0], n) if n > 1 else None
+    return {"rows": rows, "span": Span(x.min(), n / 2), "sizes": [len(v) for v in batch["xs"]], 0.5: (mode, best)}
+
+
+def arguments(rows, n):
+    x = np.linspace(-1, 1, rows * 2, dtype=np.float32).reshape(rows, 2)
+    return {"x": x, "xs": [x[:size, 0] for size in range(1, rows)]}, n, np.tanh, "fast"
+
+
+def network():
+    weights = np.linspace(-1, 1, 4, dtype=np.float32).reshape(2, 2)
+    return chainer.Sequential(L.Linear(2, 2, initialW=weights), L.BatchNormalization(2), F.softplus)
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / sys.argv[1]
+    folder.mkdir()
+    py2onnx.generate_testcase(survey, arguments(3, 2), "survey", folder)
+    py2onnx.generate_testcase(network, [arguments(3, 2)[0]["x"]], "gradient", folder, backprop=True)
