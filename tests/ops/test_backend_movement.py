@@ -3,8 +3,9 @@
 import itertools
 
 import numpy as np
+import onnxruntime as ort
 import pytest
-from ops.graphs import assert_matches, compiled, sample
+from ops.graphs import all_nodes, assert_matches, compiled, sample
 
 from py2onnx import ops as op
 
@@ -150,3 +151,32 @@ def test_random_draws_differ(dtype):
     x = np.zeros(500, dtype)
     for a, b in compiled(lambda x: [op.RandomUniformLike(x), op.RandomUniformLike(x)], x).runs(x):
         assert a.dtype == dtype and 0.4 < a.mean() < 0.6 and (a != b).any()
+
+
+@pytest.mark.parametrize("reduction", ["add", "none"])
+def test_repeated_indices_with_several_threads(reduction):
+    def build(x, at, new):
+        return op.ScatterND(x, op.Reshape(at, [*at.shape[:2], 2]), new, reduction)
+
+    def reference(x, at, new):
+        result, index = x.copy(), (at[..., 0], at[..., 1])
+        np.add.at(result, index, new) if reduction == "add" else result.__setitem__(index, new)
+        return result
+
+    x, at = np.zeros((2, 3, 64), int), np.random.default_rng(0).integers(-2, 2, (100, 200, 2))
+    new = sample(int, 100, 200, 64)
+    cases = [(x, at, new), (x, at[:0], new[:0]), (x[..., :0], at, new[..., :0])]
+    program = assert_matches(build, reference, *cases)
+    program.errors(x, np.array([[[0, 3]]]), new[:1, :1])
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 4
+    session = ort.InferenceSession(program.model.SerializeToString(), options)
+    np.testing.assert_array_equal(session.run(None, program.feeds(cases[0]))[0], reference(*cases[0]))
+
+
+def test_scatter_to_distinct_places_stays_one_node():
+    def build(x):
+        return op.ScatterND(x, op.arange(1, x.shape[0])[:, None], x[:-1])
+
+    program = assert_matches(build, lambda x: np.concatenate([x[:1], x[:-1]]), (sample("f4", 4, 2),))
+    assert "ScatterND" in [node.op_type for node in all_nodes(program.model.graph)]
