@@ -11,8 +11,8 @@ from chainer import Function, FunctionNode, Variable
 from chainer.utils import type_check
 
 from py2onnx import ops as op
-from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.chainer import expect, variable
+from py2onnx.errors import Raised
+from py2onnx.libraries.chainer import custom_backward, expect, variable
 from py2onnx.libraries.chainer.configuration import setting
 from py2onnx.libraries.convention import Sizes, implements, inlines
 from py2onnx.parser import arrays
@@ -22,7 +22,8 @@ from py2onnx.parser.values import make_tuple
 
 @implements(FunctionNode.apply)
 def apply(vm: Interpreter, node: Any, inputs: Any) -> Any:
-    variables = [vm.call(chainer.as_variable, x) for x in vm.known_items(inputs, "the inputs of a function node")]
+    given = [vm.settle(vm.lift(x)) for x in vm.known_items(inputs, "the inputs of a function node")]
+    variables = [vm.call(chainer.as_variable, x) for x in given]
     data = tuple(variable.array_of(vm, x) for x in variables)
     if setting(vm, "type_check"):
         vm.call_method(node, "check_type_forward", make_tuple(type_check.LightTypeInfoTuple, data))
@@ -35,7 +36,7 @@ def apply(vm: Interpreter, node: Any, inputs: Any) -> Any:
             raise Raised(TypeError(f"forward output must be a tuple of ndarrays, but one is a {kind.__name__}"))
         outputs.append(arrays.rewrap(vm.settle(result), Variable))
     if vm.gradient and setting(vm, "enable_backprop"):
-        raise Refusal(f"the gradient of `{type(node).__name__}` is not supported")
+        return custom_backward.attach(vm, node, given, outputs)
     return tuple(outputs)
 
 

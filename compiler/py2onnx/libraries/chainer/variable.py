@@ -62,8 +62,8 @@ def set_array(vm: Interpreter, variable: Any, array: Any) -> None:
 
 
 @implements(Variable.shape)
-def shape(x: Tensor) -> Any:
-    return x.shape
+def shape(vm: Interpreter, x: Tensor) -> Any:
+    return vm.as_shape(x.shape)
 
 
 @implements(Variable.ndim)

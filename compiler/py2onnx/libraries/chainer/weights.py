@@ -63,8 +63,12 @@ def _add_parameter(vm: Interpreter, parameter: Any, path: str) -> None:
 
 
 def _unused_name(vm: Interpreter, name: str) -> str:
-    taken = {path.partition("/")[0] for path in _paths(vm).values()}
-    return next(n for n in itertools.chain([name], (f"{name}_{i}" for i in itertools.count(2))) if n not in taken)
+    """For what is no part of the model. If that is a plain function, these are the parameters that it trains."""
+    paths = _paths(vm).values()
+    root = "/" if vm.gradient and "/" not in paths else ""
+    taken = {path.removeprefix(root).partition("/")[0] for path in paths}
+    names = itertools.chain([name], (f"{name}_{i}" for i in itertools.count(2)))
+    return root + next(n for n in names if n not in taken)
 
 
 @hook("lift")

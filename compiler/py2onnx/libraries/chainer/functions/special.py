@@ -1,4 +1,4 @@
-"""Special functions, which ONNX lacks. Each is computed in float64 from elementary ones, and given its own derivative."""
+"""Special functions, which ONNX lacks: computed in float64 from elementary ones, and given their own derivatives."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ def _erfinv(z: Tensor) -> Tensor:
 
 
 def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For x, or 1 - x if it is negative: the arguments that the recurrence passes, the one it ends at, and x's angle."""
+    """For x, or 1 - x if it is negative: the points that the recurrence passes, the one it ends at, and x's angle."""
     positive = op.Where(x < 0, 1 - x, x)
     return positive[..., None] + np.arange(float(_SHIFT)), positive + _SHIFT, (x - op.Round(x)) * math.pi
 
