@@ -7,6 +7,8 @@ import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries.convention import implements
@@ -18,6 +20,7 @@ from py2onnx.parser.registry import Implementation, declare
 from py2onnx.parser.values import Array, Rows, is_number
 
 MISSING = Marker("missing")  # an argument that was not given
+END = Marker("end")  # the default that inlined Python gives to `next`
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _ROUTINES = (
     *(type, types.FunctionType, types.BuiltinFunctionType),
@@ -94,10 +97,21 @@ def is_scalar(vm: Interpreter, value: Any) -> bool:
 
 
 def number_column(vm: Interpreter, items: lists.Items) -> Tensor | None:
-    """Rows of numbers of one type as a 1-D tensor, which is weak if they are Python's."""
+    """Rows of numbers of one type as a 1-D tensor."""
     if isinstance(items, Rows) and isinstance(items.form, forms.Number):
-        return Tensor(items.columns[0], items.form.weak)
+        return Tensor(items.columns[0])
     return None
+
+
+def holds_python_numbers(items: lists.Items) -> bool:
+    return isinstance(items, Rows) and isinstance(items.form, forms.Number) and items.form.weak
+
+
+def is_nonzero(vm: Interpreter, number: Any) -> bool | Tensor:
+    """For a length, the same condition as a loop over it has, so that a path which knows one knows the other."""
+    if op.result_type(number) == np.int64 and op.greater_equal(number, 0).const:
+        return vm.truth(op.greater(number, 0))
+    return vm.truth(number)
 
 
 def is_empty_form(items: lists.Items) -> bool:

@@ -67,6 +67,8 @@ def shallow(vm: Interpreter, x: Any) -> Any:
         return vm.call(method, x)
     made = _blank(vm, x)
     _fill(vm, made, x, lambda part: part)
+    if isinstance(x, (dict, set)):
+        keys.store(vm, made, keys.copied(vm, x))
     return made
 
 

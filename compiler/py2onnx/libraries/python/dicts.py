@@ -5,23 +5,21 @@ from __future__ import annotations
 import collections
 import types
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries.convention import implements, inlines
-from py2onnx.libraries.python import keys
-from py2onnx.libraries.python.common import MISSING, methods, pick, primitive
-from py2onnx.libraries.python.iterators import Map
+from py2onnx.libraries.python import keys, tables
+from py2onnx.libraries.python.common import MISSING, methods, pick
+from py2onnx.libraries.python.views import DictView
 from py2onnx.parser import attributes, branches, classes, iteration, lists, operators
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import BoundMethod, Composite
+from py2onnx.parser.values import BoundMethod
 
 _DICTS = (dict, OrderedDict, defaultdict)
 _READABLE = (*_DICTS, types.MappingProxyType)
-_VIEW_TYPES = {part: type(getattr({}, part)()) for part in ("keys", "values", "items")}
 
 
 @implements(dict)
@@ -37,7 +35,9 @@ def update(vm: Interpreter, self: Any, source: Any = (), /, **more: object) -> N
         key, value = branches.deciding(vm, lambda: tuple(iteration.unpack(vm, pair, 2)))
         vm.call(vm.type_of(self).__setitem__ if isinstance(self, OrderedDict) else dict.__setitem__, self, key, value)
 
-    if type(self) is dict and type(source) in _READABLE:
+    if keys.table_of(vm, source):
+        vm.each(DictView(source, "items"), add)
+    elif type(self) is dict and type(source) in _READABLE and not keys.table_of(vm, self):
         keys.store(vm, self, keys.content(vm, self) | keys.content(vm, source))
     elif attributes.lookup(vm, vm.type_of(source), "keys") is not None:
         vm.each(vm.call_method(source, "keys"), lambda key: add((key, vm.getitem(source, key))))
@@ -82,7 +82,7 @@ def _count_elements(counts: dict[Any, int], iterable: Any) -> None:
 @implements(*methods("copy __copy__", *_READABLE))
 def copy(vm: Interpreter, self: Any, /) -> Any:
     made = classes.allocate(vm, type(self) if isinstance(self, (OrderedDict, defaultdict)) else dict, self)
-    keys.store(vm, made, dict(keys.content(vm, self)))
+    keys.store(vm, made, keys.copied(vm, self))
     return made
 
 
@@ -96,8 +96,8 @@ def merged_into(vm: Interpreter, self: Any, other: Any, /) -> Any:
     if not isinstance(other, dict):
         return NotImplemented
     made = copy(vm, self)
-    keys.store(vm, made, keys.content(vm, other) | keys.content(vm, self))
-    return made
+    keys.store(vm, made, keys.copied(vm, other))
+    return merge(vm, made, self)
 
 
 @implements(*methods("__ior__", *_DICTS))
@@ -111,7 +111,7 @@ def merge(vm: Interpreter, self: Any, other: Any, /) -> Any:
 
 @implements(*methods("__len__", *_READABLE, set, frozenset))
 def length(vm: Interpreter, self: Any, /) -> Any:
-    return len(keys.content(vm, self))
+    return keys.size(vm, self)
 
 
 @implements(*methods("__contains__", *_READABLE, set, frozenset))
@@ -136,37 +136,58 @@ def _absent(key: Any) -> Any:
 def get_item(vm: Interpreter, self: Any, key: Any, /) -> Any:
     key = keys.normalise(vm, key)
     fallback = attributes.lookup(vm, type(self), "__missing__")
+    if fallback is defaultdict.__missing__ and self.default_factory and (table := keys.table_to_change(vm, self, key)):
+        return vm.call_method(table, "get_or_make", key, self.default_factory)
+    if table := keys.table_of(vm, self):
+        return vm.call_method(table, "get_item", key, fallback and BoundMethod(fallback, self))
     return _look_up(vm, self, key, lambda: _absent(key) if fallback is None else vm.call(fallback, self, key))
 
 
 @implements(*methods("get", *_READABLE))
 def get(vm: Interpreter, self: Any, key: Any, default: object = None, /) -> Any:
-    return _look_up(vm, self, keys.normalise(vm, key), lambda: default)
+    key = keys.normalise(vm, key)
+    if table := keys.table_of(vm, self):
+        return vm.call_method(table, "get", key, default)
+    return _look_up(vm, self, key, lambda: default)
+
+
+def _replace_present(vm: Interpreter, self: Any, key: Any, value: Any) -> bool:
+    """Where a run-time key is sure to be there, as after `counts[label] += 1` has read it, the keys stay known."""
+    entries = keys.content(vm, self)
+    found, place = keys.locate(vm, entries, key)
+    if found is True:
+        pairs = enumerate(entries.items())
+        keys.store(vm, self, {k: pick(vm, op.equal(place, i), value, vm.lift(old)) for i, (k, old) in pairs})
+    return found is True
 
 
 @implements(*methods("__setitem__", *_DICTS))
 def set_item(vm: Interpreter, self: Any, key: Any, value: object, /) -> None:
-    key, entries = keys.normalise(vm, key), keys.content(vm, self)
-    found, place = keys.locate(vm, entries, key) if keys.is_run_time(key) else (False, 0)
-    if found is True:  # as after `counts[label] += ...` has read it
-        changed = {k: pick(vm, op.equal(place, i), value, vm.lift(old)) for i, (k, old) in enumerate(entries.items())}
+    key = keys.normalise(vm, key)
+    if keys.is_run_time(key) and not keys.table_of(vm, self) and _replace_present(vm, self, key, value):
+        return
+    if table := keys.table_to_change(vm, self, key):
+        vm.call_method(table, "put", key, value)
     else:
-        changed = {keys.known(vm, key): value}
-    keys.store(vm, self, entries | changed)
+        keys.store(vm, self, keys.content(vm, self) | {key: value})
 
 
 @implements(*methods("setdefault", *_DICTS))
 def set_default(vm: Interpreter, self: Any, key: Any, default: object = None) -> Any:
-    def add() -> Any:
+    key = keys.normalise(vm, key)
+    if table := keys.table_to_change(vm, self, key):
+        return vm.call_method(table, "set_default", key, default)
+    if key not in keys.content(vm, self):
         set_item(vm, self, key, default)
-        return default
-
-    return _look_up(vm, self, keys.normalise(vm, key), add)
+    return get(vm, self, key)
 
 
 @implements(*methods("pop", *_DICTS))
 def pop(vm: Interpreter, self: Any, key: Any, default: object = MISSING) -> Any:
-    key, entries = keys.known(vm, key), dict(keys.content(vm, self))
+    key = keys.normalise(vm, key)
+    if table := keys.table_to_change(vm, self, key):
+        return vm.call_method(table, "pop", key, default)
+    entries = dict(keys.content(vm, self))
     if key not in entries:
         return _absent(key) if default is MISSING else default
     value = entries.pop(key)
@@ -181,6 +202,8 @@ def delete_item(vm: Interpreter, self: Any, key: Any, /) -> None:
 
 @implements(*methods("popitem", *_DICTS))
 def pop_item(vm: Interpreter, self: Any, last: bool = True) -> Any:
+    if table := keys.table_of(vm, self):
+        return vm.call_method(table, "pop_item", last)
     present = list(keys.content(vm, self))
     if not present:
         raise Raised(KeyError("dictionary is empty"))
@@ -190,8 +213,12 @@ def pop_item(vm: Interpreter, self: Any, last: bool = True) -> Any:
 
 @implements(OrderedDict.move_to_end)
 def move_to_end(vm: Interpreter, self: Any, key: Any, last: bool = True) -> None:
-    moved = {keys.known(vm, key): pop(vm, self, key)}
-    keys.store(vm, self, keys.content(vm, self) | moved if last else moved | keys.content(vm, self))
+    key = keys.normalise(vm, key)
+    if table := keys.table_to_change(vm, self, key):
+        vm.call_method(table, "move_to_end", key, last)
+    else:
+        moved = {key: pop(vm, self, key)}
+        keys.store(vm, self, keys.content(vm, self) | moved if last else moved | keys.content(vm, self))
 
 
 @implements(*methods("clear", *_DICTS, set))
@@ -203,8 +230,10 @@ def clear(vm: Interpreter, self: Any, /) -> None:
 def equal(vm: Interpreter, self: Any, other: Any, /) -> Any:
     if not isinstance(other, dict):
         return NotImplemented
-    a, b = vm.entries(self), vm.entries(other)
     in_order = isinstance(self, OrderedDict) and isinstance(other, OrderedDict)
+    if keys.table_of(vm, self) or keys.table_of(vm, other):
+        return vm.call(tables.dicts_equal, self, other, in_order)
+    a, b = vm.entries(self), vm.entries(other)
     if list(a) != list(b) if in_order else a.keys() != b.keys():
         return False
     return vm.binary("eq", tuple(a.values()), tuple(b[key] for key in a))
@@ -213,87 +242,3 @@ def equal(vm: Interpreter, self: Any, other: Any, /) -> Any:
 @implements(*methods("__ne__", *_DICTS))
 def differs(vm: Interpreter, self: Any, other: Any, /) -> Any:
     return operators.negate(equal(vm, self, other)) if isinstance(other, dict) else NotImplemented
-
-
-# Views
-
-
-@dataclass(frozen=True, eq=False)
-class DictView(Composite):
-    """`owner.keys()`, `owner.values()` or `owner.items()`."""
-
-    owner: Any
-    part: str
-
-    @property
-    def python_type(self) -> type:
-        return _VIEW_TYPES[self.part]
-
-    @property
-    def kind(self) -> object:
-        return self.python_type
-
-    def parts(self) -> Sequence[Any]:
-        return (self.owner,)
-
-    def rebuild(self, parts: Sequence[Any]) -> DictView:
-        return DictView(parts[0], self.part)
-
-
-def _viewer(part: str) -> Callable[..., Any]:
-    @implements(*methods(part, *_READABLE))
-    def view(self: Any, /) -> Any:
-        return DictView(self, part)
-
-    return view
-
-
-GENERATED = tuple(map(_viewer, _VIEW_TYPES))
-
-
-def _as_view(vm: Interpreter, value: Any) -> DictView:
-    if isinstance(value, DictView):
-        return DictView(vm.settle(value.owner), value.part)
-    if isinstance(value, _READABLE):
-        return DictView(value, "keys")
-    raise Refusal("a view of a dict that was taken outside the compiled function is not supported", "keep the dict")
-
-
-@primitive
-def _entry(vm: Interpreter, state: Any, key: Any) -> Any:
-    """Values are read as the loop gets to them, since earlier trips may have changed them."""
-    view, size = state
-    entries = keys.content(vm, view.owner)
-    if len(entries) != size or key not in entries:
-        raise Raised(RuntimeError(f"{type(view.owner).__name__} changed size during iteration"))
-    if view.part == "keys":
-        return key
-    return vm.lift(entries[key]) if view.part == "values" else (key, vm.lift(entries[key]))
-
-
-def walk(vm: Interpreter, view: DictView, order: tuple[Any, ...]) -> Any:
-    """An iterator over `view`, whose keys come in `order`."""
-    return Map.make(vm, iteration.iterate(vm, order), BoundMethod(_entry, (view, len(order))))
-
-
-@implements(*methods("__iter__", *_READABLE, *_VIEW_TYPES.values()))
-def iterate(vm: Interpreter, self: Any, /) -> Any:
-    view = _as_view(vm, self)
-    return walk(vm, view, tuple(keys.content(vm, view.owner)))
-
-
-@implements(*methods("__reversed__", *_READABLE, *_VIEW_TYPES.values()))
-def iterate_backwards(vm: Interpreter, self: Any, /) -> Any:
-    view = _as_view(vm, self)
-    return walk(vm, view, tuple(reversed(keys.content(vm, view.owner))))
-
-
-@implements(*methods("__len__", *_VIEW_TYPES.values()))
-def view_length(vm: Interpreter, self: Any, /) -> Any:
-    return length(vm, _as_view(vm, self).owner)
-
-
-@implements(*methods("__contains__", *_VIEW_TYPES.values()))
-def view_contains(vm: Interpreter, self: Any, item: Any, /) -> Any:
-    view = _as_view(vm, self)
-    return keys.contains(vm, view.owner, item) if view.part == "keys" else operators.search(vm, view, item)

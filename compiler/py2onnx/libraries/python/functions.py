@@ -81,7 +81,7 @@ def call_cached(vm: Interpreter, self: Any, /, *args: object, **kwargs: object) 
     if not vm.is_known(*args, *kwargs.values()):
         return vm.apply(function, args, kwargs)
     given = (*args, *kwargs.values())
-    key = (self, keys.known(vm, given), tuple(map(type, given)), tuple(kwargs))
+    key = (self, keys.normalise(vm, given), tuple(map(type, given)), tuple(kwargs))
     cell = vm.state("cached results")
     cell.holds = "note"
     if key not in (vm.heap.get(cell) or {}):

@@ -11,7 +11,7 @@ from typing import Any
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries.convention import Index, implements, inlines
-from py2onnx.libraries.python.common import MISSING, methods, weak
+from py2onnx.libraries.python.common import END, MISSING, methods, weak
 from py2onnx.ops import Tensor
 from py2onnx.parser import attributes, branches, exceptions, iteration, lists, operators
 from py2onnx.parser.frames import Exit, Outcome
@@ -284,11 +284,11 @@ def _zip_then_compare(rows: Any, lengths: tuple[int, ...]) -> Any:
 
 def _zip_strictly(first: Any, *others: Any) -> Any:
     for item in first:
-        row = (item, *[next(other, MISSING) for other in others])
-        if any(part is MISSING for part in row):
+        row = (item, *[next(other, END) for other in others])
+        if any(part is END for part in row):
             raise ValueError("zip() arguments differ in length")
         yield row
-    if any(next(other, MISSING) is not MISSING for other in others):
+    if any(next(other, END) is not END for other in others):
         raise ValueError("zip() arguments differ in length")
 
 

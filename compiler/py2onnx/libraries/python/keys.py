@@ -1,4 +1,4 @@
-"""The keys of dicts and sets. They are known at compile time; a run-time number can still be looked up among them."""
+"""The keys of dicts and sets. They stay known for as long as they can; after that, see `tables`."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries.python import sequences
 from py2onnx.libraries.python.common import really
+from py2onnx.libraries.python.tables import TABLE, Table
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes, branches, lists
+from py2onnx.parser import attributes, branches, lists, operators
 from py2onnx.parser.heap import UNBOUND
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Choice, Closure, Composite, Rows, Text, make_tuple
@@ -26,6 +27,9 @@ def content(vm: Interpreter, owner: Any) -> dict[Any, Any]:
         return dict.fromkeys(owner)
     cell = vm.heap.contents_cell(owner)
     entries: dict[Any, Any] = vm.settle(vm.heap.get(cell))
+    if TABLE in entries:
+        cause = f"the keys of this {type(owner).__name__} depend on run-time data, but must be known here"
+        raise Refusal(cause, "use a list, or an array indexed by the key")
     if cell.holds != "attributes":
         return entries
     present = {name: branches.narrow(vm, value) for name, value in entries.items()}
@@ -35,6 +39,42 @@ def content(vm: Interpreter, owner: Any) -> dict[Any, Any]:
     return {name: value for name, value in present.items() if value is not UNBOUND}
 
 
+def table_of(vm: Interpreter, owner: Any) -> Any:
+    """The `Table` of a dict or set whose keys are known only at run time, and None for anything else."""
+    if not isinstance(owner, (dict, set)):
+        return None
+    return vm.settle(vm.settle(vm.heap.get(vm.heap.contents_cell(owner))).get(TABLE))
+
+
+def table_to_change(vm: Interpreter, owner: Any, key: Any) -> Any:
+    """Likewise, before `key` is added or removed: if it is known only at run time, then so are the keys from now on."""
+    if table_of(vm, owner) is None and is_run_time(key):
+        for part in key if isinstance(key, tuple) else (key,):
+            if isinstance(part, Tensor):
+                vm.want_known(part, "a key of a dict or set")
+        entries = vm.entries(owner)
+        make_table(vm, owner, tuple(entries), tuple(entries.values()))
+    return table_of(vm, owner)
+
+
+def make_table(vm: Interpreter, owner: Any, keys: lists.Items, values: lists.Items) -> None:
+    if vm.heap.contents_cell(owner).holds == "attributes":
+        raise Refusal("the name of an attribute must be known at compile time")
+    store(vm, owner, {TABLE: vm.call(Table, vm.new_list(keys), vm.new_list(values))})
+
+
+def in_any_order(vm: Interpreter, iterable: Any) -> Any:
+    """For a consumer that does not mind the order, which is unknown for a set of run-time members."""
+    table = table_of(vm, iterable) if isinstance(iterable, set) else None
+    return iterable if table is None else vm.getattr(table, "keys")
+
+
+def copied(vm: Interpreter, owner: Any) -> dict[Any, Any]:
+    """The content for a copy of `owner`."""
+    table = table_of(vm, owner)
+    return dict(content(vm, owner)) if table is None else {TABLE: vm.call_method(table, "copy")}
+
+
 def store(vm: Interpreter, owner: Any, entries: dict[Any, Any]) -> None:
     vm.write(vm.heap.contents_cell(owner), entries)
 
@@ -42,6 +82,8 @@ def store(vm: Interpreter, owner: Any, entries: dict[Any, Any]) -> None:
 def normalise(vm: Interpreter, key: Any) -> Any:
     """`key` with all that is known of it as real objects, which hash and compare as the program's do."""
     key = vm.settle(vm.lift(key))
+    if key is TABLE:
+        raise Refusal("`**` needs a dict whose keys are known at compile time", "use `copy`, `update` or `|`")
     if isinstance(key, Text) or (isinstance(key, Tensor) and key.const is not None):
         return vm.constant(key, "a key of a dict or set")
     if isinstance(key, (Tensor, Rows)):
@@ -63,15 +105,6 @@ def is_run_time(key: Any) -> bool:
     return any(map(is_run_time, key)) if isinstance(key, tuple) else isinstance(key, (Tensor, Rows))
 
 
-def known(vm: Interpreter, key: Any) -> Any:
-    """A key that is to be added."""
-    key = normalise(vm, key)
-    if is_run_time(key):
-        cause = "this key depends on run-time data, but a dict or set must have keys that are known at compile time"
-        raise Refusal(cause, "use a list, or an array indexed by the key")
-    return key
-
-
 def locate(vm: Interpreter, entries: dict[Any, Any], key: Any) -> tuple[bool | Tensor, lists.Index]:
     """Whether a run-time `key` is among the keys of `entries`, and at which position."""
     candidates = tuple(entries)
@@ -84,6 +117,13 @@ def locate(vm: Interpreter, entries: dict[Any, Any], key: Any) -> tuple[bool | T
     return vm.truth(op.less(place, len(candidates))), place
 
 
+def size(vm: Interpreter, owner: Any) -> Any:
+    table = table_of(vm, owner)
+    return vm.call(len, vm.getattr(table, "keys")) if table else len(content(vm, owner))
+
+
 def contains(vm: Interpreter, owner: Any, key: Any) -> bool | Tensor:
-    key, entries = normalise(vm, key), content(vm, owner)
-    return locate(vm, entries, key)[0] if is_run_time(key) else key in entries
+    key = normalise(vm, key)
+    if table := table_of(vm, owner):
+        return operators.contains(vm, vm.getattr(table, "keys"), key)
+    return locate(vm, content(vm, owner), key)[0] if is_run_time(key) else key in content(vm, owner)

@@ -14,7 +14,7 @@ from py2onnx.errors import Raised
 from py2onnx.ir import Value
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import implements
-from py2onnx.libraries.python.common import COMPARISONS, inlines_unless_known, is_scalar, methods, weak
+from py2onnx.libraries.python.common import COMPARISONS, inlines_unless_known, is_nonzero, is_scalar, methods, weak
 from py2onnx.ops import Tensor
 from py2onnx.parser import attributes, operators
 from py2onnx.parser.interpreter import Interpreter
@@ -39,7 +39,7 @@ def _operand(vm: Interpreter, value: Any, kind: type) -> Any:
 
 def _dividing(divide: Callable[[Any, Any], Any], message: str) -> Callable[..., Any]:
     def run(vm: Interpreter, a: Any, b: Any) -> Any:
-        vm.check(op.not_equal(b, 0), ZeroDivisionError, message)
+        vm.check(is_nonzero(vm, b), ZeroDivisionError, message)
         return divide(a, b)
 
     return run

@@ -12,7 +12,16 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure
 from py2onnx.libraries.convention import implements
-from py2onnx.libraries.python.common import MISSING, is_empty_form, number_column, pick, weak
+from py2onnx.libraries.python.common import (
+    MISSING,
+    holds_python_numbers,
+    is_empty_form,
+    is_nonzero,
+    number_column,
+    pick,
+    weak,
+)
+from py2onnx.libraries.python.keys import in_any_order
 from py2onnx.ops import Tensor
 from py2onnx.parser import lists, operators
 from py2onnx.parser.interpreter import Interpreter
@@ -39,7 +48,7 @@ def _fold(vm: Interpreter, name: str, iterable: Any, start: Any) -> Any:
     def include_all(items: lists.Items) -> None:
         column, so_far = number_column(vm, items), vm.read(total)
         if column is not None and column.dtype != np.float16 and is_number(so_far):
-            vm.heap.set(total, _reduced(vm, name, so_far, column))
+            vm.heap.set(total, _reduced(vm, name, so_far, column, items))
         elif vm.is_known(items, so_far) and name == "add":
             vm.heap.set(total, vm.call_now(sum, (items, so_far)))  # from Python 3.12 on, not a plain series of `+`
         elif not is_empty_form(items):
@@ -54,6 +63,7 @@ def _fold(vm: Interpreter, name: str, iterable: Any, start: Any) -> Any:
             lists.store(vm, numbers, ())
         include(item)
 
+    iterable = in_any_order(vm, iterable)
     items = _stored(vm, iterable)
     if items is None:
         vm.each(iterable, take)
@@ -62,18 +72,17 @@ def _fold(vm: Interpreter, name: str, iterable: Any, start: Any) -> Any:
     return vm.read(total)
 
 
-def _reduced(vm: Interpreter, name: str, start: Any, column: Tensor) -> Any:
-    dtype = op.result_type(start, column)
-    is_weak = op.is_weak(start) and column.weak
+def _reduced(vm: Interpreter, name: str, start: Any, column: Tensor, items: lists.Items) -> Any:
+    is_weak = holds_python_numbers(items) and op.is_weak(start)
+    dtype = op.result_type(start, column.dtype.type(0).item() if holds_python_numbers(items) else column)
     reduction = op.ReduceSum if name == "add" else op.ReduceProd
-    whole = Tensor(
-        reduction(column.astype(np.int64 if is_weak and dtype.kind == "b" else dtype), keepdims=0).value, is_weak
-    )
+    column = column.astype(np.int64 if is_weak and dtype.kind == "b" else dtype)
+    whole = Tensor(reduction(column, keepdims=0).value, is_weak)
     neutral = type(start) is int and start == (name == "mul")
     total = op.known(whole if neutral else whole + start if name == "add" else whole * start)
     if vm.type_of(total) is vm.type_of(start):
         return total
-    return pick(vm, vm.truth(column.size_of(0)), total, start)
+    return pick(vm, is_nonzero(vm, lists.length(items)), total, start)
 
 
 @implements(sum)
@@ -137,7 +146,7 @@ def _best(vm: Interpreter, largest: bool, items: lists.Items, key: Any, failure:
     if column is not None and key is None:
         reduction = op.ReduceMax if largest else op.ReduceMin
         best = reduction(_without_later_nans(column, failure), keepdims=0, failure=failure)
-        return op.known(Tensor(best.value, column.weak))
+        return op.known(Tensor(best.value, holds_python_numbers(keys)))
     vm.check(vm.truth(lists.length(items)), failure.kind, failure.message)
     if column is None:
         return lists.item(vm, items, vm.call(_best_place, keys, largest))
@@ -152,7 +161,7 @@ def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
     def extreme(vm: Interpreter, first: object, /, *more: object, key: Any = None, default: object = MISSING) -> Any:
         if more and default is not MISSING:
             raise Raised(TypeError(f"Cannot specify a default for {function.__name__}() with multiple arguments"))
-        items = (first, *more) if more else vm.items(first)
+        items = (first, *more) if more else vm.items(first if key is not None else in_any_order(vm, first))
         has_items = default is MISSING or (not is_empty_form(items) and vm.truth(lists.length(items)))
         return vm.branch(has_items, lambda: _best(vm, function is max, items, key, failure), lambda: default)
 
@@ -164,6 +173,7 @@ maximum, minimum = _extreme(max), _extreme(min)
 
 def _some(vm: Interpreter, iterable: Any, wanted: bool) -> Any:
     """Whether the truth of some item is `wanted`."""
+    iterable = in_any_order(vm, iterable)
     items = _stored(vm, iterable)
     if isinstance(items, Rows) and (column := number_column(vm, items)) is not None:
         return weak(op.ReduceMax(column.astype(bool) if wanted else op.Not(column), keepdims=0))

@@ -14,7 +14,15 @@ from py2onnx.errors import Raised
 from py2onnx.ir import SequenceType
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, implements
-from py2onnx.libraries.python.common import COMPARISONS, is_empty_form, methods, number_column, pick, weak
+from py2onnx.libraries.python.common import (
+    COMPARISONS,
+    holds_python_numbers,
+    is_empty_form,
+    methods,
+    number_column,
+    pick,
+    weak,
+)
 from py2onnx.ops import Tensor
 from py2onnx.parser import attributes, classes, forms, iteration, lists, operators
 from py2onnx.parser.interpreter import Interpreter
@@ -61,7 +69,9 @@ def length(vm: Interpreter, value: Any, /) -> Any:
 
 @implements(*methods("__len__", *_KINDS))
 def own_length(vm: Interpreter, self: Any, /) -> Any:
-    return op.known(lists.length(lists.content(vm, self)))
+    size = op.known(lists.length(lists.content(vm, self)))
+    vm.builder.assume(op.as_size(size))
+    return size
 
 
 @implements(*methods("__iter__", *_KINDS))
@@ -185,9 +195,16 @@ def multiply(vm: Interpreter, self: Any, times: Any, /) -> Any:
 # Searches
 
 
+def _beside(python_numbers: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    """Python's numbers as they compare with NumPy's of `dtype`."""
+    return python_numbers.astype(dtype) if dtype.kind == "f" else python_numbers
+
+
 def _number_parts(vm: Interpreter, items: lists.Items, value: Any) -> list[tuple[Tensor, Any]] | None:
     """Columns, each with the number that it must equal, where `value` is a number or a tuple of them."""
     if (column := number_column(vm, items)) is not None:
+        if is_number(value) and holds_python_numbers(items) and not op.is_weak(value):
+            column = _beside(column, op.result_type(value))
         return [(column, value)] if is_number(value) else None
     if not isinstance(items, Rows) or not isinstance(value, tuple) or not isinstance(items.form, forms.Record):
         return None
@@ -275,7 +292,7 @@ def equal(vm: Interpreter, a: lists.Items, b: lists.Items) -> Any:
         return same
     if isinstance(a, Rows) and isinstance(b, Rows):
         left, right = number_column(vm, a), number_column(vm, b)
-        if left is None or right is None:
+        if left is None or right is None or a.form != b.form:
             return vm.branch(same, lambda: vm.call(_all_match, a, b), lambda: False)
         return vm.branch(same, lambda: weak(op.ReduceMin(op.equal(left, right), keepdims=0)), lambda: False)
     for place in range(len(a if isinstance(a, tuple) else b)):  # type: ignore[arg-type]

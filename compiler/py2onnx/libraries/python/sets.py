@@ -1,15 +1,16 @@
-"""`set` and `frozenset`, and the set operations of a dict's views. Their members are known at compile time."""
+"""`set` and `frozenset`, and the set operations of a dict's views."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from py2onnx.errors import Raised
+from py2onnx import ops as op
+from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries.convention import implements
-from py2onnx.libraries.python import dicts, keys
-from py2onnx.libraries.python.common import methods
-from py2onnx.parser import classes
+from py2onnx.libraries.python import dicts, keys, sequences, tables, views
+from py2onnx.libraries.python.common import holds_python_numbers, methods, number_column
+from py2onnx.parser import classes, lists
 from py2onnx.parser.interpreter import Interpreter
 
 _SETS = (set, frozenset)
@@ -18,24 +19,17 @@ _OPERATORS = {"or": "union", "and": "intersection", "sub": "difference", "xor": 
 _TESTS = "issubset issuperset isdisjoint __eq__ __ne__ __lt__ __le__ __gt__ __ge__".split()
 
 
-def _members(vm: Interpreter, iterable: Any) -> set[Any]:
+def _as_set(vm: Interpreter, iterable: Any) -> Any:
+    return iterable if isinstance(iterable, _SETS) else new_set(vm, iterable)
+
+
+def _members(vm: Interpreter, owner: Any) -> Any:
     """A real set, filled in the program's order, which decides the order that CPython gives it."""
-    if isinstance(iterable, _SETS):
-        cell = vm.heap.contents_cell(iterable) if isinstance(iterable, set) else None
-        if cell is None or vm.heap.get(cell) is cell.initial:
-            return iterable  # type: ignore[return-value]
-        return set(iter(keys.content(vm, iterable)))
-    gathered = classes.allocate(vm, set)
-    vm.each(iterable, lambda item: vm.call(set.add, gathered, item))
-    return _members(vm, gathered)
-
-
-def _made(vm: Interpreter, kind: type, members: Iterable[Any]) -> Any:
-    if issubclass(kind, frozenset):
-        return frozenset(members)
-    made = classes.allocate(vm, set)
-    keys.store(vm, made, dict.fromkeys(members))
-    return made
+    if keys.table_of(vm, owner):
+        cause = "the members of this set depend on run-time data, so a graph cannot repeat their order"
+        raise Refusal(cause, "use `sorted(...)` on the set, or keep the members in a dict, which has a defined order")
+    cell = vm.heap.contents_cell(owner) if isinstance(owner, set) else None
+    return owner if cell is None or vm.heap.get(cell) is cell.initial else set(iter(keys.content(vm, owner)))
 
 
 @implements(set, set.copy)
@@ -47,23 +41,33 @@ def new_set(vm: Interpreter, iterable: Any = (), /) -> Any:
 
 @implements(frozenset, frozenset.copy)
 def new_frozen_set(vm: Interpreter, iterable: Any = (), /) -> Any:
-    return frozenset(_members(vm, iterable))
+    return frozenset(keys.content(vm, _as_set(vm, iterable)))
 
 
 @implements(set.__init__, set.update)
 def update(vm: Interpreter, self: Any, /, *iterables: Any) -> None:
     for iterable in iterables:
-        vm.each(iterable, lambda item: vm.call(set.add, self, item))
+        items = vm.items(keys.in_any_order(vm, iterable))
+        column = number_column(vm, items)
+        if column is None or column.dtype.kind != "i" or column.const is not None or vm.entries(self):
+            vm.each(items, lambda item: vm.call(set.add, self, item))
+        else:
+            members = lists.of_numbers(op.Unique(column)[0], holds_python_numbers(items))
+            keys.make_table(vm, self, members, sequences.repeated(vm, (None,), members.length))
 
 
 @implements(*methods("__iter__", *_SETS))
 def iterate(vm: Interpreter, self: Any, /) -> Any:
-    return dicts.walk(vm, dicts.DictView(self, "keys"), tuple(_members(vm, self)))
+    return views.walk(vm, views.DictView(self, "keys"), tuple(_members(vm, self)))
 
 
 @implements(set.add)
 def add(vm: Interpreter, self: Any, item: Any, /) -> None:
-    keys.store(vm, self, keys.content(vm, self) | {keys.known(vm, item): None})
+    item = keys.normalise(vm, item)
+    if table := keys.table_to_change(vm, self, item):
+        vm.call_method(table, "add", item)
+    else:
+        keys.store(vm, self, keys.content(vm, self) | {item: None})
 
 
 @implements(set.discard)
@@ -91,23 +95,36 @@ def _takes(vm: Interpreter, name: str, self: Any, others: Iterable[Any]) -> bool
     return all(issubclass(vm.type_of(other), _SETS + _VIEWS) for other in others)
 
 
-def _operation(name: str, real_name: str, in_place: bool = False) -> Callable[..., Any]:
+def _combined(vm: Interpreter, name: str, a: Any, b: Any) -> Any:
+    """A new set, or the answer to a test."""
+    if keys.table_of(vm, a) or keys.table_of(vm, b):
+        result = vm.call(tables.combine, name, *(vm.call(list, keys.in_any_order(vm, side)) for side in (a, b)))
+        return result if name in _TESTS else new_set(vm, result)
+    result = getattr(set(_members(vm, a)), name)(_members(vm, b))
+    return result if name in _TESTS else new_set(vm, tuple(result))
+
+
+def _operation(name: str, meaning: str, in_place: bool = False, reflected: bool = False) -> Callable[..., Any]:
     @implements(*methods(name, *_SETS, *_VIEWS))
     def operate(vm: Interpreter, self: Any, /, *others: Any) -> Any:
         if not _takes(vm, name, self, others):
             return NotImplemented
-        result = getattr(set(_members(vm, self)), real_name)(*(_members(vm, other) for other in others))
+        result = _as_set(vm, self) if others else new_set(vm, self)
+        for other in others:
+            pair = result, _as_set(vm, other)
+            result = _combined(vm, meaning, *(pair[::-1] if reflected else pair))
         if in_place:
-            keys.store(vm, self, dict.fromkeys(result))
+            keys.store(vm, self, keys.copied(vm, result))
             return self if name.startswith("__") else None
-        return result if isinstance(result, bool) else _made(vm, vm.type_of(self), result)
+        return new_frozen_set(vm, result) if isinstance(self, frozenset) and name not in _TESTS else result
 
     return operate
 
 
 GENERATED = (
     *(_operation(name, name) for name in (*_TESTS, *_OPERATORS.values())),
-    *(_operation(f"__{side}{name}__", f"__{side}{name}__") for name in _OPERATORS for side in ("", "r")),
+    *(_operation(f"__{name}__", method) for name, method in _OPERATORS.items()),
+    *(_operation(f"__r{name}__", method, reflected=True) for name, method in _OPERATORS.items()),
     *(_operation(f"__i{name}__", method, in_place=True) for name, method in _OPERATORS.items()),
     *(_operation(f"{method}_update", method, in_place=True) for method in _OPERATORS.values()),
 )

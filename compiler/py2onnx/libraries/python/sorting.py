@@ -13,6 +13,7 @@ from py2onnx.errors import Refusal
 from py2onnx.libraries.convention import implements, inlines
 from py2onnx.libraries.python import reductions
 from py2onnx.libraries.python.common import is_empty_form, really, weak
+from py2onnx.libraries.python.keys import in_any_order
 from py2onnx.ops import Tensor
 from py2onnx.parser import forms, lists
 from py2onnx.parser.interpreter import Interpreter
@@ -95,7 +96,7 @@ def sort(vm: Interpreter, self: Any, /, *, key: Any = None, reverse: Any = False
 
 @implements(sorted)
 def sorted_(vm: Interpreter, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    result = vm.new_list(vm.items(iterable))
+    result = vm.new_list(vm.items(iterable if key is not None else in_any_order(vm, iterable)))
     sort(vm, result, key=key, reverse=reverse)
     return result
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from py2onnx.libraries.convention import inlines
-from py2onnx.libraries.python.common import MISSING, pinned
+from py2onnx.libraries.python.common import END, MISSING, pinned
 from py2onnx.libraries.python.iterators import spreading
 
 # Endless
@@ -51,10 +51,10 @@ def _flatten(kind: Any, iterables: Any, /) -> Iterator[Any]:
 def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
     sources = [iter(iterable) for iterable in iterables]
     while True:
-        row = [next(source, MISSING) for source in sources]
-        if all([item is MISSING for item in row]):  # noqa: C419
+        row = [next(source, END) for source in sources]
+        if all([item is END for item in row]):  # noqa: C419
             return
-        yield tuple([fillvalue if item is MISSING else item for item in row])
+        yield tuple([fillvalue if item is END else item for item in row])
 
 
 @inlines(itertools.tee)

@@ -1,0 +1,106 @@
+"""The live views of a dict, and iteration over dicts and sets."""
+
+from __future__ import annotations
+
+import types
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from py2onnx.errors import Raised, Refusal
+from py2onnx.libraries.convention import implements
+from py2onnx.libraries.python import keys
+from py2onnx.libraries.python.common import methods, primitive
+from py2onnx.libraries.python.iterators import Map
+from py2onnx.parser import iteration, operators
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import BoundMethod, Composite
+
+_READABLE = (dict, OrderedDict, types.MappingProxyType)
+_VIEW_TYPES = {part: type(getattr({}, part)()) for part in ("keys", "values", "items")}
+
+
+@dataclass(frozen=True, eq=False)
+class DictView(Composite):
+    """`owner.keys()`, `owner.values()` or `owner.items()`."""
+
+    owner: Any
+    part: str
+
+    @property
+    def python_type(self) -> type:
+        return _VIEW_TYPES[self.part]
+
+    @property
+    def kind(self) -> object:
+        return self.python_type
+
+    def parts(self) -> Sequence[Any]:
+        return (self.owner,)
+
+    def rebuild(self, parts: Sequence[Any]) -> DictView:
+        return DictView(parts[0], self.part)
+
+
+def _viewer(part: str) -> Callable[..., Any]:
+    @implements(*methods(part, *_READABLE))
+    def view(self: Any, /) -> Any:
+        return DictView(self, part)
+
+    return view
+
+
+GENERATED = tuple(map(_viewer, _VIEW_TYPES))
+
+
+def _as_view(vm: Interpreter, value: Any) -> DictView:
+    if isinstance(value, DictView):
+        return DictView(vm.settle(value.owner), value.part)
+    if isinstance(value, _READABLE):
+        return DictView(value, "keys")
+    raise Refusal("a view of a dict that was taken outside the compiled function is not supported", "keep the dict")
+
+
+@primitive
+def _entry(vm: Interpreter, state: Any, key: Any) -> Any:
+    """Values are read as the loop gets to them, since earlier trips may have changed them."""
+    view, size = state
+    entries = keys.content(vm, view.owner)
+    if len(entries) != size or key not in entries:
+        raise Raised(RuntimeError(f"{type(view.owner).__name__} changed size during iteration"))
+    if view.part == "keys":
+        return key
+    return vm.lift(entries[key]) if view.part == "values" else (key, vm.lift(entries[key]))
+
+
+def walk(vm: Interpreter, view: DictView, order: tuple[Any, ...]) -> Any:
+    """An iterator over `view`, whose keys come in `order`."""
+    return Map.make(vm, iteration.iterate(vm, order), BoundMethod(_entry, (view, len(order))))
+
+
+@implements(*methods("__iter__", *_READABLE, *_VIEW_TYPES.values()))
+def iterate(vm: Interpreter, self: Any, /) -> Any:
+    view = _as_view(vm, self)
+    if table := keys.table_of(vm, view.owner):
+        return vm.call_method(table, "walk", view.part, False)
+    return walk(vm, view, tuple(keys.content(vm, view.owner)))
+
+
+@implements(*methods("__reversed__", *_READABLE, *_VIEW_TYPES.values()))
+def iterate_backwards(vm: Interpreter, self: Any, /) -> Any:
+    view = _as_view(vm, self)
+    if table := keys.table_of(vm, view.owner):
+        return vm.call_method(table, "walk", view.part, True)
+    return walk(vm, view, tuple(reversed(keys.content(vm, view.owner))))
+
+
+@implements(*methods("__len__", *_VIEW_TYPES.values()))
+def view_length(vm: Interpreter, self: Any, /) -> Any:
+    return keys.size(vm, _as_view(vm, self).owner)
+
+
+@implements(*methods("__contains__", *_VIEW_TYPES.values()))
+def view_contains(vm: Interpreter, self: Any, item: Any, /) -> Any:
+    view = _as_view(vm, self)
+    return keys.contains(vm, view.owner, item) if view.part == "keys" else operators.search(vm, view, item)
