@@ -16,7 +16,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import Wrap, _Adapter
+from py2onnx.libraries.convention import Wrap, _Adapter, implements
 from py2onnx.libraries.numpy import memory
 from py2onnx.ops import Tensor
 from py2onnx.parser import calls, forms
@@ -63,7 +63,7 @@ def composes(*targets: Any, pure: bool = True) -> Callable[[_Function], _Functio
 
     def decorate(function: _Function) -> _Function:
         def run(target: Any, vm: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-            if pure and vm.is_known(*args, *kwargs.values()):
+            if pure and vm.is_known(*args, *kwargs.values()) and not _has_out(target, args, kwargs):
                 return call_now(vm, target, args, kwargs)
             try:
                 inspect.signature(function).bind(*args, **kwargs)
@@ -80,13 +80,20 @@ def composes(*targets: Any, pure: bool = True) -> Callable[[_Function], _Functio
     return decorate
 
 
+def _has_out(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    try:
+        return inspect.signature(function).bind(*args, **kwargs).arguments.get("out") is not None
+    except (TypeError, ValueError):
+        return "out" in kwargs
+
+
 def _run(target: Any, run: _Run, pure: bool, vm: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     kwargs = {name: value for name, value in kwargs.items() if value is not _NO_VALUE}
     require_bare(vm, f"`{calls.name_of(target)}`", *args, *kwargs.values())
     try:
         return run(vm, args, kwargs)
     except Refusal:
-        if not pure or kwargs.get("out") is not None or not vm.is_known(*args, *kwargs.values()):
+        if not pure or not vm.is_known(*args, *kwargs.values()) or _has_out(target, args, kwargs):
             raise
     return call_now(vm, target, args, kwargs)
 
@@ -146,6 +153,26 @@ def _is_wrapped(vm: Interpreter, value: Any) -> bool:
     if isinstance(items, Rows):
         return any(isinstance(form, forms.Data) and form.wrapper for form in forms.variants(items.form))
     return any(_is_wrapped(vm, item) for item in items or ())
+
+
+def refuse(cause: str, hint: str | None = None) -> None:
+    """For a definition in plain NumPy, where `raise` would mean that the program raises."""
+    raise Refusal(cause, hint)
+
+
+@implements(refuse)
+def _refuse(cause: str, hint: str | None = None) -> Any:
+    refuse(cause, hint)
+
+
+def known(value: Any, why: str) -> Any:
+    """For a definition in plain NumPy: `value` as a constant, pinned for the sake of `why` if need be."""
+    return value
+
+
+@implements(known)
+def _known(vm: Interpreter, value: Any, why: str) -> Any:
+    return vm.constant(value, why)
 
 
 def only(value: Any, name: str, *supported: Any) -> None:

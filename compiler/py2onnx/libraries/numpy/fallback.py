@@ -82,7 +82,7 @@ def _call(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[s
 
 
 def _is_pure(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Whether a call changes nothing, and gives plain data. Public functions that write in place all have definitions."""
+    """Whether a call changes nothing, and gives plain data. All that write in place have definitions."""
     if kwargs.get("out") is not None:
         return False
     if isinstance(function, type):

@@ -99,7 +99,7 @@ def _getitem(vm: Interpreter, self: Any, index: Any, /) -> Any:
 def setitem(vm: Interpreter, self: Any, index: Any, value: object, /) -> Any:
     require_bare(vm, "an assignment to an array", index, value)
     value = vm.narrow(vm.lift(value))
-    if isinstance(value, Array) and value.base is self and not self.readonly:
+    if isinstance(value, Array) and value.base is self and not value.readonly:
         reader = value.views[-1].read
         if isinstance(reader, _Selection) and reader.index is index:
             return  # the end of `a[i] += b`, which has written through the view
@@ -110,6 +110,6 @@ def setitem(vm: Interpreter, self: Any, index: Any, value: object, /) -> Any:
     arrays.write(vm, self, subscripts.write(data, subscript, new))
 
 
-@implements(np.ndarray.__delitem__)
+@implements(vars(np.ndarray)["__delitem__"])
 def _delitem(self: Any, index: Any, /) -> Any:
     raise Raised(ValueError("cannot delete array elements"))

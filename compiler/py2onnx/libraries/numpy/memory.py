@@ -6,6 +6,7 @@ of which arrays are certainly C-contiguous, and the others get a `maybe_view`.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,8 +26,9 @@ from py2onnx.parser.values import Array, View
 @dataclass
 class _Layouts:
     dense: set[Cell | View] = field(default_factory=set)  # storage in C order, and views that keep that order
-    # Whether the program has had an array in another order. Results inherit the order of their operands.
-    mixed: bool = False
+    gapped: set[Cell] = field(default_factory=set)  # storage that some other view has been taken of
+    # When the program first had an array in another order. Later results may have inherited it from their operands.
+    mixed_since: float = math.inf
 
 
 def _layouts(vm: Interpreter) -> _Layouts:
@@ -35,7 +37,9 @@ def _layouts(vm: Interpreter) -> _Layouts:
 
 
 def note_other_order(vm: Interpreter) -> None:
-    _layouts(vm).mixed = True
+    """Record that the program has an array that may not be in C order."""
+    layouts = _layouts(vm)
+    layouts.mixed_since = min(layouts.mixed_since, vm.heap.clock)
 
 
 def is_contiguous(vm: Interpreter, array: Array) -> bool:
@@ -45,9 +49,15 @@ def is_contiguous(vm: Interpreter, array: Array) -> bool:
         return bool(array.origin.flags.c_contiguous)
     if array.views:
         return array.views[-1] in layouts.dense and array.base is not None and is_contiguous(vm, array.base)
-    if array.storage in layouts.dense:
+    storage = array.storage
+    if storage in layouts.dense:
         return True
-    return not array.storage.aliases and (vm.data(array).ndim < 2 or not (layouts.mixed or vm.wrapper))
+    if any(alias in layouts.gapped and alias.birth < storage.birth for alias in storage.aliases):
+        return False  # it may be that view
+    if vm.data(array).ndim < 2:
+        return True
+    outside = (user_array for sharing in vm.memory_owners.values() for user_array, _ in sharing)
+    return storage.birth <= layouts.mixed_since and all(a.ndim < 2 or a.flags.c_contiguous for a in outside)
 
 
 def fresh(vm: Interpreter, data: Tensor, order: str | None = "C") -> Array:
@@ -75,12 +85,20 @@ def view(
     result = arrays.view(vm, as_ndarray(vm, source), read, write, wrapper, readonly)
     if dense:
         _layouts(vm).dense.add(result.views[-1])
+    else:
+        _layouts(vm).gapped.add(result.storage)
     return result
 
 
 def reshaped(vm: Interpreter, source: Any, read: Callable[[Tensor], Tensor]) -> Array:
     """A view with all the elements of `source`, in their order."""
     return view(vm, source, read, lambda base, new: op.Reshape(new, base.shape), dense=True)
+
+
+def view_or_copy(vm: Interpreter, array: Array, data: Tensor) -> Array:
+    """`data` as an array that may share the memory of `array`, depending on how that is laid out."""
+    _layouts(vm).gapped.add(array.storage)
+    return arrays.maybe_view(vm, array, data)
 
 
 def as_ndarray(vm: Interpreter, value: Any) -> Array:

@@ -12,10 +12,10 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
+from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, require_cast, strong, to_dtype
 from py2onnx.libraries.numpy.defining import defines, flat, moved, only
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array
 
@@ -111,7 +111,8 @@ def _einsum(
         return result
     inputs, _, output = equation.replace(" ", "").partition("->")
     if len(xs) == 1 and isinstance(values[0], Array) and (not output or set(inputs) == set(output)):
-        return arrays.maybe_view(vm, values[0], result)  # nothing is summed
+        memory.note_other_order(vm)
+        return memory.view_or_copy(vm, values[0], result)  # nothing is summed
     return vm.new_array(result)
 
 

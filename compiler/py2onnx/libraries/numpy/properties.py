@@ -23,8 +23,8 @@ _SHORT = 32  # a list up to this long is made item by item
 
 
 @implements(_MEMBERS["shape"], np.shape)
-def shape(a: Tensor) -> Any:
-    return a.shape
+def shape(vm: Interpreter, a: Tensor) -> Any:
+    return vm.as_shape(a.shape)
 
 
 @implements(_MEMBERS["ndim"], np.ndim)

@@ -17,7 +17,6 @@ from py2onnx.libraries.numpy.casting import DTypeSpec, to_dtype
 from py2onnx.libraries.numpy.defining import as_result, defines, flat, only
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, is_number
 
@@ -50,7 +49,7 @@ def reshape(vm: Interpreter, a: Any, /, shape: Sizes, order: str | None = "C", *
     data = _in_order(vm, array, order, lambda x: op.Reshape(x, sizes))
     if order == "F":
         memory.note_other_order(vm)
-    return memory.fresh(vm, data, order) if copy else arrays.maybe_view(vm, array, data)
+    return memory.fresh(vm, data, order) if copy else memory.view_or_copy(vm, array, data)
 
 
 @defines(np.ndarray.reshape)
@@ -63,7 +62,7 @@ def ravel(vm: Interpreter, a: Any, order: str | None = "C") -> Any:
     array = memory.as_ndarray(vm, a)
     if order != "F" and memory.is_contiguous(vm, array):
         return memory.reshaped(vm, array, flat)
-    return arrays.maybe_view(vm, array, _in_order(vm, array, order, flat))
+    return memory.view_or_copy(vm, array, _in_order(vm, array, order, flat))
 
 
 @defines(np.ndarray.flatten)
@@ -80,7 +79,7 @@ def _view(vm: Interpreter, self: Any, /, dtype: DTypeSpec = None) -> Any:
     if old.kind == "f" or new.kind not in "iu" or old.itemsize != new.itemsize:
         raise Refusal(f"viewing the bytes of {old} as {new} is not supported", "convert the values with `astype`")
     data = op.Cast(conversions.to_tensor(vm, self), new)
-    return arrays.maybe_view(vm, self, data) if isinstance(self, Array) else as_result(vm, data)
+    return memory.view_or_copy(vm, self, data) if isinstance(self, Array) else as_result(vm, data)
 
 
 @defines(np.transpose)

@@ -1,0 +1,185 @@
+"""Norms, and what elimination gives: solutions, inverses, determinants and Cholesky's factor.
+
+Like NumPy, these work in float64 whatever they are given.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.libraries import conversions
+from py2onnx.libraries.numpy import memory, reductions
+from py2onnx.libraries.numpy.casting import DType, inexact
+from py2onnx.libraries.numpy.creation import diagonals
+from py2onnx.libraries.numpy.defining import composes, defines, every, moved
+from py2onnx.libraries.numpy.reductions import Axes
+from py2onnx.ops import Tensor
+from py2onnx.parser.interpreter import Interpreter
+
+Order = Any  # of a norm: None, a number or a string
+_SlogdetResult = type(np.linalg.slogdet(np.eye(1)))
+
+
+def _result_dtype(*xs: Tensor) -> DType:
+    if any(x.dtype == np.float16 for x in xs):
+        raise Raised(TypeError("array type float16 is unsupported in linalg"))
+    return np.dtype(np.float32 if all(x.dtype == np.float32 for x in xs) else np.float64)
+
+
+def _square(a: Tensor) -> Tensor:
+    if a.ndim < 2:
+        raise Raised(np.linalg.LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional"))
+    same = op.equal(a.size_of(-1), a.size_of(-2))
+    op.check(same, np.linalg.LinAlgError, "Last 2 dimensions of the array must be square")
+    return op.Cast(a, np.float64)
+
+
+def _by_column(scanned: Tensor, like: Tensor, width: int | Tensor = 1) -> Tensor:
+    """What each step of an elimination of `like` has given, as the rows of a matrix."""
+    return moved(op.Reshape(scanned, [like.size_of(-2), *like.shape[:-2], width]), 0, -2)
+
+
+def _eliminate(matrix: Tensor, past_zeros: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+    """Gauss-Jordan with partial pivoting, without moving rows: the result, and each column's pivot row and pivot."""
+    batch, count = matrix.ndim - 2, matrix.size_of(-2)
+    numbers = op.Unsqueeze(op.arange(count), [1])
+
+    def step(index: Tensor, rows: Tensor, used: Tensor) -> Any:
+        column = op.Gather(rows, op.Unsqueeze(index, [0]), -1)
+        best = op.ArgMax(op.Where(used, -1.0, abs(column)), -2)
+        pivot, chosen = op.GatherElements(column, best, -2), op.equal(numbers, best)
+        row = op.GatherND(rows, best, batch) / (op.Where(op.equal(pivot, 0), 1.0, pivot) if past_zeros else pivot)
+        return None, [op.Where(chosen, row, rows - column * row), used | chosen], [best, pivot]
+
+    [result, _], [order, pivots] = op.loop(count, None, [matrix, op.full([*matrix.shape[:-1], 1], False)], step)
+    return result, _by_column(order, matrix), _by_column(pivots, matrix)
+
+
+def _solve(a: Tensor, b: Tensor) -> Tensor:
+    count = a.size_of(-2)
+    op.check(op.equal(b.size_of(-2), count), ValueError, "solve: the matrix and the right-hand side do not match")
+    a = op.Expand(a, [*b.shape[:-2], 1, 1])
+    b = op.Reshape(op.Expand(b, [*a.shape[:-2], 1, 1]), [*a.shape[:-1], b.size_of(-1)])
+    result, order, pivots = _eliminate(op.Concat([a, op.Cast(b, np.float64)], -1))
+    op.check(every(pivots), np.linalg.LinAlgError, "Singular matrix")
+    return op.Reshape(op.GatherND(result[..., count:], order, a.ndim - 2), b.shape)
+
+
+@defines(np.linalg.solve)
+def _solve_system(a: Tensor, b: Tensor) -> Tensor:
+    solution = _solve(_square(a), b[:, None])[..., 0] if b.ndim == 1 else _solve(_square(a), b)
+    return op.Cast(solution, _result_dtype(a, b))
+
+
+@defines(np.linalg.inv)
+def _inv(a: Tensor) -> Tensor:
+    matrix, count = _square(a), a.size_of(-2)
+    return op.Cast(_solve(matrix, op.equal(diagonals(count, count), 0)), _result_dtype(a))
+
+
+def _signed_pivots(a: Tensor) -> tuple[Tensor, Tensor]:
+    """The sign of the permutation, and the pivots. Their product is the determinant."""
+    _, order, pivots = _eliminate(_square(a), past_zeros=True)
+    inversions = reductions.total(op.Trilu(order > moved(order, -1, -2)), (-2, -1))
+    return 1.0 - 2.0 * (inversions % 2), pivots[..., 0]
+
+
+@defines(np.linalg.det)
+def _det(a: Tensor) -> Tensor:
+    sign, pivots = _signed_pivots(a)
+    return op.Cast(sign * reductions.product(pivots, -1), _result_dtype(a))
+
+
+@defines(np.linalg.slogdet)
+def _slogdet(a: Tensor) -> tuple[Tensor, ...]:
+    sign, pivots = _signed_pivots(a)
+    parts = sign * reductions.product(op.Sign(pivots), -1), reductions.total(op.Log(abs(pivots)), -1)
+    return tuple.__new__(_SlogdetResult, [op.Cast(part, _result_dtype(a)) for part in parts])
+
+
+@defines(np.linalg.cholesky)
+def _cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
+    matrix = moved(_square(a), -1, -2) if upper else _square(a)
+    numbers = op.arange(matrix.size_of(-2))
+
+    def step(index: Tensor, rest: Tensor) -> Any:
+        column = op.Gather(rest, index, -1)
+        pivot = op.Gather(column, op.Unsqueeze(index, [0]), -1)
+        column = op.Where(numbers < index, 0.0, column / op.Sqrt(pivot))
+        return None, [memory.fit_like(rest - column[..., None] * column[..., None, :], rest)], [column, pivot]
+
+    _, [columns, pivots] = op.loop(matrix.size_of(-2), None, [matrix], step)
+    op.check(every(~(pivots <= 0)), np.linalg.LinAlgError, "Matrix is not positive definite")
+    factor = _by_column(columns, matrix, matrix.size_of(-2))
+    return op.Cast(factor if upper else moved(factor, -1, -2), _result_dtype(a))
+
+
+@composes(np.linalg.matrix_power)
+def _matrix_power(a: Any, n: Any) -> Any:
+    a = np.asarray(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+    if n < 0:
+        a = np.linalg.inv(a)
+    result, rest = np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape).copy(), abs(n)
+    while rest:
+        if rest % 2:
+            result = result @ a
+        a, rest = a @ a, rest // 2
+    return result
+
+
+def _vector_norm(x: Tensor, order: Order, axes: tuple[int, ...]) -> Tensor:
+    if isinstance(order, str):
+        raise Raised(ValueError(f"Invalid norm order '{order}' for vectors"))
+    if order in (None, 2):
+        return op.ReduceL2(x, axes)
+    if order == math.inf:
+        return op.Max(op.ReduceMax(abs(x), axes), 0)
+    if order == -math.inf:
+        return reductions.smallest(abs(x), axes, keepdims=True)
+    if order == 0:
+        return op.ReduceSum(op.Cast(op.Cast(x, bool), x.dtype), axes)
+    return op.ReduceSum(abs(x) ** float(order), axes) ** (1 / float(order))
+
+
+def _matrix_norm(vm: Interpreter, x: Tensor, order: Order, rows: int, columns: int) -> Tensor:
+    if order in (None, "fro", "f"):
+        return op.ReduceL2(x, (rows, columns))
+    if order in (1, -1, math.inf, -math.inf):
+        summed, compared = (rows, columns) if abs(order) == 1 else (columns, rows)
+        return _vector_norm(op.ReduceL1(x, [summed]), order * math.inf, (compared,))
+    if order not in (2, -2, "nuc"):
+        raise Raised(ValueError("Invalid norm order for matrices."))
+    matrices = op.Transpose(x, [*(axis for axis in range(x.ndim) if axis not in (rows, columns)), rows, columns])
+    values = conversions.to_tensor(vm, vm.call(np.linalg.svdvals, vm.new_array(matrices)))
+    result = _vector_norm(values, 1 if order == "nuc" else order * math.inf, (-1,))
+    return op.Unsqueeze(op.Squeeze(result, [-1]), (rows, columns))
+
+
+@defines(np.linalg.norm)
+def _norm(vm: Interpreter, x: Tensor, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    axes = tuple(reductions.axes_of(x, axis))
+    if len(axes) == 1 or (axis is None and ord is None):
+        result = _vector_norm(inexact(x), ord, axes)
+    elif len(axes) == 2:
+        result = _matrix_norm(vm, inexact(x), ord, *axes)
+    else:
+        raise Raised(ValueError("Improper number of dimensions to norm."))
+    return result if keepdims else op.Squeeze(result, axes)
+
+
+@defines(np.linalg.vector_norm)
+def _norm_of_vectors(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False, ord: Order = 2) -> Tensor:
+    axes = tuple(reductions.axes_of(x, axis))
+    return op.Squeeze(_vector_norm(inexact(x), ord, axes), () if keepdims else axes)
+
+
+@defines(np.linalg.matrix_norm)
+def _norm_of_matrices(vm: Interpreter, x: Tensor, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
+    return _norm(vm, x, ord, (-2, -1), keepdims)

@@ -1,0 +1,187 @@
+"""New arrays made of an array's elements: repeated, rolled, padded, with some inserted or deleted."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Raised, Refusal
+from py2onnx.libraries import conversions
+from py2onnx.libraries.convention import Index, Sizes
+from py2onnx.libraries.numpy import casting, memory, reductions, statistics, subscripts
+from py2onnx.libraries.numpy.creation import require_size
+from py2onnx.libraries.numpy.defining import along, as_array, at, defines, every, flat, moved, only
+from py2onnx.libraries.numpy.indexing import index_items
+from py2onnx.libraries.numpy.reductions import Axes
+from py2onnx.libraries.numpy.selection import flatnonzero
+from py2onnx.ops import Tensor
+from py2onnx.parser.interpreter import Interpreter
+
+_STATISTICS = {
+    "maximum": reductions.largest,
+    "minimum": reductions.smallest,
+    "mean": reductions.mean,
+    "median": statistics.median,
+}
+
+
+def _resized(x: Tensor, axis: int, size: Index) -> list[Index]:
+    return [size if each == axis else x.size_of(each) for each in range(x.ndim)]
+
+
+@defines(np.tile, wrap=as_array)
+def _tile(A: Tensor, reps: Sizes) -> Tensor:
+    x = op.Unsqueeze(A, range(len(reps) - A.ndim))
+    return op.Tile(x, (1,) * (x.ndim - len(reps)) + reps)
+
+
+@defines(np.repeat, np.ndarray.repeat)
+def _repeat(a: Tensor, repeats: Tensor, axis: int | None = None) -> Tensor:
+    (x, axis), counts = along(a, axis), op.Cast(repeats, np.int64) if repeats.weak else casting.indices(repeats)
+    length = x.size_of(axis)
+    if not counts.ndim:
+        count = op.known(Tensor(counts.value, weak=True))
+        require_size(count)
+        copies = op.Expand(op.Unsqueeze(x, [axis + 1]), [count] + [1] * (x.ndim - axis - 1))
+        return op.Reshape(copies, _resized(x, axis, length * count))
+    counts = memory.fit(counts, [length])
+    op.check(every(counts >= 0), ValueError, "repeats may not contain negative values.")
+    ends = statistics.tally(op.CumSum(counts), op.ReduceSum(counts, keepdims=0) + 1)
+    return op.Gather(x, op.CumSum(ends[:-1]), axis)
+
+
+@defines(np.resize, wrap=as_array)
+def _resize(a: Tensor, new_shape: Sizes) -> Tensor:
+    for size in new_shape:
+        require_size(size)
+    source = op.Pad(flat(a), [0, 1], 0)  # an empty array gives zeros
+    return op.Reshape(op.Gather(source, op.arange(math.prod(new_shape)) % op.maximum(a.size, 1)), new_shape)
+
+
+@defines(np.roll)
+def _roll(a: Tensor, shift: Sizes, axis: Axes = None) -> Tensor:
+    if axis is None:
+        return op.Reshape(_roll(flat(a), shift, 0), a.shape)
+    axes = [op.normalize_axis(each, a.ndim) for each in np.atleast_1d(axis)]
+    if len(axes) != len(shift) and 1 not in (len(axes), len(shift)):
+        raise Raised(ValueError("'shift' and 'axis' should be scalars or 1D sequences of one length"))
+    x = a
+    for pair in range(max(len(axes), len(shift))):
+        place, amount = axes[pair % len(axes)], shift[pair % len(shift)]
+        cut = -amount if isinstance(amount, int) and abs(amount) < 2 else -amount % op.maximum(x.size_of(place), 1)
+        x = op.Reshape(op.Concat([at(x, place, slice(cut, None)), at(x, place, slice(cut))], place), a.shape)
+    return x
+
+
+def _pairs(vm: Interpreter, value: Any, rank: int) -> list[list[Any]]:
+    """An argument of `np.pad`, broadcast to a value before and after each axis."""
+
+    def spread(item: Any, count: int) -> list[Any]:
+        items = vm.known_items(item, "`numpy.pad`") if conversions.to_tensor(vm, item).ndim else (item,)
+        if len(items) not in (1, count):
+            raise Raised(ValueError("the argument of `pad` does not broadcast to a pair for each axis"))
+        return list(items) * (count // len(items))
+
+    rows = spread(value, rank) if conversions.to_tensor(vm, value).ndim > 1 else [value] * rank
+    return [spread(row, 2) for row in rows]
+
+
+@defines(np.pad, wrap=as_array)
+def _pad(
+    vm: Interpreter,
+    array: Tensor,
+    pad_width: Any,
+    mode: str = "constant",
+    *,
+    constant_values: Any = None,
+    end_values: Any = None,
+    reflect_type: str = "even",
+) -> Tensor:
+    only(mode, "mode", "constant", "empty", "edge", "reflect", "symmetric", "wrap", "linear_ramp", *_STATISTICS)
+    only(reflect_type, "reflect_type", "even")
+    if (constant_values is not None and mode != "constant") or (end_values is not None and mode != "linear_ramp"):
+        raise Raised(ValueError(f"unsupported keyword arguments for mode '{mode}'"))
+    widths = [[conversions.to_index(vm, width) for width in pair] for pair in _pairs(vm, pad_width, array.ndim)]
+    for size, (before, after) in zip(array.shape, widths):
+        require_size(before, "index can't contain negative values")
+        require_size(after, "index can't contain negative values")
+        if mode not in ("constant", "empty"):
+            possible = (op.tensor(size) > 0) | op.equal(before + after, 0)
+            vm.check(possible, ValueError, "can't extend an empty axis using modes other than 'constant' or 'empty'")
+    given = end_values if constant_values is None else constant_values
+    values = [
+        [conversions.to_tensor(vm, v) for v in pair] for pair in _pairs(vm, 0 if given is None else given, array.ndim)
+    ]
+    pads = [pair[side] for side in (0, 1) for pair in widths]
+    if mode in ("edge", "reflect", "wrap"):
+        return op.Pad(array, pads, mode=mode)
+    if mode in ("constant", "empty") and len({v.value for pair in values for v in pair}) == 1:
+        return op.Pad(array, pads, op.Cast(values[0][0], array.dtype))
+    for axis, (pair, ends) in enumerate(zip(widths, values)):
+        if any(not isinstance(width, int) or width for width in pair):
+            padded = functools.partial(_pad_axis, array, axis, pair, ends, mode)
+            needed = mode == "constant" or op.tensor(array.size_of(axis)) > 0  # an empty axis has no edge to read
+            result = op.cond(needed, padded, functools.partial(op.tensor, array))
+            array = op.Reshape(result, _resized(array, axis, array.size_of(axis) + pair[0] + pair[1]))
+    return array
+
+
+def _pad_axis(x: Tensor, axis: int, widths: list[Index], values: list[Tensor], mode: str) -> Tensor:
+    length = x.size_of(axis)
+    if mode == "symmetric":
+        phase = op.arange(-widths[0], length + widths[1]) % (2 * length)
+        return op.Gather(x, op.Min(phase, 2 * length - 1 - phase), axis)
+    sides = []
+    for side, (width, value) in enumerate(zip(widths, values)):
+        if mode in _STATISTICS:
+            value = _STATISTICS[mode](x, axis, keepdims=True)
+            value = value if x.dtype.kind == "f" else op.Round(value)
+        elif mode == "linear_ramp":
+            steps = op.Unsqueeze(op.arange(width)[:: -1 if side else 1], range(1, x.ndim - axis))
+            edge = op.Cast(op.Gather(x, np.array([-side]), axis), np.float64)
+            value = steps * ((edge - value) / width) + value
+            value = value if x.dtype.kind == "f" else op.Floor(value)
+        sides.append(memory.fit(op.Cast(value, x.dtype), _resized(x, axis, width)))
+    return op.Concat([sides[0], x, sides[1]], axis)
+
+
+def _positions(vm: Interpreter, obj: Any, length: Index) -> Tensor:
+    """The `obj` of `insert` and `delete` as integers."""
+    [item] = index_items(vm, (obj,))
+    if isinstance(item, slice):
+        return op.arange(length)[item]
+    positions = op.tensor(item)
+    return flatnonzero(positions) if positions.dtype == bool else op.Cast(positions, np.int64)
+
+
+@defines(np.delete)
+def _delete(vm: Interpreter, arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
+    x, axis = along(arr, axis)
+    subscript = subscripts.parse(index_items(vm, (obj,)), 1)
+    kept = subscripts.write(op.full([x.size_of(axis)], True), subscript, op.tensor(np.False_))
+    return op.Compress(x, kept, axis)
+
+
+@defines(np.insert)
+def _insert(vm: Interpreter, arr: Tensor, obj: Any, values: Any, axis: int | None = None) -> Tensor:
+    x, axis = along(arr, axis)
+    length, new = x.size_of(axis), casting.converted(vm, values, x.dtype)
+    places = _positions(vm, obj, length)
+    if places.ndim > 1:
+        raise Raised(ValueError("index array argument obj to insert must be one dimensional or scalar"))
+    vm.check(every((places >= -length) & (places <= length)), IndexError, "the index to insert at is out of bounds")
+    new = op.Unsqueeze(new, range(x.ndim - new.ndim))
+    if new.ndim > x.ndim:
+        raise Refusal("`numpy.insert` is given values of a higher rank than the array")
+    if not places.ndim:
+        new = moved(new, 0, axis)
+        new = memory.fit(new, _resized(x, axis, new.size_of(axis)))
+        return op.Concat([at(x, axis, slice(places)), new, at(x, axis, slice(places, None))], axis)
+    places = op.Expand(op.Where(places < 0, places + length, places), [new.size_of(axis)])  # one place takes them all
+    joined = op.Concat([memory.fit(new, _resized(x, axis, places.size)), x], axis)
+    keys = op.Concat([places, op.arange(length)])
+    return op.Gather(joined, op.TopK(keys, keys.size, largest=0)[1], axis)

@@ -1,0 +1,153 @@
+"""Going through an array element by element, and applying the program's own functions to its parts."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Refusal
+from py2onnx.libraries.convention import implements
+from py2onnx.libraries.numpy import creation, indexing, memory, subscripts
+from py2onnx.libraries.numpy.defining import composes, flat, refuse
+from py2onnx.libraries.numpy.writing import put_flat
+from py2onnx.parser import iteration
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array
+
+
+class _Flat(iteration.Cursor):
+    """`array.flat`: a cursor over a flattened view."""
+
+    python_type = np.flatiter
+
+
+def _elements(vm: Interpreter, cursor: Any) -> Array:
+    state = vm.settle(vm.read(cursor)) if isinstance(cursor, _Flat) else None
+    if not isinstance(state, tuple):
+        raise Refusal("this `flat` iterator was made earlier, and cannot be indexed", "take `array.flat` again")
+    elements: Array = vm.settle(state[0])
+    return elements
+
+
+@implements(vars(np.ndarray)["flat"])
+def _flat(vm: Interpreter, self: Any) -> Any:
+    return _Flat.make(vm, memory.reshaped(vm, self, flat), 0, 1)
+
+
+@implements(np.flatiter.__len__)
+def _length(vm: Interpreter, self: Any) -> Any:
+    return vm.data(_elements(vm, self)).size_of(0)
+
+
+@implements(np.flatiter.copy, np.flatiter.__array__)
+def _copy(vm: Interpreter, self: Any) -> Any:
+    return creation.array(vm, _elements(vm, self))
+
+
+@implements(np.flatiter.__getitem__)
+def _get(vm: Interpreter, self: Any, index: Any) -> Any:
+    result = indexing.getitem(vm, _elements(vm, self), index)
+    return creation.array(vm, result) if isinstance(result, Array) else result
+
+
+@implements(np.flatiter.__setitem__)
+def _set(vm: Interpreter, self: Any, index: Any, value: Any) -> Any:
+    elements = _elements(vm, self)
+    subscript = subscripts.parse(indexing.index_items(vm, index), 1)
+    put_flat(vm, elements, subscripts.read(op.arange(vm.data(elements).size), subscript), value)
+
+
+def _coordinates(position: Any, shape: Any) -> Any:
+    found: tuple[Any, ...] = ()
+    for size in shape[:0:-1]:
+        found, position = (position % size, *found), position // size
+    return (position, *found) if shape else ()
+
+
+@composes(np.ndindex, pure=False)
+def _ndindex(*shape: Any) -> Any:
+    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    if any(size < 0 for size in sizes):
+        raise ValueError("negative dimensions are not allowed")
+    return (_coordinates(position, sizes) for position in range(math.prod(map(int, sizes))))
+
+
+@composes(np.ndenumerate, pure=False)
+def _ndenumerate(arr: Any) -> Any:
+    arr = np.asarray(arr)
+    return ((index, arr[index]) for index in np.ndindex(arr.shape))
+
+
+@composes(np.apply_along_axis, pure=False)
+def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    lines = np.moveaxis(np.asarray(arr), axis, -1)
+    outer, axis = lines.shape[:-1], axis % lines.ndim
+    rows = lines.reshape(math.prod(outer), lines.shape[-1])
+    results = np.stack([np.asarray(func1d(row, *args, **kwargs)) for row in rows])
+    added = results.ndim - 1
+    results = results.reshape(outer + results.shape[1:])
+    return np.moveaxis(results, tuple(range(len(outer), results.ndim)), tuple(range(axis, axis + added)))
+
+
+@composes(np.fromfunction, pure=False)
+def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    return function(*np.indices(shape, dtype), **kwargs)
+
+
+@composes(np.piecewise, pure=False)
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    x = np.asarray(x)
+    conditions = [condlist] if np.ndim(condlist) == x.ndim else list(condlist)
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~np.any(conditions, axis=0))
+    if len(funclist) != len(conditions):
+        raise ValueError("piecewise takes as many functions as conditions, or one more")
+    result = np.zeros_like(x)
+    for condition, piece in zip(conditions, funclist):
+        chosen = np.asarray(condition, bool)
+        if not callable(piece):
+            result[chosen] = piece
+        elif chosen.any():
+            result[chosen] = piece(x[chosen], *args, **kw)
+    return result
+
+
+def _map_elements(function: Any, otypes: Any, excluded: Any, args: Any, kwargs: Any) -> Any:
+    given = dict(enumerate(args)) | kwargs
+    keys = [key for key in given if key not in excluded]
+    arrays = np.broadcast_arrays(*[given[key] for key in keys])
+    columns = [array.ravel() for array in arrays]
+
+    def apply(elements: Any) -> Any:
+        values = given | dict(zip(keys, elements))
+        return function(*[values[i] for i in range(len(args))], **{name: values[name] for name in kwargs})
+
+    if otypes is None:  # the first result decides, and only that call gets NumPy's scalars rather than Python's
+        first = apply([column[0] for column in columns])
+        otypes = [np.asarray(part).dtype for part in (first if isinstance(first, tuple) else (first,))]
+    results = [np.empty(arrays[0].size, dtype) for dtype in otypes]
+    for position in range(arrays[0].size):
+        parts = apply([column[position].item() for column in columns])
+        for result, part in zip(results, parts if len(results) > 1 else (parts,)):
+            result[position] = part
+    shaped = [result.reshape(arrays[0].shape) for result in results]
+    return tuple(shaped) if len(shaped) > 1 else shaped[0]
+
+
+@composes(np.vectorize.__call__, pure=False)
+def _call_vectorized(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if self.signature is not None:
+        refuse("`numpy.vectorize` is not supported with a `signature`", "write the loop out")
+    return _map_elements(self.pyfunc, self.otypes, self.excluded, args, kwargs)
+
+
+@composes(np.vectorize, pure=False)
+def _vectorize(
+    pyfunc: Any = None, otypes: Any = None, doc: Any = None, excluded: Any = None, cache: bool = False
+) -> Any:
+    if pyfunc is None:
+        return lambda function: _vectorize(function, otypes, doc, excluded, cache)
+    return lambda *args, **kwargs: _map_elements(pyfunc, otypes, excluded or (), args, kwargs)
