@@ -11,7 +11,7 @@ import numpy as np
 
 from py2onnx import autodiff, backend, frontend, passes
 from py2onnx.errors import Refusal
-from py2onnx.ir import Graph
+from py2onnx.ir import Graph, Value
 from py2onnx.layout import Constant, Group, Layout, Leaf, leaves
 from py2onnx.program import STATE_PREFIX, Program
 
@@ -41,13 +41,13 @@ def compile_gradient(
         graph, count = parsed.graph, len(parsed.graph.output_names)
         _require_float_output(parsed.result)
         targets = _targets(parsed, names)
-        graph.body.results += parsed.new_state.values()
-        graph.output_names += [STATE_PREFIX + path for path in parsed.new_state]
+        state = {STATE_PREFIX + path: value for path, value in parsed.new_state.items() if path.startswith("/")}
+        graph.body.results += state.values()
+        graph.output_names += state
+        autodiff.settle_unchains(graph, graph.body.results[0], _inputs(graph, targets))
         graph = _simplified(graph, optimize)
 
-        by_name = {value.name: value for value in graph.body.parameters}
-        sources = [by_name[leaf.name] for leaf in leaves(*targets.values())]
-        taken = {*by_name, *graph.output_names}
+        sources, taken = _inputs(graph, targets), {*(x.name for x in graph.body.parameters), *graph.output_names}
         gradients = Group("dict", tuple(_as_output(*target, taken) for target in targets.items()), tuple(targets))
         graph.body.results[count:count] = autodiff.differentiate(graph, graph.body.results[0], sources)
         graph.output_names[count:count] = [leaf.name for leaf in leaves(gradients)]
@@ -58,6 +58,12 @@ def compile_gradient(
 def _simplified(graph: Graph, optimize: bool) -> Graph:
     graph = passes.canonicalize(graph)
     return passes.optimize(graph, fuse=False) if optimize else graph
+
+
+def _inputs(graph: Graph, targets: dict[str, Layout]) -> list[Value]:
+    """By name, since the passes may replace the values."""
+    by_name = {value.name: value for value in graph.body.parameters}
+    return [by_name[leaf.name] for leaf in leaves(*targets.values())]
 
 
 def _checked(wrt: Iterable[str] | None) -> list[str] | None:
@@ -81,14 +87,18 @@ def _targets(parsed: frontend.Parsed, names: list[str] | None) -> dict[str, Layo
     known: dict[str, Layout] = {
         path: Leaf(value.name, "array", value.type.dtype.name, (None,) * value.type.rank)
         for path, value in parsed.parameters.items()
+        if path.startswith("/")  # the others belong to links that the model uses but has not registered
     }
     if names is None:
         return {path: leaf for path, leaf in known.items() if _has_floats(leaf)}
     known.update(_named_parts(parsed.arguments))
     for name in names:
         if name not in known:
-            near = difflib.get_close_matches(name, known, 1, cutoff=0.5)
-            hint = f"did you mean {near[0]!r}?" if near else f"there are: {', '.join(list(known)[:12]) or 'none'}"
+            folded = {key.lower(): key for key in known}
+            near = difflib.get_close_matches(name.lower(), folded, 1, cutoff=0.5)
+            hint = (
+                f"did you mean {folded[near[0]]!r}?" if near else f"there are: {', '.join(list(known)[:12]) or 'none'}"
+            )
             raise Refusal(f"`wrt` names {name!r}, which is neither a parameter's path nor an argument", hint)
         if not _has_floats(known[name]):
             raise Refusal(f"`wrt` names {name!r}, which holds no floats and so has no gradient")

@@ -14,7 +14,7 @@ def reals(*shape, low=-1.0, high=1.0):
 
 
 def gradient_graph(build, examples, optimize=False):
-    """It gives a loss in which each element of `build(...)` has a weight of its own, then the float inputs' gradients."""
+    """It gives a loss in which each element of `build(...)` has its own weight, then the gradients."""
     with Sketch() as sketch:
         results = build(*map(sketch.like, examples))
         terms = []

@@ -1,5 +1,6 @@
 """Reverse-mode differentiation, IR to IR.
 
+unchaining    turns the cuts in a framework's history into gradient stops, or refuses them
 preparation   makes the forward pass fit to be differentiated; `composites` spells out the operators that have no rule
 activity      finds the values that lie between the inputs and the loss
 sweep         walks a region backwards, and builds the backward `If` and `Loop` nodes
@@ -18,10 +19,11 @@ from py2onnx.autodiff.activity import active_values
 from py2onnx.autodiff.gradients import Gradients, with_item_shapes
 from py2onnx.autodiff.sizes import Sizes
 from py2onnx.autodiff.sweep import Sweep
+from py2onnx.autodiff.unchaining import settle_unchains
 from py2onnx.ir import Graph, SequenceType, Value
 from py2onnx.ops import Builder
 
-__all__ = ["differentiate"]
+__all__ = ["differentiate", "settle_unchains"]
 
 
 def differentiate(graph: Graph, output: Value, inputs: Sequence[Value]) -> list[Value]:

@@ -12,15 +12,22 @@ from py2onnx.ir import Node, Region, Value
 _FLAT = frozenset("StopGradient Floor Ceil Round Sign RandomUniformLike RandomNormalLike".split())
 
 
+class Flow:
+    """The edges along which a gradient can travel, in both directions."""
+
+    def __init__(self, body: Region) -> None:
+        self.sources: dict[Value, list[Value]] = defaultdict(list)
+        self.users: dict[Value, list[Value]] = defaultdict(list)
+        for node in body.walk():
+            for source, target in _flows(node):
+                if source is not None and source.type.dtype.kind == target.type.dtype.kind == "f":
+                    self.sources[target].append(source)
+                    self.users[source].append(target)
+
+
 def active_values(body: Region, inputs: Iterable[Value], loss: Value) -> set[Value]:
-    sources: dict[Value, list[Value]] = defaultdict(list)
-    users: dict[Value, list[Value]] = defaultdict(list)
-    for node in body.walk():
-        for source, target in _flows(node):
-            if source is not None and source.type.dtype.kind == target.type.dtype.kind == "f":
-                sources[target].append(source)
-                users[source].append(target)
-    return _reachable(inputs, users) & _reachable([loss], sources)
+    flow = Flow(body)
+    return reachable(inputs, flow.users) & reachable([loss], flow.sources)
 
 
 def _flows(node: Node) -> Iterator[tuple[Value | None, Value]]:
@@ -32,11 +39,14 @@ def _flows(node: Node) -> Iterator[tuple[Value | None, Value]]:
         for initial, parameter, result, output in loop.carried:
             yield from ((initial, parameter), (result, parameter), (parameter, output))
         yield from loop.scanned
+    elif node.op == "CustomGradient":
+        sources = node.inputs[len(node.outputs) :][: node.attributes["backward"].sources]
+        yield from ((source, output) for source in sources for output in node.outputs)
     elif node.op not in _FLAT:
         yield from ((source, output) for source in node.inputs for output in node.outputs)
 
 
-def _reachable(starts: Iterable[Value], edges: Mapping[Value, list[Value]]) -> set[Value]:
+def reachable(starts: Iterable[Value], edges: Mapping[Value, list[Value]]) -> set[Value]:
     found: set[Value] = set()
     pending = list(starts)
     while pending:

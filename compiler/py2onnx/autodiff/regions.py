@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
 from py2onnx.errors import Location
-from py2onnx.ir import Node, Region, Type, Value
+from py2onnx.ir import Node, OptionalType, Region, Size, Symbol, Type, Value, dims
 from py2onnx.ops import Builder, Tensor
 
 
@@ -44,6 +46,27 @@ def emitting(region: Region | None, location: Location | None, position: int | N
             yield
     finally:
         region.nodes += rest
+
+
+class Renaming:
+    """Replaces the symbols that satisfy `applies` by new ones, alike in all the values that it is given."""
+
+    def __init__(self, applies: Callable[[Symbol], bool]) -> None:
+        self._applies = applies
+        self._names: dict[Symbol, Size] = {}
+
+    def apply(self, value: Value) -> None:
+        assert not isinstance(value.type, OptionalType)
+        value.type = replace(value.type, shape=self._sizes(value.type.shape))
+        value.sizes = value.sizes and self._sizes(value.sizes)
+
+    def _sizes(self, sizes: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(size and dims.substitute(size, self._name) for size in sizes)
+
+    def _name(self, symbol: Symbol) -> Size | None:
+        if symbol not in self._names and self._applies(symbol):
+            self._names[symbol] = dims.fresh(symbol.name, nonnegative=symbol.nonnegative)
+        return self._names.get(symbol)
 
 
 class LoopParts:

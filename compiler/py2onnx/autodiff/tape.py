@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.autodiff.regions import LoopParts, add_output, bare, emitting, nested, reads, replace_reads
+from py2onnx.autodiff.regions import LoopParts, Renaming, add_output, bare, emitting, nested, reads, replace_reads
 from py2onnx.autodiff.sizes import Sizes
-from py2onnx.ir import Node, Region, SequenceType, Size, Symbol, TensorType, Value, dims
+from py2onnx.ir import Node, Region, SequenceType, TensorType, Value, dims
 from py2onnx.ops import Tensor
 
 _NOT_REPEATABLE = frozenset({"RandomUniformLike", "RandomNormalLike", "Placeholder", "CustomGradient"})
@@ -90,21 +90,10 @@ class Tape:
 
     def _rename_sizes(self, backward: Region) -> None:
         """A symbol belongs to the region in which it is born, so the backward region gets its own."""
-        names: dict[Symbol, Size] = {}
-
-        def rename_symbol(symbol: Symbol) -> Size | None:
-            if self.sizes.born_in.get(symbol) is not self.forward:
-                return None
-            return names.setdefault(symbol, dims.fresh(symbol.name, nonnegative=symbol.nonnegative))
-
-        def rename(sizes: tuple[Any, ...]) -> tuple[Any, ...]:
-            return tuple(size and dims.substitute(size, rename_symbol) for size in sizes)
-
+        renaming = Renaming(lambda symbol: self.sizes.born_in.get(symbol) is self.forward)
         for region in nested(backward):
             for value in (*region.parameters, *(output for node in region.nodes for output in node.outputs)):
-                assert isinstance(value.type, (TensorType, SequenceType))
-                value.type = replace(value.type, shape=rename(value.type.shape))
-                value.sizes = value.sizes and rename(value.sizes)
+                renaming.apply(value)
 
 
 class BranchTape(Tape):

@@ -133,6 +133,5 @@ def _added_at(shape: Sequence[Tensor], indices: Tensor, updates: Tensor, axis: i
     if padded:  # the stand-in's index is 0, which an empty axis does not have
         roomy = [*shape[:axis], op.Max(shape[axis], 1), *shape[axis + 1 :]]
         return op.Slice(_added_at(roomy, indices, updates, axis, False), [0], [shape[axis]], [axis])
-    # Not ScatterND: runtimes split its indices among threads, and so lose some of the updates to a repeated one.
     places = op.Expand(op.Unsqueeze(indices, [k for k in range(updates.ndim) if k != axis]), op.Shape(updates))
     return op.ScatterElements(op.full(shape, 0, updates.dtype), places, updates, axis, "add")

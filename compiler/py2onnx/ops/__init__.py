@@ -51,6 +51,7 @@ from py2onnx.ops.builder import Builder, current
 from py2onnx.ops.checks import check, fail, force
 from py2onnx.ops.control import cond, loop
 from py2onnx.ops.core import INT64_MAX, INT64_MIN, Operand, Tensor, is_weak, known, promote, result_type, tensor
+from py2onnx.ops.custom import Backward, CustomGradient
 from py2onnx.ops.elementwise import (
     Abs,
     Acos,
@@ -228,4 +229,5 @@ __all__ = [
     "left_shift", "less", "less_equal", "loop", "maximum", "may_raise", "minimum", "multiply", "normalize_axes",
     "normalize_axis", "not_equal", "pin", "power", "promote", "rebuild", "remainder", "result_type", "right_shift",
     "shape_tensor", "size_of", "slice_bounds", "subtract", "tensor", "where", "zeros_like",
+    "Backward", "CustomGradient",
 ]  # fmt: skip

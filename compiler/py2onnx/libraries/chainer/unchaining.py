@@ -1,0 +1,47 @@
+"""`Variable.unchain` and `unchain_backward`, which matter only in a gradient graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from chainer import Variable
+
+from py2onnx.errors import Refusal
+from py2onnx.ir import Failure, Node, Value
+from py2onnx.libraries.convention import implements
+from py2onnx.ops import Tensor
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array
+
+
+@implements(Variable.unchain)
+def unchain(vm: Interpreter, variable: Any) -> None:
+    _cut(vm, variable, ancestors=False)
+
+
+@implements(Variable.unchain_backward)
+def unchain_backward(vm: Interpreter, variable: Any) -> None:
+    _cut(vm, variable, ancestors=True)
+
+
+def _cut(vm: Interpreter, variable: Array, ancestors: bool) -> None:
+    """Stop the gradient of later uses. `autodiff.unchaining` refuses the program if that is not all that Chainer does."""
+    if not vm.gradient:
+        return
+    data = vm.data(variable)
+    node, region = data.value.node, data.value.region
+    is_leaf = node.op == "StopGradient" if node else region is None or region.parent is None
+    if data.dtype.kind != "f" or is_leaf:
+        return
+    if variable.views:
+        raise Refusal(
+            "this Variable is a view of another, and cannot be unchained on its own",
+            "write `h = chainer.Variable(h.array)` to stop the gradient",
+        )
+    cut = Value(data.value.type)
+    # The failure keeps the node, and any branch around it, even if nothing reads the Variable again.
+    vm.builder.add(Node("Unchain", [data.value], [cut], {"ancestors": ancestors}, [], vm.location(), _KEEP))
+    vm.write(variable.storage, Tensor(cut))
+
+
+_KEEP = Failure(AssertionError, "unchain")
