@@ -180,3 +180,14 @@ def test_scatter_to_distinct_places_stays_one_node():
 
     program = assert_matches(build, lambda x: np.concatenate([x[:1], x[:-1]]), (sample("f4", 4, 2),))
     assert "ScatterND" in [node.op_type for node in all_nodes(program.model.graph)]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_gather_of_a_range_is_not_a_slice(step):
+    x = sample("float32", 4, 2)
+    program = assert_matches(
+        lambda x, a, b: op.Gather(x, op.arange(a, b, step)),
+        lambda x, a, b: x[np.arange(a, b, step)],
+        *[(x, a, b) for a, b in [(-2, 2), (3, -1), (0, -1), (1, 3)]],
+    )
+    program.errors(x, *(0, 6)[::step])

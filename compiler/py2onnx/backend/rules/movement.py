@@ -15,6 +15,7 @@ from py2onnx.ops import Tensor
 
 _INT32_MAX = 2**31 - 1
 _STORED_PLACEHOLDER_SIZE = 64
+_MAY_BE_A_RANGE = frozenset("Range Cast If Identity Expand Add Sub Mul Div".split())  # once no-ops are removed
 
 
 def _slice(call: Call) -> list[Tensor] | None:
@@ -64,6 +65,15 @@ def _range(call: Call) -> Tensor | None:
 
 def _non_zero(call: Call) -> list[Tensor]:
     return call.on(op.Cast(call[0], bool)).native()
+
+
+def _gather(call: Call) -> list[Tensor] | None:
+    """The optimiser takes a Gather of a Range for a Slice, which neither wraps around nor fails."""
+    node = call[1].value.node
+    if call[1].ndim != 1 or node is None or node.op not in _MAY_BE_A_RANGE:
+        return None
+    [hidden] = Call("Reshape", [call[1].value, op.shape_tensor([-1]).value], [call[1].value.type], {}).native()
+    return call.on(call[0], hidden).native()
 
 
 def _scatter_nd(call: Call) -> Tensor | None:
@@ -134,6 +144,7 @@ def _placeholder(call: Call) -> Tensor:
 
 
 RULES: dict[str, Rule] = {
+    "Gather": _gather,
     "NonZero": _non_zero,
     "Pad": _pad,
     "Placeholder": _placeholder,
