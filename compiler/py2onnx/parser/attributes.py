@@ -133,10 +133,11 @@ def bound_value(vm: Interpreter, value: Any, error: type[Exception], message: st
 
 
 def get(vm: Interpreter, owner: Any, name: str) -> Any:
-    return branches.deciding(vm, lambda: _get(vm, vm.settle(owner), name))
+    return branches.deciding(vm, lambda: get_once(vm, vm.settle(owner), name))
 
 
-def _get(vm: Interpreter, owner: Any, name: str) -> Any:
+def get_once(vm: Interpreter, owner: Any, name: str) -> Any:
+    """`owner.name`, where the caller deals with `Undecided`."""
     if isinstance(owner, Super):
         receiver = vm.settle(owner.receiver)
         on_class = isinstance(receiver, type) and issubclass(receiver, owner.after)

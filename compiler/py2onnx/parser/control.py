@@ -100,7 +100,9 @@ def execute_while(vm: Interpreter, node: ast.While) -> Outcome:
         vm.frame.node = node
         return statements.condition(vm, node.test)
 
-    trips = loops.Trips(node, lambda index: _trip(vm, node), None, test, has_else=bool(node.orelse))
+    trips = loops.Trips(
+        node, lambda index: _trip(vm, node), None, test, False, bool(node.orelse), isinstance(node.test, ast.Constant)
+    )
     if vm.frame.seeking:
         return _resume_loop(vm, node, lambda: loops.repeat(vm, trips))
     statements.retain(vm, vm.frame.scope.liveness.at_head[node])

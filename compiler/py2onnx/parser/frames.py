@@ -78,7 +78,7 @@ class Nesting:
         self.sketching = False  # an outer loop is looking for its state, and will throw this code away
         self.sketches = 0
         self.drivers = 0
-        self.not_unrolled: set[Hashable] = set()
+        self.not_unrolled: dict[Hashable, bool] = {}  # loops found too long, and whether they could be unrolled
         self.unrollable: dict[Symbol, Hashable] = {}  # the counters of loops with a known count
 
     def remedies_for(self, size: Size) -> list[Hashable]:

@@ -142,9 +142,11 @@ class Join:
                 refusal.cause, refusal.hint, refusal.stack or self.vm.stack(), next(iter(refusal.remedies), None)
             )
         joined = []
+        shared = self._entries(groups) if holds == "entries" else None
         for key, members in groups.items():
             self._note(key)
-            value = self._alike([DEAD if member is None else member[1] for member in members], holds)
+            alike = [DEAD if member is None else member[1] for member in members]
+            value = self._alike(alike) if shared is None else {name: shared(name, alike) for name in _present(alike)[0]}
             if len(groups) == 1:
                 return value
             guards = [DEAD if v is DEAD else m[0] if m else False for v, m in zip(values, members, strict=True)]
@@ -177,7 +179,7 @@ class Join:
             for option in side:
                 with self._on(index):
                     key = self._kind(option[1], holds, remade)
-                if seen[key] and self._exact and self.loop and (earlier := groups[key, 1][index]):
+                if seen[key] and self.loop and (earlier := groups[key, 1][index]):
                     if (either := self._either(index, earlier, option)) is not None:
                         groups[key, 1][index] = either
                         continue
@@ -203,7 +205,7 @@ class Join:
         if (parts := kinds.parts(value)) is not None:
             return value.kind if isinstance(value, Composite) else type(value), len(parts)
         key = _object_key(value)
-        by_state = self.vm.heap.birth(value) >= self.since if self._exact else key in remade
+        by_state = self.loop and self.vm.heap.birth(value) >= self.since if self._exact else key in remade
         return key if by_state or type(value) is Cell else kinds.constant_key(value)
 
     def _either(self, index: int, a: Option, b: Option) -> Option | None:
@@ -261,11 +263,21 @@ class Join:
 
     # Joining values of one kind
 
-    def _alike(self, values: Sequence[Any], holds: Holds) -> Any:
+    def _entries(self, groups: dict[object, list[Option | None]]) -> Callable[[Any, Sequence[Any]], Any]:
+        """Joins the values under one key. Dicts that differ in their other keys go on sharing an object that they hold."""
+
+        def join(name: Any, dicts: Sequence[Any]) -> Any:
+            by_side = zip(*groups.values(), strict=True)
+            held = [[member[1][name] for member in side if member and name in member[1]] for side in by_side]
+            if all(value is side[0] for side in held for value in side):
+                return self._value([side[0] if side else DEAD for side in held])
+            return self._value([entries if entries is DEAD else entries[name] for entries in dicts])
+
+        return join
+
+    def _alike(self, values: Sequence[Any]) -> Any:
         present = _present(values)
         first = present[0]
-        if holds == "entries":
-            return {key: self._value([v if v is DEAD else v[key] for v in values]) for key in first}
         if all(value is first for value in present) and self._is_old(first):
             self._note("kept")
             return first
@@ -343,7 +355,7 @@ class Join:
         return Rows(first.form, tuple(columns), length, self._cell(pools) if _present(pools) else None)
 
     def _cell(self, cells: Sequence[Any]) -> Cell:
-        joined: Cell = self._alike(cells, "value")
+        joined: Cell = self._alike(cells)
         return joined
 
     def _object(self, values: Sequence[Any]) -> Any:

@@ -28,7 +28,7 @@ UNROLLING = "unrolling"  # a library state: True or False under `flags.for_unrol
 _SHORT = 16  # trips that are unrolled as a matter of course
 _SHORT_NEST = 256  # likewise, of a nest of loops together
 _LONGEST_UNROLLED = 4096  # trips, where nothing else works
-_LONGEST_WITH_EXITS = 256
+_LONGEST_WITH_EXITS = 64  # likewise, if their number is unknown and each may be the last
 _PURE_STATEMENTS = 20_000  # that a loop which adds no node may run at compile time
 _MOST_PASSES = 24
 _MOST_NESTED_PEELS = 3  # each one doubles the code inside it
@@ -45,6 +45,7 @@ class Trips:
     test: Callable[[], bool | Tensor] | None = None
     over_objects: bool = False  # its items are no tensors, so it must be unrolled
     has_else: bool = False
+    endless: bool = False  # its test is a constant
 
     def run(self, vm: Interpreter, index: int | Tensor) -> Outcome:
         return branches.rename(vm, self.body(index), Exit.NORMAL, Exit.CONTINUE)
@@ -96,7 +97,6 @@ def _choose_strategy(vm: Interpreter, trips: Trips) -> Outcome:
         return _unroll(vm, trips, lambda index, outcome: None)
     if remedy in vm.remedies:
         return _unroll(vm, trips, lambda index, outcome: _check_length(trips, index, outcome))
-    could_unroll = True
     if trips.key not in nesting.not_unrolled:
         mark, checkpoint, started = vm.heap.mark(), vm.builder.checkpoint(), vm.statements_run
 
@@ -108,16 +108,15 @@ def _choose_strategy(vm: Interpreter, trips: Trips) -> Outcome:
                 or (adds_nodes and long)
                 or vm.statements_run - started + index > _PURE_STATEMENTS
             ):
-                raise _TooLong(could_go_on=outcome is not None)
+                raise _TooLong(could_go_on=isinstance(outcome, Exit) or (outcome is not None and not trips.endless))
 
         try:
             return _unroll(vm, trips, patience)
         except _TooLong as stop:
-            could_unroll = stop.could_go_on
+            nesting.not_unrolled[trips.key] = stop.could_go_on
         vm.heap.rollback(mark)
         vm.builder.rewind(checkpoint)
-        nesting.not_unrolled.add(trips.key)
-    could_unroll = could_unroll and (count is None or count <= _LONGEST_UNROLLED)
+    could_unroll = nesting.not_unrolled[trips.key] and (count is None or count <= _LONGEST_UNROLLED)
     try:
         return _run_time(vm, trips, 0, trips.goes_on(vm, 0) if trips.test else True, remedy if could_unroll else None)
     except Refusal as refusal:

@@ -177,6 +177,8 @@ def identical(vm: Interpreter, left: Any, right: Any) -> bool | Tensor:
         return False
     if is_number(a) and vm.type_of(a) in (bool, np.bool_, int):  # as for the small ints that CPython shares
         return truth(vm, binary(vm, "eq", a, b))
+    if is_number(a) and vm.is_library(vm.frame.filename):
+        return False  # there it only ever saves an `==`
     if isinstance(a, (Tensor, Rows, Text)) or isinstance(b, (Tensor, Rows, Text)):
         raise _unknown_identity()
     if type(a) is str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -80,11 +81,16 @@ def _matches(vm: Interpreter, pattern: Any, subject: Any, captures: dict[str, An
         return _all(vm, [lambda: vm.truth(fits), items])
     if isinstance(pattern, ast.MatchMapping):
         keys = [vm.constant(vm.evaluate(key), "a key of a pattern") for key in pattern.keys]
-        entries = vm.entries(subject) if issubclass(kind, Mapping) else None
-        if entries is None or not all(key in entries for key in keys):
-            return False
-        capture(pattern.rest, vm.new_dict({key: value for key, value in entries.items() if key not in keys}))
-        return _all(vm, [lambda: True, *map(inner, parts, [entries[key] for key in keys])])
+
+        def entries() -> bool | Tensor:
+            if pattern.rest:
+                capture(pattern.rest, rest := vm.call(dict, subject))
+                for key in keys:
+                    operators.special(vm, "__delitem__", rest, key)
+            return _all(vm, [lambda: True, *map(inner, parts, [vm.getitem(subject, key) for key in keys])])
+
+        present = [functools.partial(operators.contains, vm, subject, key) for key in keys]
+        return _all(vm, [lambda: issubclass(kind, Mapping), *present, entries])
     wanted = vm.evaluate(pattern.cls)
     if not issubclass(kind, wanted):
         return False

@@ -50,6 +50,8 @@ def line_of(function: Any, lineno: int) -> str:
 def _texts(filename: str, module_globals: dict[str, Any]) -> Iterator[str]:
     """The cached text may be the one imported though the file has changed since, or the other way round."""
     try:
+        if filename.startswith("<frozen "):  # parts of the standard library
+            filename = module_globals.get("__file__", filename)
         if cached := "".join(linecache.getlines(filename, module_globals)):
             yield cached
         with tokenize.open(filename) as file:

@@ -99,7 +99,7 @@ def get_attribute(vm: Interpreter, owner: Any, name: str, default: object = MISS
     if default is MISSING:
         return vm.getattr(owner, _name(name))
     # Not `vm.getattr`, which would turn an attribute that only some paths have into a run-time check.
-    return exceptions.catching(vm, AttributeError, lambda: attributes._get(vm, owner, _name(name)), default)
+    return exceptions.catching(vm, AttributeError, lambda: attributes.get_once(vm, owner, _name(name)), default)
 
 
 @implements(hasattr)
