@@ -12,11 +12,14 @@ from py2onnx.passes import buffers
 from py2onnx.passes.appends import scan_appends
 from py2onnx.passes.batch_norm import fold_batch_norms
 from py2onnx.passes.counting import count_trips
+from py2onnx.passes.hoisting import hoist_invariants
 from py2onnx.passes.merging import merge_branches
 from py2onnx.passes.prune import prune
+from py2onnx.passes.recurrence import fuse_recurrence
 from py2onnx.passes.simplify import simplify
 from py2onnx.passes.stacking import stack_sequences
 from py2onnx.passes.traversal import rewrite
+from py2onnx.passes.vectorising import move_inputs_before, move_outputs_after
 
 __all__ = ["canonicalize", "optimize"]
 
@@ -35,7 +38,7 @@ def canonicalize(graph: Graph) -> Graph:
 
 
 def optimize(graph: Graph, fuse: bool = True) -> Graph:
-    """Make a canonical graph faster. `fuse=False` keeps it differentiable: no recurrent operator, no lost gradient stop."""
+    """Make a canonical graph faster. With `fuse=False` it stays differentiable: cells and gradient stops stay."""
     pipeline = _Pipeline(graph, algebra=True, for_gradient=not fuse)
     if fold_batch_norms(graph):
         pipeline.check()
@@ -45,6 +48,10 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
         lambda graph: rewrite(graph, "If", buffers.write_after_branch),
         _on_loops(count_trips, buffers.carry_transposed, buffers.carry_one_row, buffers.scan_rows),
     )
+    if fuse:
+        pipeline.run(_on_loops(fuse_recurrence))
+    after = partial(move_outputs_after, for_gradient=not fuse)
+    pipeline.run(_on_loops(hoist_invariants, after, move_inputs_before), merge_branches)
     return graph
 
 

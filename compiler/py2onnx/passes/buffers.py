@@ -1,4 +1,4 @@
-"""Writes to an array that a loop carries. Each `ScatterND` copies the whole array, so the loop is given rows instead."""
+"""Writes to an array that a loop carries. Each `ScatterND` copies all of it, so the loop is given rows instead."""
 
 from __future__ import annotations
 
@@ -112,7 +112,7 @@ class _Table:
             return None
         table = _Table(loop, slot, indices.pop(), writes, {})
         followers: list[Node | Region] = [*writes, loop.body]
-        for stage, follower in zip([stage, *(write.outputs[0] for write in writes)], followers):
+        for stage, follower in zip([slot.parameter, *(write.outputs[0] for write in writes)], followers):
             others = list(uses[stage])
             others.remove(follower)
             for read in others:

@@ -10,6 +10,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, Value
 from py2onnx.passes.editing import RANDOM_OPS, is_small, made_by, needed_nodes, operands, placeholder, with_sizes
+from py2onnx.passes.simplify.structure import node_key
 from py2onnx.passes.sizes import is_visible
 
 if TYPE_CHECKING:
@@ -91,14 +92,14 @@ def _select(condition: Value, a: Value, b: Value) -> Value:
 def _copy_shared_nodes(copier: Copier, arms: Sequence[Region]) -> list[Node]:
     """Copy in front of the `If` the nodes that both arms have, and return them."""
     first, second = arms
-    candidates = {_key(node, {}): node for node in first.nodes if _can_share(node)}
+    candidates = {node_key(node, {}): node for node in first.nodes if _can_share(node)}
     twins: dict[Value | None, Value] = {}
     moved: set[Value] = set()
     pairs: dict[Node, Node] = {}
     checks = iter([node for node in first.nodes if node.op == "Check" or node.regions])
     next_check, in_step = next(checks, None), True
     for node in second.nodes:
-        twin = candidates.get(_key(node, twins)) if _can_share(node) else None
+        twin = candidates.get(node_key(node, twins)) if _can_share(node) else None
         if twin is not None and (twin in pairs or any(x.region is first and x not in moved for x in operands(twin))):
             twin = None
         if (
@@ -125,14 +126,6 @@ def _copy_shared_nodes(copier: Copier, arms: Sequence[Region]) -> list[Node]:
 
 def _can_share(node: Node) -> bool:
     return bool(node.inputs) and not node.regions and node.op not in RANDOM_OPS
-
-
-def _key(node: Node, twins: dict[Value | None, Value]) -> Hashable:
-    def plain(attribute: Any) -> str:
-        return f"{attribute.dtype}{attribute.tolist()}" if isinstance(attribute, np.ndarray) else repr(attribute)
-
-    attributes = tuple((name, plain(attribute)) for name, attribute in node.attributes.items())
-    return node.op, tuple(twins.get(value, value) for value in node.inputs), attributes, node.failure, len(node.outputs)
 
 
 def _speculate(copier: Copier, condition: Value, arms: Sequence[Region]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +12,10 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Dim, Node, OptionalType, Region, Size, Symbol, TensorType, Type, Value, dims
 from py2onnx.ops.builder import claim_symbols
-from py2onnx.passes.editing import placeholder
+from py2onnx.passes.editing import RANDOM_OPS, bare, contains, is_small, placeholder
 from py2onnx.passes.simplify import branches, loops, rules
 from py2onnx.passes.simplify.knowledge import Conditions, Scoped
+from py2onnx.passes.simplify.structure import deep_key
 from py2onnx.passes.sizes import compute, number, symbol_of
 
 
@@ -29,9 +30,12 @@ class Copier:
         self.symbols: Scoped[Symbol, Size] = Scoped()
         self.conditions = Conditions()
         self.unsettled = False
+        self._seen: Scoped[Hashable, Node] = Scoped()  # the old If and Loop nodes that have been copied
         self._numbers: Scoped[Size, Value] = Scoped()  # the first scalar to have each symbolic value
 
     def read(self, value: Value) -> Value:
+        if value.const is not None and value not in self.values:  # equal constants become one value
+            self.values[value] = self.builder.constant(value.const, value.name) if is_small(value) else value
         return self.conditions.resolve(self.values.get(value, value))
 
     def inline(self, region: Region, skip: Iterable[Node] = ()) -> list[Value]:
@@ -54,10 +58,8 @@ class Copier:
 
     def _copy(self, node: Node, trust_types: bool) -> None:
         self.builder.location = node.location
-        if node.op == "If":
-            return branches.copy_if(self, node)
-        if node.op == "Loop":
-            return loops.copy_loop(self, node)
+        if node.regions:
+            return self._copy_control_flow(node)
         inputs = [value and self.read(value) for value in node.inputs]
         start = len(self.builder.region.nodes)
         outputs = self._build(node, inputs)
@@ -71,6 +73,16 @@ class Copier:
                 self.bind(old, new)
             self.values[old] = self._numbered(new)
 
+    def _copy_control_flow(self, node: Node) -> None:
+        key = None if contains(node, RANDOM_OPS) else deep_key(node)
+        if key is not None and (earlier := self._seen.get(key)) is not None:
+            for output, same in zip(node.outputs, earlier.outputs):
+                self.bind(output, self.values[same])
+            self.unsettled = True
+            return
+        (branches.copy_if if node.op == "If" else loops.copy_loop)(self, node)
+        self._seen.set(key, node)
+
     def _build(self, node: Node, inputs: list[Value | None]) -> Sequence[Value]:
         if node.op == "Placeholder":
             return [placeholder(node.outputs[0].type)]
@@ -78,7 +90,7 @@ class Copier:
             return [op.SequenceEmpty(node.outputs[0].type.dtype, self.translate_all(node.outputs[0].type.shape))]
         for rule in self.rules.get(node.op, ()):
             if (result := rule(node, *inputs)) is not None:
-                return [result.value if isinstance(result, op.Tensor) else result]
+                return [bare(x) for x in (result if isinstance(result, list) else [result])]
         outputs = op.rebuild(node, inputs)
         if node.op == "Check" and inputs[0] is not None:
             self.conditions.learn(inputs[0], True)

@@ -1,4 +1,4 @@
-"""Local rewrites. A rule takes a node and its new inputs, and returns what replaces its output, or None.
+"""Local rewrites. A rule takes a node and its new inputs, and returns what replaces its outputs, or None.
 
 What needs no look at the neighbours (`x * 1`, a Transpose of a Transpose) is done by the builders already.
 """
@@ -16,7 +16,7 @@ from py2onnx.ops import Tensor
 from py2onnx.passes.editing import made_by, move_axis, operands
 from py2onnx.passes.sizes import compute_shape, is_visible, number
 
-Rule: TypeAlias = Callable[..., Tensor | Value | None]
+Rule: TypeAlias = Callable[..., Tensor | Value | list[Tensor] | None]
 _LONGEST_SIZE_IN_A_LOOP = 6  # atoms
 _OPPOSITES = {"Less": "GreaterOrEqual", "LessOrEqual": "Greater", "Greater": "LessOrEqual", "GreaterOrEqual": "Less"}
 _BROADCASTING = "Add Sub Mul Div Min Max And Or Where Equal Less LessOrEqual Greater GreaterOrEqual".split()
@@ -164,6 +164,13 @@ def scatter_everything(node: Node, x: Value, indices: Value, updates: Value) -> 
     )
 
 
+def split_off_nothing(node: Node, x: Value, lengths: Value) -> list[Tensor] | None:
+    axis, sizes = node.attributes["axis"], lengths.sizes
+    if sizes is None or [size for size in sizes if size != 0] != [x.type.shape[axis]]:
+        return None
+    return [op.Slice(x, [0], [0], [axis]) if size == 0 else Tensor(x) for size in sizes]
+
+
 def drop(node: Node, x: Value) -> Value:
     return x
 
@@ -180,6 +187,7 @@ _ALGEBRA: Mapping[str, Sequence[Rule]] = {
     "Not": [opposite_comparison],
     "Reshape": [reshape_once],
     "ScatterND": [scatter_everything],
+    "Split": [split_off_nothing],
     "Where": [select_extreme, select_once],
 }
 

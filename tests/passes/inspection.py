@@ -1,0 +1,25 @@
+"""Looking inside a compiled model."""
+
+import collections
+
+
+def _nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _nodes(attribute.g)
+
+
+def in_loops(program):
+    """How often each operator occurs inside a Loop."""
+    loops = [node for node in _nodes(program.model.graph) if node.op_type == "Loop"]
+    return collections.Counter(inner.op_type for loop in loops for inner in _nodes(loop.attribute[0].g))
+
+
+def carried_counts(program):
+    return [len(node.input) - 2 for node in _nodes(program.model.graph) if node.op_type == "Loop"]
+
+
+def uses_sequences(program):
+    return any("Sequence" in node.op_type for node in _nodes(program.model.graph))
