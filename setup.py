@@ -30,6 +30,7 @@ setup(
             "pytest-xdist",
             "requests",
             "ruff~=0.17.8",
+            "scipy",
         ],
     },
     entry_points={"console_scripts": ["py2onnx = py2onnx_tools.main:main"]},

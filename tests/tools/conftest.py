@@ -10,10 +10,6 @@ from pathlib import Path
 import onnx
 import pytest
 
-import py2onnx.compat
-
-py2onnx.compat.enable()
-
 
 @dataclass
 class Outcome:

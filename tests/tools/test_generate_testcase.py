@@ -99,6 +99,19 @@ def test_sequences_optionals_and_checks_are_onnxs_own_messages(cli):
     cli("run", folder.parent)
 
 
+def test_lists_of_shapes_and_of_records(cli):
+    def describe(xs):
+        return [x.shape for x in xs], [{"size": x.size, "first": x[0]} for x in xs], range(len(xs))
+
+    cli("run", py2onnx.generate_testcase(describe, [[X, X[:2]]]))
+
+
+def test_backprop_of_a_function_that_uses_links(cli):
+    first, norm, second = L.Linear(4, 4), L.BatchNormalization(4), L.Linear(4, 4)
+    gain = chainer.Parameter(np.full(4, 2, np.float32))
+    cli("run", py2onnx.generate_testcase(lambda x: second(norm(first(x))) ** 2 * gain, [X], backprop=True))
+
+
 def test_a_failure_while_replacing_leaves_the_old_case_whole(here, monkeypatch):
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in here.rglob("*")}

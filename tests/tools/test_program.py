@@ -30,7 +30,7 @@ def floats(*shape):
 def report(batch, n, mode):
     x = batch["x"]
     rows = [(t, x[t] * 2) for t in range(n)]
-    return {"rows": rows, "pair": Pair(x.min(), n / 2), "sizes": [len(v) for v in batch["xs"]], 1: (mode, None)}
+    return {"rows": rows, "pair": Pair(x.min(), n / 2), "sizes": [v.shape for v in batch["xs"]], 1: (mode, None)}
 
 
 def arguments(rows=3, n=2):

@@ -44,8 +44,8 @@ def read_layouts(model: onnx.ModelProto, source: str) -> tuple[tuple[Layout, ...
 
 def _encode(layout: Layout) -> dict[str, Any]:
     match layout:
-        case Leaf(name, form, dtype, shape, optional, item_form):
-            extra = {"optional": optional, "item_form": item_form}
+        case Leaf(name, form, dtype, shape, optional, item_form, tuples):
+            extra = {"optional": optional, "item_form": item_form, "tuples": tuples}
             sizes = [size if size is None or isinstance(size, str) else int(size) for size in shape]
             return {"kind": "leaf", "name": name, "form": form, "dtype": dtype, "shape": sizes, **_given(extra)}
         case Constant(value, name):
@@ -67,7 +67,8 @@ def _decode(record: Any) -> Any:
     match record["kind"]:
         case "leaf" if record["dtype"] in DTYPES:
             name, form, dtype, shape = (record[key] for key in ("name", "form", "dtype", "shape"))
-            return Leaf(name, form, dtype, tuple(shape), record.get("optional", False), record.get("item_form"))
+            extra = {key: record[key] for key in ("optional", "item_form", "tuples") if key in record}
+            return Leaf(name, form, dtype, tuple(shape), **extra)
         case "constant":
             return Constant(_decode_value(record["value"]), record.get("name", ""))
         case "tuple" | "list" | "dict" | "namedtuple" as kind:
