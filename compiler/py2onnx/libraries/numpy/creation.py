@@ -17,7 +17,7 @@ from py2onnx.libraries.numpy.defining import as_result, defines, every, moved, o
 from py2onnx.ops import Tensor
 from py2onnx.parser import arrays
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import DTYPES, Array
+from py2onnx.parser.values import DTYPES, Array, Choice
 
 # `subok` changes nothing here: a graph has no subclasses of `ndarray`.
 
@@ -39,6 +39,8 @@ def array(
         if copy is False:
             raise Raised(ValueError("Unable to avoid copy while creating an array as requested."))
         result = memory.fresh(vm, data, order)
+        if order in ("K", None):  # an array made of lists is in C order
+            memory.inheriting(vm, result, *([source] if isinstance(source, (Array, Choice)) else []))
     elif order in (None, "K", "A") or (order == "C" and memory.is_contiguous(vm, source)):
         result = source
     else:
@@ -127,7 +129,7 @@ def _filled(target: Any, like: Any, fill: int) -> tuple[Callable[..., Any], ...]
     @defines(like)
     def of_array(
         vm: Interpreter,
-        a: Tensor,
+        a: Any,
         dtype: DTypeSpec = None,
         order: str = "K",
         subok: bool = True,
@@ -149,14 +151,16 @@ def full(vm: Interpreter, shape: Sizes, fill_value: Any, dtype: DTypeSpec = None
 @defines(np.full_like)
 def full_like(
     vm: Interpreter,
-    a: Tensor,
+    a: Any,
     fill_value: Any,
     dtype: DTypeSpec = None,
     order: str = "K",
     subok: bool = True,
     shape: Sizes | None = None,
 ) -> Any:
-    return full(vm, a.shape if shape is None else shape, fill_value, to_dtype(dtype, a.dtype), order)
+    model = conversions.to_tensor(vm, a)
+    result = full(vm, model.shape if shape is None else shape, fill_value, to_dtype(dtype, model.dtype), order)
+    return result if order == "F" else memory.inheriting(vm, result, a)
 
 
 GENERATED = (

@@ -87,8 +87,14 @@ def _has_out(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
         return "out" in kwargs
 
 
+def _says_nothing(name: str, value: Any) -> bool:
+    """Whether a keyword only repeats what a graph does anyway."""
+    is_default = value is None or (isinstance(value, str) and value == "cpu")
+    return value is _NO_VALUE or (name in ("device", "like") and is_default)
+
+
 def _run(target: Any, run: _Run, pure: bool, vm: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    kwargs = {name: value for name, value in kwargs.items() if value is not _NO_VALUE}
+    kwargs = {name: value for name, value in kwargs.items() if not _says_nothing(name, value)}
     require_bare(vm, f"`{calls.name_of(target)}`", *args, *kwargs.values())
     try:
         return run(vm, args, kwargs)

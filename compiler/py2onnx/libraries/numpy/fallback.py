@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import types
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -20,6 +21,7 @@ _DESCRIPTIONS = (np.dtype, np.finfo, np.iinfo)  # immutable objects, whose metho
 _PURE_CLASSES = (*_DESCRIPTIONS, np.generic)
 _IMPURE_MODULES = ("numpy.testing", "numpy.ma", "numpy.ctypeslib", "numpy.f2py", "numpy.lib.format", "numpy.lib.npyio")
 _DISPATCHER = type(np.sum)
+_UNDER_ERRSTATE = np.errstate()(abs).__code__  # of any function that `errstate` has decorated
 
 GENERATED = (
     refuses(
@@ -35,8 +37,8 @@ GENERATED = (
         hint="call it outside the compiled function",
     ),
     refuses(
-        *(np.ndarray.resize, np.ndarray.setflags, np.ndarray.setfield, np.ndarray.byteswap, np.nditer, np.ndarray),
-        *(np.nested_iters, np.lib.stride_tricks.as_strided, np.shares_memory, np.may_share_memory, np.isfortran),
+        *(np.ndarray.resize, np.ndarray.setflags, np.ndarray.setfield, np.ndarray.byteswap, np.ndarray),
+        *(np.nested_iters, np.shares_memory, np.may_share_memory, np.isfortran),
         because="it depends on how an array lies in memory, which a graph does not define",
     ),
     refuses(np.matrix, np.asmatrix, np.bmat, np.recarray, because="only plain arrays are supported"),
@@ -55,12 +57,15 @@ def _home(function: Any) -> str:
     if isinstance(function, (types.BuiltinMethodType, types.MethodWrapperType)):
         if not isinstance(function.__self__, (types.ModuleType, type(None))):
             owner = function.__self__ if isinstance(function.__self__, type) else type(function.__self__)
-    is_routine = isinstance(function, (type, types.FunctionType, types.BuiltinFunctionType, _DISPATCHER))
+    is_routine = isinstance(function, (type, _DISPATCHER)) or inspect.isroutine(function)
     return str(getattr(owner or (function if is_routine else type(function)), "__module__", ""))
 
 
 @hook("call")
 def _call(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if isinstance(function, types.FunctionType) and function.__code__ is _UNDER_ERRSTATE:
+        closure = inspect.getclosurevars(function).nonlocals
+        return vm.apply(_decorate(closure["self"], closure["func"]), args, kwargs)
     home = _home(function)
     if home.partition(".")[0] != "numpy":
         return DECLINE

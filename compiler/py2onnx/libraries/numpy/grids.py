@@ -45,7 +45,7 @@ def _meshgrid(vm: Interpreter, *xi: Any, copy: bool = True, sparse: bool = False
     shape = [1 if sparse else conversions.to_tensor(vm, xi[axis]).size for axis in axes]
 
     def spread(x: Any, axis: int) -> Any:
-        grid = memory.view(vm, x, lambda line: op.Expand(_on_axis(line, axis, rank), shape))
+        grid = memory.overlapping(vm, x, lambda line: op.Expand(_on_axis(line, axis, rank), shape))
         return memory.fresh(vm, vm.data(grid)) if copy else grid
 
     return tuple(map(spread, xi, axes))

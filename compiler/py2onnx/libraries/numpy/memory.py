@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from py2onnx import ops as op
-from py2onnx.errors import Raised
+from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Size
 from py2onnx.libraries import conversions
 from py2onnx.ops import Tensor
@@ -20,7 +20,7 @@ from py2onnx.ops.emission import differ, show
 from py2onnx.parser import arrays
 from py2onnx.parser.heap import Cell
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, View
+from py2onnx.parser.values import Array, View, is_number
 
 
 @dataclass
@@ -87,6 +87,25 @@ def view(
         _layouts(vm).dense.add(result.views[-1])
     else:
         _layouts(vm).gapped.add(result.storage)
+    return result
+
+
+def overlapping(vm: Interpreter, source: Any, read: Callable[[Tensor], Tensor], writeable: bool = True) -> Array:
+    """A view that may show one element in several places."""
+
+    def write(base: Tensor, new: Tensor) -> Tensor:
+        raise Refusal("this view may hold an element more than once, and cannot be written to", "write to a copy")
+
+    return view(vm, source, read, write, readonly=not writeable)
+
+
+def inheriting(vm: Interpreter, result: Any, *operands: Any) -> Any:
+    """The `result` of an elementwise function, which is in C order if its operands are."""
+    layouts = _layouts(vm)
+    if layouts.mixed_since < math.inf and isinstance(result, Array) and not result.views:
+        given = [x for x in map(vm.lift, operands) if not is_number(x)]
+        if all(isinstance(x, Array) and (vm.data(x).ndim < 2 or is_contiguous(vm, x)) for x in given):
+            layouts.dense.add(result.storage)
     return result
 
 

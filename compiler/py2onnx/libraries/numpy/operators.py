@@ -13,7 +13,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, implements
-from py2onnx.libraries.numpy import casting, ufuncs
+from py2onnx.libraries.numpy import casting, memory, ufuncs
 from py2onnx.libraries.numpy.defining import as_result, require_bare
 from py2onnx.ops import Tensor
 from py2onnx.parser import attributes
@@ -82,7 +82,10 @@ def _binary(name: str, ufunc: np.ufunc, reflected: bool = False) -> Callable[...
         if y is None:
             return NotImplemented
         result = ufuncs.compute(ufunc, y, x) if reflected else ufuncs.compute(ufunc, x, y)
-        return tuple(as_result(vm, part) for part in result) if ufunc.nout > 1 else as_result(vm, result)
+        if ufunc.nout > 1:
+            return tuple(as_result(vm, part) for part in result)
+        operands = () if ufunc is np.matmul and result.ndim == 2 else (self, other)  # a matrix product is in C order
+        return memory.inheriting(vm, as_result(vm, result), *operands)
 
     return method
 

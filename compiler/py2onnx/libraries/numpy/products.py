@@ -109,9 +109,9 @@ def _einsum(
     result = op.Einsum([op.Cast(x, common) for x in xs], equation)
     if not result.ndim:
         return result
+    memory.note_other_order(vm)
     inputs, _, output = equation.replace(" ", "").partition("->")
     if len(xs) == 1 and isinstance(values[0], Array) and (not output or set(inputs) == set(output)):
-        memory.note_other_order(vm)
         return memory.view_or_copy(vm, values[0], result)  # nothing is summed
     return vm.new_array(result)
 

@@ -16,7 +16,7 @@ from py2onnx.libraries.numpy.operators import sole_element
 from py2onnx.ops import Tensor
 from py2onnx.parser import attributes, lists
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, is_number
+from py2onnx.parser.values import DTYPES, Array, is_number
 
 _MEMBERS = vars(np.ndarray)
 _SHORT = 32  # a list up to this long is made item by item
@@ -98,6 +98,11 @@ def tolist(vm: Interpreter, self: Tensor, /) -> Any:
 @implements(*(vars(kind)["is_integer"] for kind in (np.float16, np.float32, np.float64, np.integer)))
 def _is_integer(self: Tensor, /) -> Any:
     return casting.python_number(op.equal(op.Floor(self), self) & kernels.is_finite(self))
+
+
+@implements(*{vars(dtype.type)["bit_count"] for dtype in DTYPES if dtype.kind in "iu"})
+def _bit_count(self: Tensor, /) -> Any:
+    return casting.python_number(kernels.KERNELS[np.bitwise_count](self))
 
 
 @implements(np.isscalar)

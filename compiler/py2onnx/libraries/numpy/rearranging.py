@@ -139,12 +139,12 @@ def _pad_axis(x: Tensor, axis: int, widths: list[Index], values: list[Tensor], m
     for side, (width, value) in enumerate(zip(widths, values)):
         if mode in _STATISTICS:
             value = _STATISTICS[mode](x, axis, keepdims=True)
-            value = value if x.dtype.kind == "f" else op.Round(value)
+            value = op.Round(value) if x.dtype.kind in "iu" else value
         elif mode == "linear_ramp":
             steps = op.Unsqueeze(op.arange(width)[:: -1 if side else 1], range(1, x.ndim - axis))
             edge = op.Cast(op.Gather(x, np.array([-side]), axis), np.float64)
             value = steps * ((edge - value) / width) + value
-            value = value if x.dtype.kind == "f" else op.Floor(value)
+            value = op.Floor(value) if x.dtype.kind in "iu" else value
         sides.append(memory.fit(op.Cast(value, x.dtype), _resized(x, axis, width)))
     return op.Concat([sides[0], x, sides[1]], axis)
 
@@ -163,6 +163,8 @@ def _delete(vm: Interpreter, arr: Tensor, obj: Any, axis: int | None = None) -> 
     x, axis = along(arr, axis)
     subscript = subscripts.parse(index_items(vm, (obj,)), 1)
     kept = subscripts.write(op.full([x.size_of(axis)], True), subscript, op.tensor(np.False_))
+    if axis:
+        memory.note_other_order(vm)
     return op.Compress(x, kept, axis)
 
 

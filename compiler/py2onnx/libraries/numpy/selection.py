@@ -9,7 +9,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
-from py2onnx.libraries.numpy import casting, subscripts
+from py2onnx.libraries.numpy import casting, memory, subscripts
 from py2onnx.libraries.numpy.defining import along, as_array, defines, every, flat, only
 from py2onnx.libraries.numpy.shapes import broadcast_together
 from py2onnx.ops import Tensor
@@ -32,7 +32,8 @@ def nonzero(a: Tensor) -> tuple[Tensor, ...]:
 
 
 @defines(np.argwhere)
-def _argwhere(a: Tensor) -> Tensor:
+def _argwhere(vm: Interpreter, a: Tensor) -> Tensor:
+    memory.note_other_order(vm)
     return op.Transpose(op.NonZero(a)) if a.ndim else op.Transpose(op.NonZero(flat(a)))[:, :0]
 
 

@@ -228,7 +228,7 @@ def broadcast_together(xs: Sequence[Tensor]) -> list[Tensor]:
 @defines(np.broadcast_arrays)
 def _broadcast_arrays(vm: Interpreter, *args: Any, subok: bool = False) -> Any:
     shape = broadcast_together([conversions.to_tensor(vm, a) for a in args])[0].shape
-    return tuple(memory.view(vm, a, lambda x: op.Expand(x, shape)) for a in args)
+    return tuple(memory.overlapping(vm, a, lambda x: op.Expand(x, shape)) for a in args)
 
 
 @defines(np.lib.stride_tricks.sliding_window_view)
@@ -249,4 +249,4 @@ def _sliding_window_view(
         return data
 
     memory.note_other_order(vm)
-    return memory.view(vm, x, windows, readonly=not writeable)
+    return memory.overlapping(vm, x, windows, writeable)

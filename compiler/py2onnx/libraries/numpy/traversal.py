@@ -11,11 +11,14 @@ from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.libraries.convention import implements
 from py2onnx.libraries.numpy import creation, indexing, memory, subscripts
-from py2onnx.libraries.numpy.defining import composes, flat, refuse
+from py2onnx.libraries.numpy.defining import composes, defines, flat, only, refuse
+from py2onnx.libraries.numpy.strides import contiguous
 from py2onnx.libraries.numpy.writing import put_flat
 from py2onnx.parser import iteration
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array
+
+Flags = Any  # a sequence of strings
 
 
 class _Flat(iteration.Cursor):
@@ -79,6 +82,70 @@ def _ndindex(*shape: Any) -> Any:
 def _ndenumerate(arr: Any) -> Any:
     arr = np.asarray(arr)
     return ((index, arr[index]) for index in np.ndindex(arr.shape))
+
+
+class _Walk:
+    """`np.nditer` over one array, in C order."""
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.iterindex, self.itersize, self.shape = array, 0, array.size, array.shape
+
+    def __getitem__(self, operand: int) -> Any:
+        return (self.value,)[operand]
+
+    def __setitem__(self, operand: int, value: Any) -> None:
+        self[operand][...] = value
+
+    def __iter__(self) -> Any:
+        while not self.finished:
+            yield self.value
+            self.iterindex += 1
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        return None
+
+    @property
+    def index(self) -> int:
+        return self.iterindex
+
+    @property
+    def multi_index(self) -> Any:
+        if self.finished:
+            raise ValueError("Iterator is past the end")
+        return _coordinates(self.iterindex, self.shape)
+
+    @property
+    def value(self) -> Any:
+        return self.array[(*self.multi_index, ...)]
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.iterindex >= self.itersize)
+
+    def iternext(self) -> bool:
+        self.iterindex += 1
+        return not self.finished
+
+    def __getattr__(self, name: str) -> Any:
+        refuse(f"`numpy.nditer.{name}` is not supported")
+
+
+@defines(np.nditer, pure=False)
+def _nditer(vm: Interpreter, op: Any, flags: Flags = (), op_flags: Flags = None, *, order: str = "K") -> Any:
+    if not isinstance(op, Array):
+        raise Refusal("`numpy.nditer` is supported only over one array", "use `np.ndindex`")
+    only(order, "order", "K", "C")
+    for flag in flags or ():
+        only(flag, "flags", "multi_index", "c_index", "zerosize_ok")
+    access = np.ravel(op_flags or "readonly").tolist()
+    only(access, "op_flags", ["readonly"], ["readwrite"], ["writeonly"])
+    if "zerosize_ok" not in (flags or ()):
+        vm.check(vm.data(op).size > 0, ValueError, "Iteration of zero-sized operands is not enabled")
+    array = op if order == "C" or vm.data(op).ndim == 0 else contiguous(vm, op, "numpy.nditer")
+    return vm.call(_Walk, memory.view(vm, array, lambda x: x, lambda _, new: new, True, access == ["readonly"]))
 
 
 @composes(np.apply_along_axis, pure=False)

@@ -75,7 +75,8 @@ def _define(ufunc: np.ufunc) -> Callable[..., Any]:
         operands = [conversions.to_tensor(vm, x) for x in args[: ufunc.nin]]
         result = compute(ufunc, *operands, dtype=dtype, casting=casting)
         if ufunc.nout == 1:
-            return deliver(vm, result, outs[0], where, casting)
+            delivered = deliver(vm, result, outs[0], where, casting)
+            return memory.inheriting(vm, delivered, *args[: ufunc.nin]) if outs[0] is None else delivered
         return tuple(deliver(vm, data, target, where, casting) for data, target in zip(result, outs))
 
     return call
