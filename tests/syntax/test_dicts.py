@@ -119,6 +119,17 @@ def test_groups_under_known_keys():
     assert_agrees(f, (floats(5),), (floats(1),), (floats(0),))
 
 
+def test_keys_that_a_loop_adds():
+    def f(x):
+        history = collections.defaultdict(list)
+        for row in x:
+            history["sum"].append(row.sum())
+            history["max"].append(row.max())
+        return [sum(values) / len(values) for values in history.values()]
+
+    assert_agrees(f, (floats(3, 2),), (floats(1, 4),), (floats(0, 2),))
+
+
 def test_counter():
     def f(n):
         counts = collections.Counter("abracadabra")
@@ -216,6 +227,14 @@ def test_dataclasses():
         return first < second, first == second, max(first, second).size, settings == Settings(a), names, dumped
 
     assert_agrees(f, (1.0, 2.0), (1.0, 0.5), (-1.0, 3.0))
+
+
+def test_frozen_dataclass_as_a_key():
+    def f(x):
+        table = {Settings(1.0): x, Settings(2.0): -x}
+        return table[Settings(2.0, 0.5)], Settings(3.0) in table, [key.gain for key in table]
+
+    assert_agrees(f, (floats(2),))
 
 
 def test_frozen_dataclass_cannot_change():

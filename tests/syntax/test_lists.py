@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 import pytest
-from oracle import assert_agrees, floats, ints, operators
+from oracle import assert_agrees, assert_refused, floats, ints, operators
 
 
 def arrays(*lengths):
@@ -49,6 +49,41 @@ def test_editing_a_known_list_at_run_time_positions():
         return xs.pop(i - 1), xs
 
     assert_agrees(f, (0,), (2,), (-1,), failing=[(7,)])
+
+
+def test_popped_item_is_no_longer_in_the_list():
+    def paths(n):
+        stack, found = [[0]], 0
+        while stack:
+            path = stack.pop()
+            if len(path) <= n:
+                stack.append(path + [1])
+                path.append(2)
+                stack.append(path)
+            else:
+                found += sum(path)
+        return found
+
+    assert_agrees(paths, (2,), (0,), (4,))
+
+
+def test_item_that_is_in_a_list_twice_is_not_written_after_a_pop():
+    def f(x, n):
+        stack = [x * 1] * n
+        top = stack.pop()
+        top += 1  # here
+        return stack
+
+    assert_refused(f, (floats(2), 3), "may or may not change")
+
+
+def test_adding_an_array_in_place_gives_an_array():
+    def f(x):
+        items = [1, 2]
+        items += x
+        return items
+
+    assert_agrees(f, (floats(2),))
 
 
 def test_pop_from_an_empty_list_fails():

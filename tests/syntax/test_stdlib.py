@@ -65,6 +65,19 @@ def test_caches_and_wrappers():
     assert_agrees(f, (floats(2),), (floats(3),))
 
 
+@functools.singledispatch
+def total(value):
+    return value
+
+
+total.register(np.ndarray, np.sum)
+total.register(tuple, lambda parts: sum(map(total, parts)))
+
+
+def test_single_dispatch():
+    assert_agrees(lambda x: total((x, (len(x), x * 2))), (floats(2),), (floats(3),))
+
+
 def test_orderings():
     def f(a, b, c):
         @functools.total_ordering

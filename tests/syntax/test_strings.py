@@ -44,6 +44,13 @@ def test_string_that_depends_on_the_path():
     assert_agrees(f, (np.arange(3.0),), (-np.arange(4.0),))
 
 
+def test_run_time_values_differ_from_strings():
+    def f(x, size):
+        return size == "auto", "auto" != size, size in ("same", 2), [size] == "s", None == size, {"a": 1}.get(size, 0)
+
+    assert_agrees(f, (floats(2), 1), (floats(2), 2))
+
+
 def test_character_at_a_run_time_position():
     assert_agrees(lambda i: ("acgt"[i] == "g", "acgt"[i] in "at"), (2,), (-1,), failing=[(4,)])
 

@@ -10,12 +10,12 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import SequenceType, Value
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, implements, inlines
-from py2onnx.libraries.python import sequences
+from py2onnx.libraries.python import searching, sequences
 from py2onnx.libraries.python.common import is_empty_form, methods, weak
 from py2onnx.ops import Tensor
 from py2onnx.parser import classes, forms, iteration, lists
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Rows
+from py2onnx.parser.values import Array, Rows
 
 
 class BoundedDeque(deque[Any]):
@@ -26,7 +26,7 @@ class BoundedDeque(deque[Any]):
 def limit_of(vm: Interpreter, self: Any, /) -> Any:
     if isinstance(self, BoundedDeque):
         return vm.getattr(self, "limit")
-    return deque.maxlen.__get__(self) if isinstance(self, deque) else None  # type: ignore[attr-defined]
+    return deque.maxlen.__get__(self) if isinstance(self, deque) else None
 
 
 @implements(deque)
@@ -109,6 +109,8 @@ def _extend_left(self: deque[Any], iterable: Any) -> None:
 
 @implements(list.__iadd__, deque.__iadd__)
 def add_in_place(vm: Interpreter, self: Any, other: Any, /) -> Any:
+    if isinstance(other, Array):  # Python asks the array first, so `items += array` is an addition of arrays
+        return NotImplemented
     extend(vm, self, other)
     return self
 
@@ -216,8 +218,13 @@ def pop(vm: Interpreter, self: Any, index: Any = -1, /) -> Any:
     from_an_end = isinstance(index, int) and index in (0, -1)
     message = f"pop from empty {vm.type_of(self).__name__}" if from_an_end else "pop index out of range"
     place = _valid(vm, items, conversions.to_index(vm, index), message)
+    since = vm.heap.tick()
     value = lists.item(vm, items, place)
     lists.store(vm, self, lists.remove(vm, items, place))
+    rest = lists.content(vm, self)
+    if isinstance(items, Rows) and isinstance(rest, Rows) and rest.pool and rest.pool not in rest.pool.aliases:
+        for cell in [cell for cell in rest.pool.aliases if cell.birth > since]:  # the item is in the list no longer
+            del rest.pool.aliases[cell], cell.aliases[rest.pool]
     return value
 
 
@@ -228,7 +235,7 @@ def pop_left(vm: Interpreter, self: Any, /) -> Any:
 
 @implements(list.remove, deque.remove)
 def remove(vm: Interpreter, self: Any, value: Any, /) -> None:
-    place = sequences.index(vm, self, value)
+    place = searching.index(vm, self, value)
     lists.store(vm, self, lists.remove(vm, lists.content(vm, self), place))
 
 

@@ -11,14 +11,14 @@ import pprint
 import sys
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from py2onnx.errors import Refusal
 from py2onnx.libraries.convention import implements, refuses
 from py2onnx.libraries.python.common import methods, origin_of
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE, hook
+from py2onnx.parser.registry import DECLINE
 from py2onnx.parser.values import Conflict
 
 _LOGGING = "debug info warning warn error exception critical fatal log"
@@ -87,8 +87,8 @@ def _refusal(name: str, reason: tuple[str, str]) -> Refusal:
     return Refusal(f"`{name}` cannot be compiled: {reason[0]}", reason[1])
 
 
-@hook("call")
-def refuse_effects(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def intercept(vm: Interpreter, function: Any, args: Sequence[Any]) -> Any:
+    """Drop a write to the console, and refuse any other effect. DECLINE where none is known."""
     module, name = origin_of(function)
     method = name.rpartition(".")[2]
     receiver = args[0] if args else None

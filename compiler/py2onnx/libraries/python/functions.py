@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +17,11 @@ from py2onnx.libraries.python import keys
 from py2onnx.libraries.python.common import MISSING, holder, methods, really
 from py2onnx.parser import attributes, operators
 from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.registry import DECLINE, hook
 from py2onnx.parser.values import Closure, Composite
 
 _CACHE_WRAPPER = type(functools.cache(len))
+_DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +100,13 @@ def cached_property(vm: Interpreter, self: Any, instance: Any, owner: Any = None
     value = vm.call(self.func, instance)
     attributes.assign_plainly(vm, instance, self.attrname, value)
     return value
+
+
+@hook("call")
+def dispatch_on_type(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if type(function) is not types.FunctionType or function.__code__ is not _DISPATCHER or not args:
+        return DECLINE
+    return vm.apply(vars(function)["dispatch"](vm.type_of(args[0])), args, kwargs)
 
 
 def decorate_class(vm: Interpreter, decorator: Callable[..., type], kind: Any, **options: Any) -> type:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import types
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.python import sequences
+from py2onnx.libraries.python import searching
 from py2onnx.libraries.python.common import really
 from py2onnx.libraries.python.tables import TABLE, Table
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes, branches, lists, operators
+from py2onnx.parser import attributes, branches, kinds, lists, operators
 from py2onnx.parser.heap import UNBOUND
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Choice, Closure, Composite, Rows, Text, make_tuple
@@ -94,11 +95,31 @@ def normalise(vm: Interpreter, key: Any) -> Any:
     if isinstance(key, tuple):
         return make_tuple(type(key), [normalise(vm, part) for part in tuple.__iter__(key)])
     by_state = vm.heap.birth(key) and method is not object.__hash__
+    if by_state and _is_frozen_record(kind):
+        return _real_record(vm, key)
     if by_state or (isinstance(key, (Array, Composite)) and not isinstance(key, Closure)):
         cause = f"a `{kind.__name__}` that the program made cannot be a key of a dict or set"
         raise Refusal(cause, "use a string, a number or a tuple of them")
     really(hash, key)
     return key
+
+
+def _is_frozen_record(kind: Any) -> bool:
+    """Whether `kind` is a dataclass that is hashed and compared by its fields alone."""
+    if "__dataclass_params__" not in vars(kind) or not vars(kind)["__dataclass_params__"].frozen:
+        return False
+    codes = [getattr(vars(kind).get(name), "__code__", None) for name in ("__hash__", "__eq__")]
+    return all(code is not None and code.co_filename == "<string>" for code in codes)
+
+
+def _real_record(vm: Interpreter, key: Any) -> Any:
+    record = kinds.blank(type(key))
+    for field in dataclasses.fields(key):
+        part = normalise(vm, vm.getattr(key, field.name))
+        if is_run_time(part):
+            raise Refusal(f"a `{type(key).__name__}` of run-time numbers cannot be a key", "use a tuple of the numbers")
+        object.__setattr__(record, field.name, part)
+    return record
 
 
 def is_run_time(key: Any) -> bool:
@@ -108,8 +129,8 @@ def is_run_time(key: Any) -> bool:
 def locate(vm: Interpreter, entries: dict[Any, Any], key: Any) -> tuple[bool | Tensor, lists.Index]:
     """Whether a run-time `key` is among the keys of `entries`, and at which position."""
     candidates = tuple(entries)
-    if isinstance(key, Tensor) and all(isinstance(k, (int, np.integer)) and abs(k) < 2**63 for k in candidates):
-        place = sequences.find(vm, lists.of_numbers(op.tensor(np.array(candidates, np.int64)), weak=True), key)
+    if isinstance(key, Tensor) and all(isinstance(k, (int, np.integer)) and abs(int(k)) < 2**63 for k in candidates):
+        place = searching.find(vm, lists.of_numbers(op.tensor(np.array(candidates, np.int64)), weak=True), key)
     else:
         place = len(candidates)
         for index, candidate in reversed(list(enumerate(candidates))):

@@ -63,6 +63,13 @@ def _power(vm: Interpreter, a: Any, b: Any) -> Any:
     )
 
 
+def _may_overflow(a: Any, b: Any) -> bool:
+    """A float's square does, but too rarely to pay for a check."""
+    if not isinstance(b, Tensor):
+        return abs(b) > 16 if op.result_type(a).kind != "f" else not -0.9 <= b <= 2
+    return isinstance(a, Tensor) or abs(a) > 1 or not op.greater_equal(b, 0).const
+
+
 def float_power(vm: Interpreter, a: Any, b: Any, at_zero: type[Exception] = ZeroDivisionError) -> Any:
     """`a ** b` as a float. Where Python would give a complex number, the graph fails."""
     base, exponent = op.tensor(a, np.float64), op.tensor(b, np.float64)
@@ -73,8 +80,7 @@ def float_power(vm: Interpreter, a: Any, b: Any, at_zero: type[Exception] = Zero
         whole = op.Not(op.Less(op.Floor(exponent), exponent))
         vm.check(whole | op.Not(op.less(a, 0)), ValueError, "a negative number to a fractional power is not real")
     result = op.Pow(base, exponent)
-    shrinks = base.const is not None and abs(base.const) <= 1 and natural
-    if not shrinks and not (exponent.const is not None and 0 <= exponent.const <= 2):  # a square is not worth a check
+    if _may_overflow(a, b):
         vm.check(~op.IsInf(result) | op.IsInf(base) | op.IsInf(exponent), OverflowError, "result too large")
     return weak(result)
 
@@ -206,7 +212,7 @@ def _is_finite(value: Value | None, depth: int = 6) -> bool:
         return False
     if value.node.op == "Div":
         dividend, divisor = value.node.inputs
-        known = divisor and divisor.const
+        known = None if divisor is None else divisor.const
         return known is not None and bool((abs(known) > 2.0**-32).all()) and _is_finite(dividend, depth - 1)
     return value.node.op in _KEEP_FINITE and all(_is_finite(x, depth - 1) for x in value.node.inputs)
 

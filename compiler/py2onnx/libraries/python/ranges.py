@@ -33,7 +33,7 @@ def length(self: Any, /) -> Any:
     return iteration.range_length(self)
 
 
-@implements(range.__bool__)
+@implements(vars(range)["__bool__"])
 def is_not_empty(vm: Interpreter, self: Any, /) -> Any:
     return vm.truth(length(self))
 

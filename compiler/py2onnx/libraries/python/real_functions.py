@@ -15,6 +15,7 @@ from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import numbers
 from py2onnx.libraries.python.common import inlines_unless_known, weak
 from py2onnx.ops import Tensor
+from py2onnx.ops.emission import producer
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Text
 
@@ -47,10 +48,16 @@ def _in_range(vm: Interpreter, x: Tensor, result: Tensor) -> Tensor:
     return result
 
 
+def _before_cast(x: Tensor) -> Tensor:
+    """The int that `x` was, if any: a size is known not to be negative."""
+    source = producer(x, "Cast")
+    return source[0] if source and source[0].dtype == np.int64 else x
+
+
 def _unary(target: Any, build: Callable[[Tensor], Tensor], outside: Any = None, grows: bool = False) -> _Builder:
     def run(vm: Interpreter, x: Tensor) -> Tensor:
         if outside:
-            _unless(vm, outside(x))
+            _unless(vm, outside(_before_cast(x)))
         return _in_range(vm, x, build(x)) if grows else build(x)
 
     return _real(target)(run)

@@ -164,6 +164,11 @@ def enum_member(vm: Interpreter, kind: Any, value: Any, /, *args: Any, **kwargs:
     return among(list(kind))
 
 
+@implements(vars(typing)["_BaseGenericAlias"].__call__)
+def construct_generic(vm: Interpreter, self: Any, /, *args: object, **kwargs: object) -> Any:
+    return vm.apply(self.__origin__, args, kwargs)
+
+
 @implements(typing.cast)
 def cast(typ: object, val: object) -> Any:
     return val

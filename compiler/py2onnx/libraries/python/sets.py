@@ -14,7 +14,7 @@ from py2onnx.parser import classes, lists
 from py2onnx.parser.interpreter import Interpreter
 
 _SETS = (set, frozenset)
-_VIEWS = (type({}.keys()), type({}.items()))
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.items()))
 _OPERATORS = {"or": "union", "and": "intersection", "sub": "difference", "xor": "symmetric_difference"}
 _TESTS = "issubset issuperset isdisjoint __eq__ __ne__ __lt__ __le__ __gt__ __ge__".split()
 

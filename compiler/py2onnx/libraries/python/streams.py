@@ -110,7 +110,7 @@ def _group(iterable: Any, key: Any = None) -> Iterator[Any]:
 
 
 @inlines(itertools.islice)
-def _slice(iterable: Any, /, *bounds: Any) -> Iterator[Any]:
+def _slice(iterable: Any, /, *bounds: Any) -> Any:
     part = slice(*bounds)
     start, stop, step = 0 if part.start is None else part.start, part.stop, 1 if part.step is None else part.step
     if start < 0 or step < 1 or (stop is not None and stop < 0):

@@ -160,6 +160,11 @@ def concatenate(self: Any, other: Any, /) -> Any:
     return str.__add__(self, other) if isinstance(self, str) and isinstance(other, str) else Text(f"{self}{other}")
 
 
+@implements(*methods("__eq__ __ne__ __lt__ __le__ __gt__ __ge__", str))
+def compare(self: Any, other: Any, /) -> Any:
+    return DECLINE if isinstance(other, (str, Text)) else NotImplemented
+
+
 @implements(str.join)
 def join(vm: Interpreter, self: Any, iterable: Any, /) -> Any:
     items = vm.items(iterable)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from py2onnx.libraries.python import sequences
+from py2onnx.libraries.python import searching
 from py2onnx.libraries.python.common import MISSING, primitive
 from py2onnx.parser import lists
 from py2onnx.parser.heap import Marker
@@ -19,7 +19,7 @@ TABLE = Marker("table")
 
 @primitive
 def _find(vm: Interpreter, keys: Any, key: Any) -> Any:
-    return sequences.find(vm, lists.content(vm, keys), key)
+    return searching.find(vm, lists.content(vm, keys), key)
 
 
 class Table:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from py2onnx.errors import Raised, Refusal
+from py2onnx import ops as op
+from py2onnx.errors import Refusal
 from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import keys
 from py2onnx.libraries.python.common import methods, primitive
@@ -66,9 +67,11 @@ def _as_view(vm: Interpreter, value: Any) -> DictView:
 def _entry(vm: Interpreter, state: Any, key: Any) -> Any:
     """Values are read as the loop gets to them, since earlier trips may have changed them."""
     view, size = state
-    entries = keys.content(vm, view.owner)
-    if len(entries) != size or key not in entries:
-        raise Raised(RuntimeError(f"{type(view.owner).__name__} changed size during iteration"))
+    key = keys.normalise(vm, key)
+    owner = vm.settle(view.owner)
+    entries = keys.content(vm, owner)
+    unchanged = key in entries and op.equal(len(entries), size)
+    vm.check(unchanged, RuntimeError, f"{type(owner).__name__} changed size during iteration")
     if view.part == "keys":
         return key
     return vm.lift(entries[key]) if view.part == "values" else (key, vm.lift(entries[key]))

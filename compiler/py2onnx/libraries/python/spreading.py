@@ -1,0 +1,23 @@
+"""Calls such as `max(0, *scores)`, whose number of arguments is known only at run time."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from py2onnx import ops as op
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.registry import DECLINE
+from py2onnx.parser.values import Rows
+
+
+def call_on_rows(vm: Interpreter, function: Any, rows: Rows, kwargs: Mapping[str, Any]) -> Any:
+    if function is print:
+        return None
+    if function is itertools.chain:
+        return vm.call_method(function, "from_iterable", rows, **kwargs)
+    if function is min or function is max:
+        vm.check(op.greater(rows.length, 1), TypeError, f"{function.__name__}() expected at least 2 numbers")
+        return vm.apply(function, (rows,), kwargs)
+    return DECLINE
