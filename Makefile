@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint fuzz zoo bench portability
+.PHONY: demo test lint fuzz zoo large coverage bench portability
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -21,6 +21,12 @@ fuzz: .venv/.dev
 
 zoo: .venv/.dev
 	$(BIN)/python tests/zoo/run.py $(ARGS)
+
+large: .venv/.dev
+	$(BIN)/python tests/zoo/large.py
+
+coverage: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m ops.coverage_page
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/run.py $(ARGS)

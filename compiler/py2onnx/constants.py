@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import hashlib
+import logging
 import re
 import reprlib
 import types
@@ -51,7 +52,7 @@ def is_fixed(value: Any) -> bool:
     return isinstance(value, (*_PLAIN, np.dtype, enum.Enum, frozenset, types.ModuleType)) or callable(value)
 
 
-def _parts(value: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:
+def _parts(value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[str | bytes]:
     yield type(value).__name__
     if isinstance(value, (*_PLAIN, np.dtype, enum.Enum)):
         yield repr(value)
@@ -60,13 +61,17 @@ def _parts(value: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:
         yield value.tobytes()
     elif isinstance(value, (type, types.ModuleType, np.ufunc)):
         yield value.__name__
+    elif isinstance(value, logging.Logger):  # it leads to every other logger in the process
+        yield value.name
     elif isinstance(value, (set, frozenset)):
         yield from sorted(fingerprint(item).digest for item in value)
-    elif id(value) not in seen:  # `seen` holds the enclosing objects, to stop at a cycle
-        seen[id(value)] = value
+    elif id(value) in seen:
+        yield f"again {seen[id(value)][0]}"
+    else:
+        if not isinstance(value, tuple):  # whether two equal tuples are one object is Python's own choice
+            seen[id(value)] = len(seen), value  # holding `value` keeps its id from being reused
         for item in _contents(value):
             yield from _parts(item, seen)
-        del seen[id(value)]
         yield "end"
 
 

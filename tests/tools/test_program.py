@@ -1,6 +1,7 @@
 import collections
 import copy
 import json
+import logging
 import os
 import pickle
 import re
@@ -117,6 +118,17 @@ def test_constant_arguments_are_recognised_by_content(here):
             each(x, np.sin, same)
         with pytest.raises(ValueError, match="`config`"):
             each(x, np.tanh, config)
+
+
+def test_a_link_as_an_argument_is_recognised_by_its_weights(here):
+    link, x = L.Linear(3, 2), floats(1, 3)
+    link.log, link.itself = logging.getLogger("model"), [link]
+    py2onnx.compile_model(lambda f, x: f(x), [link, x]).save("model.onnx")
+    program = py2onnx.load("model.onnx")
+    np.testing.assert_allclose(program(copy.deepcopy(link), x), link(x).array, rtol=1e-5)
+    link.W.array += 1
+    with pytest.raises(ValueError, match="`f` is part of the program"):
+        program(link, x)
 
 
 def test_a_failed_run_gives_the_line_and_the_message():
