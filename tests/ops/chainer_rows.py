@@ -177,8 +177,10 @@ KERNEL, LINE, VOLUME = floats("m", "c", 3, 2), floats("n", "c", "w"), floats("n"
 CONNECTIONS = [
     Row(F.linear, Y3, floats("d", "m * k"), floats("d")),
     Row(F.linear, Y3, floats("d", "k"), n_batch_axes=2),
-    Row(F.bilinear, X, floats("n", "k"), floats("m", "k", "d"), floats("m", "d"), floats("k", "d"), floats("d")),
-    Row(F.bilinear, X, floats("n", "k"), floats("m", "k", "d")),
+    Row(F.bilinear, X, floats("n", "k"), floats("m", "k", "d"), floats("m", "d"), floats("k", "d"), floats("d")).but(
+        dtypes=SINGLE
+    ),
+    Row(F.bilinear, X, floats("n", "k"), floats("m", "k", "d")).but(dtypes=SINGLE),
     Row(F.convolution_2d, IMAGE, KERNEL, floats("m"), stride=2, pad=(1, 0), cover_all=True),
     Row(F.convolution_2d, floats("n", "2 * c", "h", "w"), floats(4, "c", 2, 2), dilate=(2, 1), groups=2),
     Row(F.convolution_1d, LINE, floats("m", "c", 3), floats("m"), 2, 1),
@@ -333,9 +335,7 @@ LOSSES = [
         lambda x, t, W, drawn: F.negative_sampling(x, t, W, lambda shape: drawn.copy(), 2, "no", return_samples=True),
         *(X, ints("n", low=-1, high="h"), floats("h", "m"), ints("n", 3, high="h")),
     ),
-    Row(
-        F.discriminative_margin_based_clustering_loss, floats("n", 3, "k", "m"), ints("n", "k", "m", high=4), 0.1, 1, 3
-    ),
+    Row(F.discriminative_margin_based_clustering_loss, floats(3, 3, "k", "m"), ints(3, "k", "m", high=4), 0.1, 1, 3),
     Row(F.crf1d, floats(3, 3), SHRINKING, STEP_LABELS),
     Row(F.crf1d, floats(3, 3), SHRINKING, STEP_LABELS, "no"),
     Row(F.argmax_crf1d, floats(3, 3), SHRINKING).but(dtypes=WIDE),

@@ -119,6 +119,8 @@ _OTHER_DEVICES = refuses(
     cuda.to_gpu,
     chainer.Variable.to_gpu,
     chainer.Variable.to_chx,
+    chainer.Variable.from_chx,
+    chainer.Variable.chx_array,
     chainer.Variable.to_intel64,
     because="a graph cannot move data between devices",
     hint="the runtime chooses where a graph runs",

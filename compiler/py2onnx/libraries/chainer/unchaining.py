@@ -25,7 +25,7 @@ def unchain_backward(vm: Interpreter, variable: Any) -> None:
 
 
 def _cut(vm: Interpreter, variable: Array, ancestors: bool) -> None:
-    """Stop the gradient of later uses. `autodiff.unchaining` refuses the program if that is not all that Chainer does."""
+    """Stop the gradient of later uses. `autodiff.unchaining` refuses the program if Chainer does more."""
     if not vm.gradient:
         return
     data = vm.data(variable)

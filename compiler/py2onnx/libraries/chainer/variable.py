@@ -11,6 +11,7 @@ from chainer import Variable
 from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries.chainer.definitions import with_history_of, without_history
 from py2onnx.libraries.convention import implements, refuses
+from py2onnx.libraries.numpy import memory
 from py2onnx.ops import Tensor
 from py2onnx.parser import arrays
 from py2onnx.parser.interpreter import Interpreter
@@ -43,7 +44,8 @@ def as_array(vm: Interpreter, obj: Any) -> Any:
 
 @implements(Variable.array, Variable.data, Variable.raw_array)
 def array_of(vm: Interpreter, variable: Any) -> Any:
-    vm.read(variable.storage)  # refuses a parameter that is not initialised
+    if vm.data(variable).ndim > 1 and variable.origin is None:  # reading refuses a parameter that is not initialised
+        memory.note_other_order(vm)  # Chainer's results, a convolution's for one, need not be in C order
     return without_history(vm, variable, None)
 
 
@@ -107,7 +109,7 @@ def leave_unchanged(variable: object, *args: object) -> None:
     """These concern only the record that Chainer keeps for its own backward pass."""
 
 
-@implements(Variable.__repr__, Variable.__str__, Variable.summary, Variable.debug_print)
+@implements(Variable.label, Variable.__repr__, Variable.__str__, Variable.summary, Variable.debug_print)
 def describe(variable: object) -> Any:
     return Text()
 

@@ -46,7 +46,8 @@ def convolution_nd(
     groups: int = 1,
 ) -> Tensor:
     found = _kernel(x, W, stride, pad, dilate, cover_all)
-    require_fit(x, found)
+    if any(window.stride != 1 for window in found):
+        require_fit(x, found)
     if b is not None:
         expect.shape(b, W.shape[:1])
     return op.Conv(x, W, b, **attributes(found), group=groups).astype(x.dtype)

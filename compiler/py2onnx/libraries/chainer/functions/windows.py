@@ -72,11 +72,11 @@ def windows(
 
 
 def require_fit(x: Tensor, found: Sequence[Window]) -> None:
-    """The runtime would round a negative count of windows up to one."""
-    for axis, window in enumerate(found, 2):
-        least = window.span(1)
-        if not isinstance(least, int) or least > 1:
-            op.check(op.greater_equal(x.size_of(axis), least), AssertionError, "the window is larger than the image")
+    """A pooling too large for its image gives the runtime an empty result, and any strided window a wrong one."""
+    least = [window.span(1) for window in found]
+    if not all(isinstance(length, int) and length <= 1 for length in least):
+        fits = op.ReduceMin(op.Shape(x, 2) >= op.shape_tensor(least), keepdims=0)
+        op.check(fits, AssertionError, "the window is larger than the image")
 
 
 def attributes(found: Sequence[Window]) -> dict[str, Any]:
