@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 from py2onnx import ops as op
 from py2onnx.ir import Failure, Node, Region, Size, TensorType, Value
@@ -26,35 +27,40 @@ def _is_inside(index: Size, length: Size) -> bool:
 
 
 def write_after_branch(node: Node) -> bool:
-    """Where the arms of an `If` write to one place, the `If` picks the value, and one write follows it."""
+    """Where the arms of an `If` write to one row or element, the `If` picks its value, and one write follows."""
     for position, output in enumerate(node.outputs):
         ends = [arm.results[position] for arm in node.regions]
         writes = [end.node if end.region is arm and _place(end.node) else None for end, arm in zip(ends, node.regions)]
         bases = {operands(write)[0] if write else end for write, end in zip(writes, ends)}
-        places = {_place(write) for write in writes if write}
-        if len(bases) != 1 or len(places) != 1:
+        columns = zip(*filter(None, map(_place, writes)))
+        place = tuple(same[0] for same in takewhile(lambda same: same[0] == same[-1] and is_visible(same), columns))
+        if len(bases) != 1 or not place or not op.current().region.sees(base := bases.pop()):
             continue
-        base, place = Tensor(bases.pop()), places.pop() or ()
-        if (
-            not is_visible(place)
-            or not is_visible(base.dims)
-            or (None in writes and not all(map(_is_inside, place, base.dims)))
-        ):
+        whole = Tensor(base)
+        if None in writes and not all(map(_is_inside, place, whole.dims)):
             continue
         if any(write and len(readers(arm)[end]) > 1 for write, end, arm in zip(writes, ends, node.regions)):
             continue
         failure = next((write.failure for write in writes if write and write.failure), None)
         for write, arm in zip(writes, node.regions):
-            if write is None:
-                with op.current().inside(arm):
-                    arm.results[position] = _pick(base, place).value
-            else:
-                arm.results[position], write.failure = operands(write)[2], None
-        node.outputs[position] = Value(TensorType(base.dtype, base.dims[len(place) :]))
+            with before(write, arm):
+                arm.results[position] = _written_part(whole, place, write)
+        node.outputs[position] = Value(TensorType(whole.dtype, whole.dims[len(place) :]))
         op.current().add(node)
-        define(output, op.ScatterND(base, compute_shape(place), node.outputs[position], failure=failure))
+        define(output, op.ScatterND(whole, compute_shape(place), node.outputs[position], failure=failure))
         return True
     return False
+
+
+def _written_part(whole: Tensor, place: tuple[Size, ...], write: Node | None) -> Value:
+    """`whole[place]` after `write`, which is then no longer needed."""
+    if write is None:
+        return _pick(whole, place).value
+    rest, update = list(_place(write) or ())[len(place) :], operands(write)[2]
+    if rest:
+        update = op.ScatterND(_pick(whole, place), _trailing(write, rest), update, failure=write.failure).value
+    write.failure = None
+    return update
 
 
 def _pick(x: Tensor, place: tuple[Size, ...]) -> Tensor:
@@ -149,7 +155,7 @@ class _Table:
 
 
 def _trailing(write: Node, rest: list[Size]) -> Tensor:
-    return compute_shape(rest) if is_visible(rest) else Tensor(operands(write)[1])[1:]
+    return compute_shape(rest) if is_visible(rest) else Tensor(operands(write)[1])[-len(rest) :]
 
 
 def _tables(loop: Loop) -> list[_Table]:

@@ -148,7 +148,7 @@ class _Memory:
         few = _MOST_ELEMENTS // max(int(count.const), 1) if count is not None and count.const is not None else 0
         return all(
             (not symbols and known <= few)
-            or any(known <= _GROWTH * most and symbols <= free for most, free in self._limits)
+            or any(known <= _GROWTH * most and _is_covered(symbols, free) for most, free in self._limits)
             for known, symbols in map(_volume, _varying_values(node, self._loop.body))
         )
 
@@ -162,6 +162,17 @@ def _volume(value: Value) -> tuple[int, Counter[Size]]:
     """The number of elements, as a constant factor and the symbolic ones."""
     shape = Tensor(value).dims if isinstance(value.type, TensorType) else ()
     return prod(size for size in shape if isinstance(size, int)), Counter(s for s in shape if not isinstance(s, int))
+
+
+def _is_covered(sizes: Counter[Size], free: Counter[Size]) -> bool:
+    """Whether each of `sizes` has a counterpart in `free`. Sizes that broadcast together count as equal."""
+    left = list(free.elements())
+    for size in sizes.elements():
+        match = next((other for other in left if dims.broadcast(size, other) in (size, other)), None)
+        if match is None:
+            return False
+        left.remove(match)
+    return True
 
 
 def _test_the_size_at_run_time(loop: Loop) -> bool:

@@ -18,6 +18,9 @@ from py2onnx.passes.simplify.knowledge import Conditions, Scoped
 from py2onnx.passes.simplify.structure import deep_key
 from py2onnx.passes.sizes import compute, number, symbol_of
 
+_INTEGER = TensorType(np.dtype(np.int64), ())
+_INEQUALITIES = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual"})
+
 
 class Copier:
     """Values and symbols that it has not copied stand for themselves, so it can copy a part of a graph too."""
@@ -88,6 +91,9 @@ class Copier:
             return [placeholder(node.outputs[0].type)]
         if node.op == "SequenceEmpty":
             return [op.SequenceEmpty(node.outputs[0].type.dtype, self.translate_all(node.outputs[0].type.shape))]
+        if node.op in _INEQUALITIES and all(x and x.type == _INTEGER for x in inputs):
+            for value in filter(None, inputs):
+                op.as_size(value)  # so that what follows from the comparison can be told
         for rule in self.rules.get(node.op, ()):
             if (result := rule(node, *inputs)) is not None:
                 return [bare(x) for x in (result if isinstance(result, list) else [result])]
@@ -122,7 +128,7 @@ class Copier:
     def define(self, old: Value, type_: Type) -> Value:
         """A new parameter or output of a region, in place of `old`. It is not in any region yet."""
         value = Value(type_, old.name)
-        if type_ == TensorType(np.dtype(np.int64), ()):
+        if type_ == _INTEGER:
             size = number(old)
             value.sizes = (dims.fresh(old.name, nonnegative=size is not None and dims.is_nonnegative(size)),)
         return value

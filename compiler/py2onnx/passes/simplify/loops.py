@@ -28,6 +28,15 @@ def no_rows(dtype: np.dtype, row_shape: Sequence[Size | None]) -> Value:  # type
     return op.full(compute_shape([0, *(size if is_visible([size]) else 0 for size in row_shape)]), 0, dtype).value
 
 
+def _is_predictable(copier: Copier, parameter: Value, result: Value) -> bool:
+    """Whether the sizes after a trip follow from those before it."""
+    own = {symbol for size in (*parameter.type.shape, number(parameter)) for symbol in dims.symbols(size)}
+    sizes = (*result.type.shape, *([number(result)] if parameter.sizes else []))
+    return None not in sizes and all(
+        s in own or copier.translate(dims.of(s)) is not None for size in sizes for s in dims.symbols(size)
+    )
+
+
 def copy_loop(copier: Copier, node: Node) -> None:
     _LoopCopy(copier, Loop(node)).run()
 
@@ -54,6 +63,10 @@ class _LoopCopy:
         steps = {slot: step for slot in slots if (step := self._counter_step(slot)) is not None}
         copier.unsettled |= len(slots) < len(old.carried) or bool(growth or steps)
         parameters, results = self._copy_body(slots, growth, steps)
+        for slot, parameter, result in zip(slots, parameters, results[1:]):
+            copier.unsettled |= _is_predictable(copier, parameter, result) > _is_predictable(
+                copier, slot.parameter, slot.result
+            )
         go_on, *rows = results[0], *results[1 + len(slots) :]
         if is_true(go_on) and self.count is not None and self.condition is not None:
             self.count, self.condition = op.Where(self.condition, self.count, 0).value, None
