@@ -13,6 +13,7 @@ import onnxruntime
 from oracle import assert_same
 
 import py2onnx
+from py2onnx import backend, frontend, passes
 
 _LEVELS = (onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL, onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
 _RAISED = object()
@@ -60,24 +61,38 @@ def check(source, gradient=False):
     with warnings.catch_warnings(action="ignore"), chainer.using_config("train", True):
         if gradient:
             np.random.seed(seed)
-            model, compile_it, tolerance = namespace["Model"](), py2onnx.compile_gradient, (1e-2, 2e-3)
+            model, compile_it, tolerance = namespace["Model"](), _gradient_programs, (1e-2, 2e-3)
             cases = [(x, m / 4, *rest) for x, m, *rest in cases]
             wanted = [_gradients(model, args) for args in cases]
         else:
-            model, compile_it, tolerance = namespace["f"], py2onnx.compile_model, (0, 0)
+            model, compile_it, tolerance = namespace["f"], _programs, (0, 0)
             wanted = [_python(model, args) for args in cases]
-        for optimize in (True, False):
-            try:
-                program = compile_it(model, copy.deepcopy(cases[0]), optimize=optimize)
-            except py2onnx.CompileError as error:
-                if error.__cause__ is not None:
-                    raise  # an internal fault
-                if "Python raises this too" not in str(error):
-                    return "refused"
-                assert all(want is _RAISED for want in wanted), f"Python does not always raise, but: {error}"
-                return "raises"
-            _compare(program, cases, wanted, _LEVELS[(seed + optimize) % 2], tolerance, f"optimize={optimize}")
+        try:
+            for optimize, program in enumerate(compile_it(model, copy.deepcopy(cases[0]))):
+                _compare(
+                    program, cases, wanted, _LEVELS[(seed + optimize) % 2], tolerance, f"optimize={bool(optimize)}"
+                )
+        except py2onnx.CompileError as error:
+            if error.__cause__ is not None:
+                raise  # an internal fault
+            if "Python raises this too" not in str(error):
+                return "refused"
+            assert all(want is _RAISED for want in wanted), f"Python does not always raise, but: {error}"
+            return "raises"
     return "agrees"
+
+
+def _programs(function, example):
+    """`compile_model` without the optimiser and with it. They share the parse, which is most of the time."""
+    with frontend.reporting(function):
+        parsed = frontend.parse(function, example)
+        graph = passes.canonicalize(parsed.graph)
+        plain, optimized = backend.to_model(graph), backend.to_model(passes.optimize(graph))
+    return [py2onnx.Program(model, parsed.arguments, parsed.result) for model in (plain, optimized)]
+
+
+def _gradient_programs(model, example):
+    return [py2onnx.compile_gradient(model, example, optimize=optimize) for optimize in (False, True)]
 
 
 def _compare(program, cases, wanted, level, tolerance, setting):

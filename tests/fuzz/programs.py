@@ -18,6 +18,7 @@ class Grammar:
 
     def __init__(self, draw):
         self.draw, self.serial, self.counters = draw, 0, []
+        self.room = self.pick([5, 5, 8, 8, 12, 20])  # statements; once it is used up, each open block gets one more
 
     def pick(self, options):
         return options[self.draw(st.integers(0, len(options) - 1))]
@@ -37,14 +38,21 @@ class Grammar:
         return self.prologue + "".join(f"{'    ' * self.indent}{line}\n" for line in body) + self.epilogue
 
     def block(self, depth, in_loop, least=1, most=3):
-        return [line for _ in range(self.draw(st.integers(least, most))) for line in self.statement(depth, in_loop)]
+        lines = []
+        for index in range(self.draw(st.integers(least, most))):
+            if index < least or self.room > 0:
+                lines += self.statement(depth, in_loop)
+        return lines
 
     def nested(self, head, depth, in_loop, first=()):
         return [head, *(f"    {line}" for line in (*first, *self.block(depth + 1, in_loop)))]
 
     def statement(self, depth, in_loop):
         compound = [self.for_loop, self.branch, self.for_loop, self.while_loop, self.branch, self.other]
-        kinds = [self.simple] * (4 + 4 * depth) + [self.jump] * (depth > 0) * 2 + compound * (depth < 3)
+        self.room -= 1
+        kinds = (
+            compound * (depth < 3 and self.room > 0) + [self.simple] * (2 + 4 * depth) + [self.jump] * (depth > 0) * 2
+        )
         return self.pick(kinds)(depth, in_loop)
 
     def simple(self, depth, in_loop):

@@ -170,6 +170,19 @@ def test_repeated_row_is_never_miscompiled():
     assert_refused(f, (3,), "may or may not change")
 
 
+def test_item_that_is_written_on_later_trips_is_never_miscompiled():
+    def f(x):
+        groups, group = [], None
+        for value in x:
+            if group is None or value == 0:
+                group = []
+                groups.append(group)
+            group.append(value)  # here
+        return groups
+
+    assert_refused(f, (ints(4),), "may or may not change")
+
+
 def test_object_is_remade_on_every_trip():
     def f(x):
         box = Box(x[0])

@@ -16,6 +16,7 @@ from py2onnx.parser import attributes, forms, kinds, lists, operators
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Choice, Range, Rows, Text, is_number
 
+_UNFILLED = "an item of the list is None, where an array or a number is needed"
 _RAGGED = Failure(ValueError, "setting an array element with a sequence: the items differ in shape")
 
 
@@ -55,6 +56,7 @@ def sequence_items(vm: Interpreter, value: Any) -> lists.Items | None:
 def _from_items(vm: Interpreter, items: lists.Items, dtype: np.dtype[Any] | None) -> Tensor:
     if isinstance(items, tuple) and vm.is_known(items):
         return to_tensor(vm, vm.call_now(np.array, (items, dtype)))
+    items = lists.without_none(vm, items, _UNFILLED)
     empty_dtype = np.dtype(np.float64) if dtype is None else dtype
     if dtype is None:
         parts = [items.form] if isinstance(items, Rows) else [forms.form_of(vm, item) for item in items]
@@ -146,7 +148,7 @@ def to_tensors(vm: Interpreter, value: Any) -> list[Tensor] | Value:
     value = vm.settle(vm.lift(value))
     if isinstance(value, Array) and not isinstance(vm.data(value).size_of(0), int):
         return op.SplitToSequence(vm.data(value), keepdims=0)
-    items = vm.items(value)
+    items = lists.without_none(vm, vm.items(value), _UNFILLED)
     if isinstance(items, tuple):
         return [to_tensor(vm, item) for item in items]
     if isinstance(items.length, int) and items.length <= 16:

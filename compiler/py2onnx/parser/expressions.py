@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from py2onnx.errors import Raised, Refusal
 from py2onnx.parser import attributes, branches, calls, iteration, lists, operators, statements
 from py2onnx.parser.heap import DEAD, UNBOUND
+from py2onnx.parser.registry import DECLINE
 from py2onnx.parser.values import Rows, Super, Text
 
 if TYPE_CHECKING:
@@ -100,19 +101,13 @@ def _call(vm: Interpreter, node: ast.Call) -> Any:
         if not parameters or "__class__" not in vm.frame.cells:
             raise Raised(RuntimeError("super(): no arguments"))
         return Super(load(vm, "__class__"), load(vm, parameters[0]))
-    if function is zip and len(node.args) == 1 and isinstance(node.args[0], ast.Starred):
-        return _transposed(vm, node, node.args[0])
-    return calls.call(vm, function, *arguments(vm, node.args, node.keywords))
-
-
-def _transposed(vm: Interpreter, node: ast.Call, rows: ast.Starred) -> Any:
-    """`zip(*rows)` is the one call whose number of arguments may be known only at run time."""
-    items = vm.items(evaluate(vm, rows.value))
-    if isinstance(items, Rows) and (fields := lists.fields(vm, items)) is not None:
-        return vm.branch(
-            vm.truth(items.length), lambda: iteration.iterate(vm, fields), lambda: iteration.iterate(vm, ())
-        )
-    return calls.call(vm, zip, lists.unroll(vm, items, "passing arguments with `*`"), _keywords(vm, node.keywords))
+    if not any(isinstance(argument, ast.Starred) for argument in node.args):
+        return calls.call(vm, function, *arguments(vm, node.args, node.keywords))
+    items, kwargs = _starred_items(vm, node.args), _keywords(vm, node.keywords)
+    for hook in vm.registry.hooks["spread"] if isinstance(items, Rows) else ():
+        if (result := hook(vm, vm.settle(function), items, kwargs)) is not DECLINE:
+            return result
+    return calls.call(vm, function, lists.unroll(vm, items, "passing arguments with `*`"), kwargs)
 
 
 def _dict(vm: Interpreter, node: ast.Dict) -> Any:

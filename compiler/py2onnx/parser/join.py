@@ -265,12 +265,15 @@ class Join:
 
     def _entries(self, groups: dict[object, list[Option | None]]) -> Callable[[Any, Sequence[Any]], Any]:
         """Joins the values under one key. Dicts that differ in their other keys go on sharing an object that they hold."""
+        joined: dict[Any, Any] = {}
 
         def join(name: Any, dicts: Sequence[Any]) -> Any:
             by_side = zip(*groups.values(), strict=True)
             held = [[member[1][name] for member in side if member and name in member[1]] for side in by_side]
             if all(value is side[0] for side in held for value in side):
-                return self._value([side[0] if side else DEAD for side in held])
+                if name not in joined:
+                    joined[name] = self._value([side[0] if side else DEAD for side in held])
+                return joined[name]
             return self._value([entries if entries is DEAD else entries[name] for entries in dicts])
 
         return join

@@ -232,6 +232,23 @@ def fields(vm: Interpreter, rows: Rows) -> tuple[Rows, ...] | None:
     )
 
 
+def without_none(vm: Interpreter, items: Items, message: str) -> Items:
+    """Rows that began as `[None] * n`, with a check that all of them have been filled in since."""
+    if not isinstance(items, Rows) or not isinstance(items.form, forms.Variants):
+        return items
+    remaining, kept = iter(items.columns), {}
+    for form in items.form.forms:
+        flags, *own = [next(remaining), *(next(remaining) for _ in forms.slots(form))]
+        if isinstance(form, forms.Same) and form.value is None:
+            vm.check(op.Not(op.ReduceMax(flags, keepdims=0)), TypeError, message)
+        else:
+            kept[form] = [flags, *own]
+    if len(kept) == len(items.form.forms):
+        return items
+    stored = [column for own in kept.values() for column in own[len(kept) == 1 :]]
+    return replace(items, form=forms.merge(*kept), columns=tuple(stored))
+
+
 def unroll(vm: Interpreter, items: Items, why: str) -> tuple[Any, ...]:
     """`items` one by one; the length is pinned if it is not known."""
     if isinstance(items, tuple):

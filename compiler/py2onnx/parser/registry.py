@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 from py2onnx.parser.heap import Marker
 
 DECLINE = Marker("decline")  # an implementation's or a hook's answer for "not mine: go on as if I were not here"
 
 # call     (vm, function, args, kwargs) -> value or DECLINE; for callables without an implementation, before inlining
+# spread   (vm, function, rows, kwargs) -> value or DECLINE; for a call whose number of arguments is not known
 # lift     (vm, real object) -> value or DECLINE; for an object of the user's that stands for an array
 # start    (vm, model) -> None; before the program runs
 # packages () -> modules whose source is not the user's own code
-Hook: TypeAlias = Literal["call", "lift", "start", "packages"]
+Hook: TypeAlias = Literal["call", "spread", "lift", "start", "packages"]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -47,7 +48,7 @@ class Registry:
     def collect(cls, modules: Iterable[ModuleType]) -> Registry:
         """Gather the declared functions of `modules`, and those in a module's `GENERATED` tuple."""
         implementations: dict[int, Implementation] = {}
-        hooks: dict[Hook, tuple[Callable[..., Any], ...]] = {"call": (), "lift": (), "start": (), "packages": ()}
+        hooks: dict[Hook, tuple[Callable[..., Any], ...]] = dict.fromkeys(get_args(Hook), ())
         members = [m for module in modules for m in (*vars(module).values(), *getattr(module, "GENERATED", ()))]
         for function in dict.fromkeys(m for m in members if type(m) is type(declare)):
             for entry in vars(function).get("_py2onnx_entries", ()):

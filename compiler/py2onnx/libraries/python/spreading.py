@@ -7,14 +7,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from py2onnx import ops as op
+from py2onnx.parser import iteration, lists
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE
+from py2onnx.parser.registry import DECLINE, hook, hook
 from py2onnx.parser.values import Rows
 
 
+@hook("spread")
+@hook("spread")
 def call_on_rows(vm: Interpreter, function: Any, rows: Rows, kwargs: Mapping[str, Any]) -> Any:
     if function is print:
         return None
+    if function is zip and (fields := lists.fields(vm, rows)) is not None:
+        return vm.branch(
+            vm.truth(rows.length), lambda: iteration.iterate(vm, fields), lambda: iteration.iterate(vm, ())
+        )
     if function is itertools.chain:
         return vm.call_method(function, "from_iterable", rows, **kwargs)
     if function is min or function is max:
