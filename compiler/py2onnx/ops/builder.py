@@ -46,6 +46,7 @@ class Builder:
         self.warnings: list[tuple[str, Location | None]] = []
         self.trust_origins = False  # whether `Symbol.origin` is up to date, which holds only while parsing
         self._facts: dict[tuple[Dim, Region], None] = {}  # an ordered set of sizes that are not negative in a region
+        self._facts_in: dict[Region, list[Dim]] = {}  # the same, so that a proof need not sift those of other regions
         self.checked: dict[Value, tuple[Region, int, Node]] = {}  # where each condition was last checked
         self._constants: dict[Hashable, Value] = {}
         self._shared: list[Hashable] = []
@@ -123,8 +124,9 @@ class Builder:
     def assume(self, size: Size) -> None:
         """Record that `size >= 0` in the rest of the current region: `count - 1 - trip` in a loop's body, say."""
         size = self.resolve(size)
-        if isinstance(size, Dim) and not dims.is_nonnegative(size):
+        if isinstance(size, Dim) and not dims.is_nonnegative(size) and (size, self.region) not in self._facts:
             self._facts[size, self.region] = None
+            self._facts_in.setdefault(self.region, []).append(size)
 
     def is_nonnegative(self, size: Size) -> bool:
         """Whether `size >= 0` is certain here."""
@@ -134,7 +136,7 @@ class Builder:
         around: list[Region] = [self.region]
         while around[-1].parent is not None:
             around.append(around[-1].parent)
-        facts = (fact for fact, region in reversed(self._facts) if region in around)
+        facts = (fact for region in around for fact in reversed(self._facts_in.get(region, ())))
         return bounds.is_nonnegative(size, list(islice(facts, _FACTS_CONSULTED)))
 
     def warn(self, message: str) -> None:
@@ -157,7 +159,8 @@ class Builder:
         while len(self.pinned) > checkpoint.pinned_count:
             self.pinned.popitem()
         while len(self._facts) > checkpoint.fact_count:
-            self._facts.popitem()
+            (_, region), _ = self._facts.popitem()
+            self._facts_in[region].pop()
         del self.warnings[checkpoint.warning_count :]
 
 
