@@ -2,6 +2,7 @@
 
 import abc
 import collections.abc
+import itertools
 import math
 import numbers
 
@@ -64,6 +65,14 @@ def test_min_and_max_with_key_and_default():
     assert_agrees(f, (arrays(1, 3, 3), [1, 5, 4]), (arrays(2), [0]))
 
 
+def test_any_number_of_arguments():
+    def f(ks):
+        print("keys:", *ks)
+        return max(0, *ks), min(*ks, 3), list(itertools.chain(*[[k, -k] for k in ks]))
+
+    assert_agrees(f, ([1, 5],), ([-2],), ([4, 9, 7],), failing=[([],)])
+
+
 def test_any_and_all_stop_early():
     def f(x, places):
         return any(x[i] > 0 for i in places), all(x[i] < 0 for i in places), any(x > 0), all(places), any([len(x), 0])
@@ -78,7 +87,9 @@ def test_enumerate_zip_map_and_reversed_count_through_one_loop():
             total = total * 0.5 + row * k * i
         return total
 
-    program = assert_agrees(f, (floats(3, 2), [1, -2, 3]), (floats(4, 1), [5]), (floats(1, 2), [1, 2]))
+    program = assert_agrees(
+        f, (floats(3, 2), [1, -2, 3]), (floats(4, 1), [5]), (floats(1, 2), [1, 2]), settings=(False, True)
+    )
     assert operators(program)["Loop"] == 1 and "If" not in operators(program)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from py2onnx.errors import Refusal
 from py2onnx.libraries.python import effects
-from py2onnx.libraries.python.common import origin_of
+from py2onnx.libraries.python.common import COMPARISONS, origin_of
 from py2onnx.ops import Tensor
 from py2onnx.parser import iteration
 from py2onnx.parser.interpreter import Interpreter
@@ -66,9 +66,9 @@ def call_really(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Map
         return DECLINE
     if (owner := getattr(function, "__objclass__", None)) is complex and not vm.is_known(*args):
         raise Refusal("complex numbers are not supported", "keep the real and imaginary parts in two arrays")
-    if owner and function.__name__ in ("__eq__", "__ne__") and vm.type_of(args[-1]) is not vm.type_of(args[0]):
-        if not is_plain(vm, tuple(args)):
-            return NotImplemented
+    compares = owner in (types.NoneType, bytes, slice) and function.__name__.strip("_") in COMPARISONS
+    if compares and vm.type_of(args[-1]) is not owner:
+        return NotImplemented
     # A function with source is inlined on run-time data. For any other, `call_now` pins a number and refuses a text.
     lenient = () if isinstance(function, types.FunctionType) else (Tensor, Text)
     given = [vm.narrow(value) for value in (*args, *kwargs.values())]
