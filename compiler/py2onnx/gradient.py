@@ -16,6 +16,7 @@ from py2onnx.layout import Constant, Group, Layout, Leaf, leaves
 from py2onnx.program import STATE_PREFIX, Program
 
 GRADIENT_PREFIX = "grad"
+_MOST_PEELED_TRIPS = 3
 
 
 def compile_gradient(
@@ -46,6 +47,10 @@ def compile_gradient(
         graph.output_names += state
         autodiff.settle_unchains(graph, graph.body.results[0], _inputs(graph, targets))
         graph = _simplified(graph, optimize)
+        for _ in range(_MOST_PEELED_TRIPS if optimize else 0):
+            if not autodiff.peel_first_trips(graph, graph.body.results[0], _inputs(graph, targets)):
+                break
+            graph = _simplified(graph, optimize)
 
         sources, taken = _inputs(graph, targets), {*(x.name for x in graph.body.parameters), *graph.output_names}
         gradients = Group("dict", tuple(_as_output(*target, taken) for target in targets.items()), tuple(targets))

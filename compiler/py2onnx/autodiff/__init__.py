@@ -1,6 +1,7 @@
 """Reverse-mode differentiation, IR to IR.
 
 unchaining    turns the cuts in a framework's history into gradient stops, or refuses them
+peeling       takes the first trip out of a loop where that makes its shapes constant
 preparation   makes the forward pass fit to be differentiated; `composites` spells out the operators that have no rule
 activity      finds the values that lie between the inputs and the loss
 sweep         walks a region backwards, and builds the backward `If` and `Loop` nodes
@@ -17,13 +18,14 @@ from py2onnx import ops as op
 from py2onnx.autodiff import composites, preparation
 from py2onnx.autodiff.activity import active_values
 from py2onnx.autodiff.gradients import Gradients, with_item_shapes
+from py2onnx.autodiff.peeling import peel_first_trips
 from py2onnx.autodiff.sizes import Sizes
 from py2onnx.autodiff.sweep import Sweep
 from py2onnx.autodiff.unchaining import settle_unchains
 from py2onnx.ir import Graph, SequenceType, Value
 from py2onnx.ops import Builder
 
-__all__ = ["differentiate", "settle_unchains"]
+__all__ = ["differentiate", "peel_first_trips", "settle_unchains"]
 
 
 def differentiate(graph: Graph, output: Value, inputs: Sequence[Value]) -> list[Value]:

@@ -55,6 +55,12 @@ class Renaming:
         self._applies = applies
         self._names: dict[Symbol, Size] = {}
 
+    def copy(self, value: Value) -> Value:
+        """A new value, in no region yet, with the renamed type of `value`."""
+        copy = Value(value.type, value.name, sizes=value.sizes)
+        self.apply(copy)
+        return copy
+
     def apply(self, value: Value) -> None:
         assert not isinstance(value.type, OptionalType)
         value.type = replace(value.type, shape=self._sizes(value.type.shape))
@@ -67,6 +73,19 @@ class Renaming:
         if symbol not in self._names and self._applies(symbol):
             self._names[symbol] = dims.fresh(symbol.name, nonnegative=symbol.nonnegative)
         return self._names.get(symbol)
+
+
+def copy_nodes(source: Region, target: Region, copies: dict[Value, Value], renaming: Renaming) -> list[Value]:
+    """Append the nodes of `source` to `target`, and return its results. `copies` stand for its parameters."""
+    for node in source.nodes:
+        regions = [Region() for _ in node.regions]
+        for old, new in zip(node.regions, regions):
+            copies.update((parameter, new.add_parameter(renaming.copy(parameter))) for parameter in old.parameters)
+            new.results = copy_nodes(old, new, copies, renaming)
+        inputs, outputs = [x and copies.get(x, x) for x in node.inputs], list(map(renaming.copy, node.outputs))
+        copies.update(zip(node.outputs, outputs))
+        target.add(Node(node.op, inputs, outputs, dict(node.attributes), regions, node.location, node.failure))
+    return [copies.get(result, result) for result in source.results]
 
 
 class LoopParts:

@@ -7,7 +7,7 @@ history only through the node's output, and refused elsewhere. This runs on the 
 from __future__ import annotations
 
 from py2onnx.autodiff.activity import Flow, reachable
-from py2onnx.autodiff.regions import reads
+from py2onnx.autodiff.regions import nested, reads
 from py2onnx.errors import Refusal
 from py2onnx.ir import Graph, Node, Region, Value
 
@@ -75,20 +75,21 @@ class _Cut:
         erased = {x for x in reachable([self.value], self.flow.sources) if x in self.varied and x in self.flow.sources}
         affected = reachable(erased, self.flow.users)
         for region, node in self.places:
-            position = region.nodes.index(node)
-            later = Region(nodes=region.nodes[position + (node.op != "Loop") :], results=region.results)
-            made = {y for inner in later.walk() for y in inner.outputs} | set(node.outputs)
-            made.update(x for inner in later.walk() for body in inner.regions for x in body.parameters)
+            rest = region.nodes[region.nodes.index(node) + 1 :]
+            later = [Region(nodes=rest, results=region.results), *(node.regions if node.op == "Loop" else ())]
+            made = {x for part in later for inner in nested(part) for x in _defined_in(inner)} | set(node.outputs)
             owner = self.owners.get(region)
-            handed_on = {*owner.outputs, *region.parameters} if owner else set()
-            for x in reads(later):
-                if x in affected and x not in made and not (node.op == "Loop" and x in node.inputs):
-                    needed = (user for user in self.flow.users[x] if user in self.useful)
-                    if x in self.useful and x in region.results and owner is None:
-                        return True
-                    if any(user in made or (user in handed_on and x in region.results) for user in needed):
-                        return True
+            receivers = {*owner.outputs, *region.parameters} if owner else set()
+            for x in (x for part in later for x in reads(part) if x in affected and x not in made):
+                users = self.useful.intersection(self.flow.users[x])
+                is_returned = x in region.results and (bool(users & receivers) if owner else x in self.useful)
+                if is_returned or users & made:
+                    return True
         return False
+
+
+def _defined_in(region: Region) -> list[Value]:
+    return [*region.parameters, *(y for node in region.nodes for y in node.outputs)]
 
 
 def _hands_on(value: Value) -> bool:

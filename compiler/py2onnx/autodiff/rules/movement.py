@@ -46,6 +46,8 @@ def _slice(
             after[axis] = shape[axis] - s.size(s.y, axis) - before[axis]
         elif step.const is not None and step.const == -1 and s.y.dims[axis] == x.dims[axis]:
             g = op.Slice(g, [-1], [op.INT64_MIN], [axis], [-1])
+        elif len(listed) == 1:
+            return rows(axis)  # such as the gates `x[:, k::4]`, which then merge into one scatter
         else:
             g = rows(axis).dense([shape[k] if k == axis else size for k, size in enumerate(s.shape(g))])
     return op.Pad(g, before + after)
