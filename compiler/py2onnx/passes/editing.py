@@ -43,6 +43,10 @@ class Loop:
         self.scanned = [Scanned(*parts) for parts in zip(results[len(initial) :], node.outputs[len(initial) :])]
 
     @property
+    def slots(self) -> list[Carried | Scanned]:
+        return [*self.carried, *self.scanned]
+
+    @property
     def is_counted(self) -> bool:
         """Whether it makes exactly `count` trips."""
         return self.count is not None and is_true(self.go_on) and (self.condition is None or is_true(self.condition))
@@ -76,9 +80,8 @@ class Loop:
 
     def store(self) -> Node:
         self.node.inputs = [self.count, self.condition, *(slot.initial for slot in self.carried)]
-        slots: list[Carried | Scanned] = [*self.carried, *self.scanned]
-        self.node.outputs = [slot.output for slot in slots]
-        self.body.results = [self.go_on, *(slot.result for slot in slots)]
+        self.node.outputs = [slot.output for slot in self.slots]
+        self.body.results = [self.go_on, *(slot.result for slot in self.slots)]
         self.body.parameters = []
         for parameter in (self.trip, *(slot.parameter for slot in self.carried)):
             self.body.add_parameter(parameter)

@@ -81,7 +81,7 @@ def only_if_entered(loop: Loop) -> Iterator[None]:
         skipped.results = [slot.initial for slot in loop.carried]
         skipped.results += [no_rows(scan.output.type.dtype, scan.output.type.shape[1:]) for scan in loop.scanned]
     with builder.inside(Region(builder.region)) as entered:
-        for slot in (*loop.carried, *loop.scanned):
+        for slot in loop.slots:
             slot.output = Value(slot.output.type, slot.output.name, sizes=slot.output.sizes)
         entered.results = list(loop.store().outputs)
         loop.node.attributes[ENTERED] = True

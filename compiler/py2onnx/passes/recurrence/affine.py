@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from math import prod
 
 from py2onnx import ops as op
@@ -55,10 +56,8 @@ class Affine:
         terms.update(
             {source: self.matrix(source) + other.matrix(source) for source in self.terms if source in other.terms}
         )
-        both = self.bias is not None and other.bias is not None
-        return Affine(
-            self.shape, terms, op.Add(self.bias, other.bias) if both else other.bias if self.bias is None else self.bias
-        )  # type: ignore[arg-type]
+        biases = [bias for bias in (self.bias, other.bias) if bias is not None]
+        return Affine(self.shape, terms, reduce(op.Add, biases) if biases else None)
 
 
 def _stored(value: Value) -> Tensor:
@@ -163,8 +162,7 @@ class AffineForms:
         else:
             require(attributes["axis"] >= lead)
             attributes["axis"] += 1 - lead
-        shifted, position = Node(node.op, [], node.outputs, attributes), node.outputs.index(value)
-        shifted.inputs = node.inputs
+        shifted, position = Node(node.op, node.inputs, node.outputs, attributes), node.outputs.index(value)
         return whole.map(lambda matrix: Tensor(op.rebuild(shifted, [matrix.value, *rest])[position]), shape)
 
     def _addend(self, value: Value, shape: tuple[int, ...]) -> Affine:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from py2onnx.ir import TensorType, Value
+from py2onnx.ops import Tensor
 from py2onnx.passes.editing import Carried, Loop, dependents, made_by, operands
 from py2onnx.passes.recurrence.affine import COLUMN_OPS, Affine, AffineForms
 from py2onnx.passes.recurrence.polynomials import ONE, Expansion, NoMatch, Polynomial, require
@@ -67,7 +68,7 @@ class Matcher:
     def __init__(self, loop: Loop, states: list[Carried]) -> None:
         self._states, self._h = states, states[0].parameter
         self.stateful = dependents(loop.body, [slot.parameter for slot in loop.carried])
-        self._rows: Any = self._h.type.shape[:-1]
+        self._rows = Tensor(self._h).dims[:-1]
         self._affine = AffineForms(loop.body, dependents(loop.body, loop.body.parameters), self.stateful, self._rows)
         self.stepping = self.frozen = self._expansion({})
 

@@ -96,7 +96,7 @@ class Fusion:
             return op.Transpose(op.Concat(blocks, 1))[None]
 
         last = self._cell.recurrent_bias
-        biases = [*(gate.bias for gate in gates), *[None] * (len(gates) - 1), last and last.bias]
+        biases = [*(gate.bias for gate in gates), *[None] * (len(gates) - 1), None if last is None else last.bias]
         return [packed(self._sources), packed([self._h]), op.Concat([zeros if b is None else b for b in biases], 1)]
 
     def _run(self, weights: list[Tensor], stacks: list[Tensor]) -> list[Value]:

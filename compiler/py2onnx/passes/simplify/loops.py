@@ -23,7 +23,7 @@ def entry_test(count: Value | None, condition: Value | None) -> Tensor:
     return op.And(True if count is None else op.Greater(count, 0), True if condition is None else condition)
 
 
-def no_rows(dtype: np.dtype, row_shape: Sequence[Size | None]) -> Value:  # type: ignore[type-arg]
+def no_rows(dtype: np.dtype, row_shape: Sequence[Size | None]) -> Value:
     """What a loop stacks in no trips."""
     return op.full(compute_shape([0, *(size if is_visible([size]) else 0 for size in row_shape)]), 0, dtype).value
 
@@ -187,8 +187,8 @@ class _LoopCopy:
                 if slot in steps:
                     op.as_size(self.starts[slot])
                     value = op.Add(self.starts[slot], op.Mul(strides[slot], self.trip)).value
-                    if (size := number(value)) is not None and dims.is_nonnegative(number(slot.parameter) or 0):
-                        builder.assume(size)
+                    if dims.is_nonnegative(number(slot.parameter) or -1):
+                        builder.assume(op.as_size(value))
                 copier.bind(slot.parameter, value)
             for slot, twin in self.twins.items():
                 copier.bind(slot.parameter, copier.values[twin.parameter])

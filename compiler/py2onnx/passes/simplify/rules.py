@@ -6,6 +6,7 @@ What needs no look at the neighbours (`x * 1`, a Transpose of a Transpose) is do
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from py2onnx import ops as op
 from py2onnx.ir import Failure, Node, TensorType, Value, dims
 from py2onnx.ops import Tensor
 from py2onnx.passes.editing import made_by, move_axis, operands
-from py2onnx.passes.sizes import compute_shape, is_visible, number
+from py2onnx.passes.sizes import compute, compute_shape, is_visible, number
 
 Rule: TypeAlias = Callable[..., Tensor | Value | list[Tensor] | None]
 _LONGEST_SIZE_IN_A_LOOP = 6  # atoms
@@ -171,6 +172,17 @@ def split_off_nothing(node: Node, x: Value, lengths: Value) -> list[Tensor] | No
     return [op.Slice(x, [0], [0], [axis]) if size == 0 else Tensor(x) for size in sizes]
 
 
+def check_for_elements(node: Node, x: Value, axes: Value) -> Value | None:
+    """A reduction that fails on an empty axis is a check of the shape, which can leave a loop, and a plain one."""
+    if node.failure is None or op.current().region.parent is None or axes.const is None:
+        return None
+    sizes = [Tensor(x).dims[axis] for axis in axes.const]
+    if not is_visible(sizes):
+        return None
+    op.check(op.Greater(op.Min(*map(compute, sizes)), 0), node.failure.kind, node.failure.message)
+    return op.rebuild(replace(node, failure=None), [x, axes])[0]
+
+
 def drop(node: Node, x: Value) -> Value:
     return x
 
@@ -185,6 +197,8 @@ _CANONICAL: Mapping[str, Sequence[Rule]] = {
 _ALGEBRA: Mapping[str, Sequence[Rule]] = {
     "Gather": [gather_what_was_written, gather_before_transposing, gather_a_range],
     "Not": [opposite_comparison],
+    "ReduceMax": [check_for_elements],
+    "ReduceMin": [check_for_elements],
     "Reshape": [reshape_once],
     "ScatterND": [scatter_everything],
     "Split": [split_off_nothing],
