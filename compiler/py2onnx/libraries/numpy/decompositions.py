@@ -25,6 +25,11 @@ def _prepared(a: Any) -> tuple[Any, Any]:
     return a.astype(np.float64), np.float32 if a.dtype == np.float32 else np.float64
 
 
+def _mirrored(a: Any) -> Any:
+    """The symmetric matrix with the lower triangle of `a`."""
+    return np.tril(a) + np.tril(a, -1).mT
+
+
 def _orthogonal_rows(a: Any) -> tuple[Any, Any]:
     """One-sided Jacobi, for a matrix no taller than wide: `rotation @ a` with orthogonal rows, and `rotation`.
 
@@ -94,15 +99,15 @@ def _eigh(a: Any, UPLO: str = "L") -> Any:
 def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
     """Shifted to be positive, the eigenvalues are singular values."""
     a, dtype = _prepared(a)
-    lower = np.tril(a if UPLO.upper() == "L" else a.mT)
-    symmetric = lower + np.tril(lower, -1).mT
+    symmetric = _mirrored(a if UPLO.upper() == "L" else a.mT)
     shift = np.linalg.norm(symmetric, axis=(-2, -1))[..., None]
     return (_singular_values(symmetric + shift[..., None] * np.eye(a.shape[-1]))[..., ::-1] - shift).astype(dtype)
 
 
 @composes(np.linalg.pinv)
-def _pinv(a: Any, rcond: Any = None, *, rtol: Any = 1e-15) -> Any:
+def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Any:
     a, dtype = _prepared(a)
+    a = _mirrored(a) if hermitian else a
     cutoff = rtol if rcond is None else rcond
     return _pseudo_inverse(a, max(a.shape[-2:]) * np.finfo(dtype).eps if cutoff is None else cutoff)[0].astype(dtype)
 

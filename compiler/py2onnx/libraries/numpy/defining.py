@@ -41,18 +41,21 @@ def as_array(vm: Interpreter, data: Tensor) -> Array:
     return vm.new_array(Tensor(data.value))
 
 
-def defines(*targets: Any, wrap: Wrap = as_result, pure: bool = True) -> Callable[[_Function], _Function]:
+def defines(
+    *targets: Any, wrap: Wrap = as_result, pure: bool = True, eager: bool = False
+) -> Callable[[_Function], _Function]:
     """Like `implements`, and in addition:
 
     - A framework's holder of an array is refused, since NumPy would see an opaque object.
     - A parameter `out: None = None` is handled here: the result is stored into it.
-    - Where a `pure` definition refuses arguments that are all known, NumPy itself is called.
+    - Where a `pure` definition refuses arguments that are all known, NumPy itself is called. An `eager` one, which
+      would not fold them to a constant, is not even asked.
     """
 
     def decorate(function: _Function) -> _Function:
         for target in targets:
             run = _with_out(function, _Adapter(function, target, wrap, None, False).run)
-            declare(function, Implementation(target, functools.partial(_run, target, run, pure)))
+            declare(function, Implementation(target, functools.partial(_run, target, run, pure, eager)))
         return function
 
     return decorate
@@ -63,8 +66,6 @@ def composes(*targets: Any, pure: bool = True) -> Callable[[_Function], _Functio
 
     def decorate(function: _Function) -> _Function:
         def run(target: Any, vm: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-            if pure and vm.is_known(*args, *kwargs.values()) and not _has_out(target, args, kwargs):
-                return call_now(vm, target, args, kwargs)
             try:
                 inspect.signature(function).bind(*args, **kwargs)
             except TypeError as error:
@@ -73,7 +74,8 @@ def composes(*targets: Any, pure: bool = True) -> Callable[[_Function], _Functio
 
         for target in targets:
             declare(
-                function, Implementation(target, functools.partial(_run, target, functools.partial(run, target), False))
+                function,
+                Implementation(target, functools.partial(_run, target, functools.partial(run, target), False, pure)),
             )
         return function
 
@@ -93,13 +95,21 @@ def _says_nothing(name: str, value: Any) -> bool:
     return value is _NO_VALUE or (name in ("device", "like") and is_default)
 
 
-def _run(target: Any, run: _Run, pure: bool, vm: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _run(
+    target: Any, run: _Run, pure: bool, eager: bool, vm: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
     kwargs = {name: value for name, value in kwargs.items() if not _says_nothing(name, value)}
     require_bare(vm, f"`{calls.name_of(target)}`", *args, *kwargs.values())
+
+    def is_callable_now() -> bool:
+        data = [arg for arg in (*args, *kwargs.values()) if not isinstance(arg, np.ufunc)]
+        return vm.is_known(*data) and not _has_out(target, args, kwargs)
+
     try:
-        return run(vm, args, kwargs)
+        if not (eager and is_callable_now()):
+            return run(vm, args, kwargs)
     except Refusal:
-        if not pure or not vm.is_known(*args, *kwargs.values()) or _has_out(target, args, kwargs):
+        if not (pure and is_callable_now()):
             raise
     return call_now(vm, target, args, kwargs)
 

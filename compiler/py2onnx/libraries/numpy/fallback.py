@@ -19,7 +19,11 @@ from py2onnx.parser.registry import DECLINE, hook
 _OUTSIDE = "do this outside the compiled function, and pass the result in as an argument"
 _DESCRIPTIONS = (np.dtype, np.finfo, np.iinfo)  # immutable objects, whose methods are pure
 _PURE_CLASSES = (*_DESCRIPTIONS, np.generic)
-_IMPURE_MODULES = ("numpy.testing", "numpy.ma", "numpy.ctypeslib", "numpy.f2py", "numpy.lib.format", "numpy.lib.npyio")
+# The parts of NumPy that only compute. The rest test, build, read files, or draw random numbers.
+_COMPUTING = (
+    *("numpy._core", "numpy._utils", "numpy.dtypes", "numpy.exceptions", "numpy.fft", "numpy.linalg"),
+    *("numpy.lib._", "numpy.lib.array_utils", "numpy.lib.scimath", "numpy.lib.stride_tricks", "numpy.polynomial"),
+)
 _DISPATCHER = type(np.sum)
 _UNDER_ERRSTATE = np.errstate()(abs).__code__  # of any function that `errstate` has decorated
 
@@ -72,7 +76,7 @@ def _call(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[s
     name = f"`{calls.name_of(function)}`"
     if home.startswith("numpy.random"):
         raise Refusal(f"{name} cannot be compiled: a graph cannot follow NumPy's `random` generators", _OUTSIDE)
-    if home.startswith(_IMPURE_MODULES):
+    if home != "numpy" and not home.startswith(_COMPUTING):
         raise Refusal(f"{name} is not supported")
     if _is_pure(function, args, kwargs) and vm.is_known(
         *(a for a in args if not isinstance(a, _DESCRIPTIONS)), *kwargs.values()

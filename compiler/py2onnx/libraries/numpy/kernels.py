@@ -78,10 +78,12 @@ def _cbrt(x: Tensor) -> Tensor:
     return op.Where(op.equal(x, 0) | op.IsInf(x), x, root - (root - x / (root * root)) / 3)
 
 
-def hypot(a: Tensor, b: Tensor) -> Tensor:
-    large, small = op.Max(abs(a), abs(b)), op.Min(abs(a), abs(b))
-    ratio = op.Where(op.equal(large, 0), 0, small / large)
-    return op.Where(op.IsInf(a) | op.IsInf(b), math.inf, large * op.Sqrt(1 + ratio * ratio))
+def _hypot(a: Tensor, b: Tensor) -> Tensor:
+    """Scaled by a power of two, so that the squares stay in range and whole results stay exact."""
+    large = op.Max(abs(a), abs(b))
+    scale = op.Where(large > 2.0**500, 2.0**-600, op.Where(large < 2.0**-500, 2.0**600, 1.0))
+    length = op.Sqrt((a * scale) ** 2 + (b * scale) ** 2) / scale
+    return op.Where(op.IsInf(a) | op.IsInf(b), math.inf, length)
 
 
 def arctan2(y: Tensor, x: Tensor) -> Tensor:
@@ -208,7 +210,7 @@ KERNELS: Mapping[np.ufunc, Kernel] = {
     np.frexp: _frexp,
     np.gcd: _gcd,
     np.heaviside: lambda x, middle: op.Where(op.equal(x, 0), middle, op.Where(op.IsNaN(x), x, op.Cast(x > 0, x.dtype))),
-    np.hypot: hypot,
+    np.hypot: _in_float64(_hypot),
     np.invert: op.BitwiseNot,
     np.isfinite: is_finite,
     np.isinf: is_inf,

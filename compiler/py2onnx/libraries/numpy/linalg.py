@@ -54,7 +54,9 @@ def _eliminate(matrix: Tensor, past_zeros: bool = False) -> tuple[Tensor, Tensor
         best = op.ArgMax(op.Where(used, -1.0, abs(column)), -2)
         pivot, chosen = op.GatherElements(column, best, -2), op.equal(numbers, best)
         row = op.GatherND(rows, best, batch) / (op.Where(op.equal(pivot, 0), 1.0, pivot) if past_zeros else pivot)
-        return None, [op.Where(chosen, row, rows - column * row), used | chosen], [best, pivot]
+        reduced = rows - column * row
+        reduced = op.Where(chosen, row, reduced) if batch else op.ScatterND(reduced, best, row)
+        return None, [reduced, used | chosen], [best, pivot]
 
     [result, _], [order, pivots] = op.loop(count, None, [matrix, op.full([*matrix.shape[:-1], 1], False)], step)
     return result, _by_column(order, matrix), _by_column(pivots, matrix)
@@ -70,13 +72,13 @@ def _solve(a: Tensor, b: Tensor) -> Tensor:
     return op.Reshape(op.GatherND(result[..., count:], order, a.ndim - 2), b.shape)
 
 
-@defines(np.linalg.solve)
+@defines(np.linalg.solve, eager=True)
 def _solve_system(a: Tensor, b: Tensor) -> Tensor:
     solution = _solve(_square(a), b[:, None])[..., 0] if b.ndim == 1 else _solve(_square(a), b)
     return op.Cast(solution, _result_dtype(a, b))
 
 
-@defines(np.linalg.inv)
+@defines(np.linalg.inv, eager=True)
 def _inv(a: Tensor) -> Tensor:
     matrix, count = _square(a), a.size_of(-2)
     return op.Cast(_solve(matrix, op.equal(diagonals(count, count), 0)), _result_dtype(a))
@@ -89,20 +91,20 @@ def _signed_pivots(a: Tensor) -> tuple[Tensor, Tensor]:
     return 1.0 - 2.0 * (inversions % 2), pivots[..., 0]
 
 
-@defines(np.linalg.det)
+@defines(np.linalg.det, eager=True)
 def _det(a: Tensor) -> Tensor:
     sign, pivots = _signed_pivots(a)
     return op.Cast(sign * reductions.product(pivots, -1), _result_dtype(a))
 
 
-@defines(np.linalg.slogdet)
+@defines(np.linalg.slogdet, eager=True)
 def _slogdet(a: Tensor) -> tuple[Tensor, ...]:
     sign, pivots = _signed_pivots(a)
     parts = sign * reductions.product(op.Sign(pivots), -1), reductions.total(op.Log(abs(pivots)), -1)
     return tuple.__new__(_SlogdetResult, [op.Cast(part, _result_dtype(a)) for part in parts])
 
 
-@defines(np.linalg.cholesky)
+@defines(np.linalg.cholesky, eager=True)
 def _cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
     matrix = moved(_square(a), -1, -2) if upper else _square(a)
     numbers = op.arange(matrix.size_of(-2))

@@ -81,6 +81,8 @@ def _binary(name: str, ufunc: np.ufunc, reflected: bool = False) -> Callable[...
         y = _operand(vm, ufunc, self, other)
         if y is None:
             return NotImplemented
+        if name == "pow" and not reflected and isinstance(self, Array) and type(other) is int and other == 2:
+            return memory.inheriting(vm, as_result(vm, ufuncs.compute(np.square, x)), self)  # booleans give int8
         result = ufuncs.compute(ufunc, y, x) if reflected else ufuncs.compute(ufunc, x, y)
         if ufunc.nout > 1:
             return tuple(as_result(vm, part) for part in result)

@@ -229,11 +229,9 @@ def cumsum(a: Tensor, axis: int | None = None, dtype: DTypeSpec = None, out: Non
     return op.CumSum(op.Cast(x, np.int64), axis) > 0 if x.dtype == bool else op.CumSum(x, axis)
 
 
-@defines(np.cumprod, np.ndarray.cumprod)
+@defines(np.cumprod, np.ndarray.cumprod, eager=True)
 def cumprod(a: Tensor, axis: int | None = None, dtype: DTypeSpec = None, out: None = None) -> Tensor:
     x, axis = along(op.Cast(a, accumulator(a, dtype)), axis)
-    if x.const is not None:
-        return op.tensor(np.cumprod(x.const, axis, x.dtype))
     return (running if x.dtype.kind == "f" else running_by_doubling)(x, axis, op.Mul)
 
 

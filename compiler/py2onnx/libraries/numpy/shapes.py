@@ -134,22 +134,27 @@ def expand_dims(vm: Interpreter, a: Any, axis: Axes) -> Any:
     return memory.reshaped(vm, a, lambda x: op.Unsqueeze(x, axis))
 
 
-def unit_axes(vm: Interpreter, x: Tensor) -> list[int]:
-    """The axes of size 1. The graph is tied to the example in which those are."""
-
-    def is_unit(axis: int) -> bool:
-        size, why = x.size_of(axis), "which axes `squeeze` removes"
-        if isinstance(size, int) or dims.example(x.dims[axis]) == 1:
-            return bool(vm.constant(size, why) == 1)
-        return bool(vm.constant(op.equal(size, 1), why))
-
-    return list(filter(is_unit, range(x.ndim)))
+def _is_unit(vm: Interpreter, x: Tensor, axis: int) -> bool | Tensor:
+    """Whether an axis has size 1. Where the inputs' sizes decide, the graph is tied to the example's answer."""
+    size, example, why = x.size_of(axis), dims.example(x.dims[axis]), "which axes `squeeze` removes"
+    if example is None:
+        return op.equal(size, 1)
+    return bool(vm.constant(size, why) == 1 if example == 1 else vm.constant(op.equal(size, 1), why))
 
 
 @defines(np.squeeze, np.ndarray.squeeze)
 def squeeze(vm: Interpreter, a: Any, axis: Axes = None) -> Any:
-    axes = unit_axes(vm, conversions.to_tensor(vm, a)) if axis is None else axis
-    return _keeping_scalars(vm, a, memory.reshaped(vm, a, lambda x: op.Squeeze(x, axes)))
+    if axis is not None:
+        return _keeping_scalars(vm, a, memory.reshaped(vm, a, lambda x: op.Squeeze(x, axis)))
+    data = conversions.to_tensor(vm, a)
+    units = [_is_unit(vm, data, each) for each in range(data.ndim)]
+
+    def decide(each: int, axes: tuple[int, ...]) -> Any:
+        if each == data.ndim:
+            return squeeze(vm, a, axes)
+        return vm.branch(units[each], lambda: decide(each + 1, (*axes, each)), lambda: decide(each + 1, axes))
+
+    return decide(0, ())
 
 
 # For `atleast_1d`, `atleast_2d` and `atleast_3d`: the axes to add to an array of each rank.

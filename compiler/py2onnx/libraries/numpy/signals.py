@@ -13,6 +13,8 @@ from py2onnx.libraries.numpy.defining import at, composes, defines, flat, only
 from py2onnx.libraries.numpy.sorting import search
 from py2onnx.ops import Tensor
 
+_LONG_SIGNAL = 512  # beyond this, a loop over the taps is faster than a matrix of all the windows
+
 
 @defines(np.diff)
 def _diff(a: Tensor, n: int = 1, axis: int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
@@ -76,7 +78,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return (dx * (y[..., 1:] + y[..., :-1]) / 2.0).sum(-1)
 
 
-@defines(np.interp)
+@defines(np.interp, eager=True)
 def _interp(
     x: Tensor,
     xp: Tensor,
@@ -120,7 +122,17 @@ def _sliding_products(a: Tensor, v: Tensor, mode: str, flipped: bool) -> Tensor:
     padded = op.Pad(a, [m - 1 - skipped, count + skipped - n], 0)
     if a.dtype == np.float32:
         return op.Reshape(op.Conv(padded[None, None], v[None, None]), [count])
-    return op.Gather(padded, op.Unsqueeze(op.arange(count), [1]) + op.arange(m)) @ v
+
+    def all_at_once() -> Tensor:
+        return op.Gather(padded, op.Unsqueeze(op.arange(count), [1]) + op.arange(m)) @ v
+
+    def add_tap(tap: Tensor, so_far: Tensor) -> Any:
+        return None, [op.Reshape(so_far + padded[tap : tap + count] * v[tap], [count])], []
+
+    def tap_by_tap() -> Any:
+        return op.loop(m, None, [op.full([count], 0, a.dtype)], add_tap)[0][0]
+
+    return op.Reshape(op.cond(count > _LONG_SIGNAL, tap_by_tap, all_at_once), [count])
 
 
 def _line(x: Tensor) -> Tensor:
@@ -129,12 +141,12 @@ def _line(x: Tensor) -> Tensor:
     return flat(x)
 
 
-@defines(np.correlate)
+@defines(np.correlate, eager=True)
 def _correlate(a: Tensor, v: Tensor, mode: str = "valid") -> Tensor:
     return _sliding_products(_line(a), _line(v), mode, False)
 
 
-@defines(np.convolve)
+@defines(np.convolve, eager=True)
 def _convolve(a: Tensor, v: Tensor, mode: str = "full") -> Tensor:
     return _sliding_products(_line(a), _line(v)[::-1], mode, True)
 

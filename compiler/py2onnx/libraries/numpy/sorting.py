@@ -29,7 +29,7 @@ def _sort(a: Tensor, axis: int | None = -1, kind: str | None = None, *, stable: 
     return ordered(*along(a, axis))[0]
 
 
-@defines(np.argsort, np.ndarray.argsort)
+@defines(np.argsort, np.ndarray.argsort, eager=True)
 def _argsort(a: Tensor, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
     return ordered(*along(a, axis))[1]
 
@@ -49,12 +49,12 @@ def _partitioned(vm: Interpreter, a: Tensor, kth: Tensor, axis: int | None) -> t
     return ordered(x, axis)
 
 
-@defines(np.partition)
+@defines(np.partition, eager=True)
 def _partition(vm: Interpreter, a: Tensor, kth: Tensor, axis: int | None = -1, kind: str = "introselect") -> Tensor:
     return _partitioned(vm, a, kth, axis)[0]
 
 
-@defines(np.argpartition, np.ndarray.argpartition)
+@defines(np.argpartition, np.ndarray.argpartition, eager=True)
 def _argpartition(vm: Interpreter, a: Tensor, kth: Tensor, axis: int | None = -1, kind: str = "introselect") -> Tensor:
     return _partitioned(vm, a, kth, axis)[1]
 
@@ -79,7 +79,7 @@ def _order_by_rows(keys: Tensor, axis: int) -> Tensor:
     return op.tensor(order)
 
 
-@defines(np.lexsort)
+@defines(np.lexsort, eager=True)
 def _lexsort(vm: Interpreter, keys: Any, axis: int = -1) -> Tensor:
     if not isinstance(items := conversions.sequence_items(vm, keys), tuple):
         table = conversions.to_tensor(vm, keys)
@@ -121,14 +121,14 @@ def search(table: Tensor, values: Tensor, side: str = "left") -> Tensor:
     return op.tensor(op.loop(None, width > 1, [width, op.zeros_like(values, np.int64)], halve)[0][1])
 
 
-@defines(np.searchsorted, np.ndarray.searchsorted)
+@defines(np.searchsorted, np.ndarray.searchsorted, eager=True)
 def _searchsorted(a: Tensor, v: Tensor, side: str = "left", sorter: Tensor | None = None) -> Tensor:
     if a.ndim != 1 or side not in ("left", "right"):
         raise Raised(ValueError("searchsorted takes a 1-D array, and the side 'left' or 'right'"))
     return search(a if sorter is None else op.Gather(a, sorter), v, side)
 
 
-@defines(np.digitize)
+@defines(np.digitize, eager=True)
 def _digitize(x: Tensor, bins: Tensor, right: bool = False) -> Tensor:
     rising, falling = every(bins[:-1] <= bins[1:]), every(bins[:-1] >= bins[1:])
     op.check(rising | falling, ValueError, "bins must be monotonically increasing or decreasing")
@@ -158,7 +158,7 @@ def _distinct(x: Tensor, axis: int, equal_nan: bool) -> tuple[Tensor, Tensor, Te
     return op.Gather(x, first, axis), first, inverse, counts
 
 
-@defines(np.unique)
+@defines(np.unique, eager=True)
 def _unique(
     ar: Tensor,
     return_index: bool = False,
@@ -167,6 +167,7 @@ def _unique(
     axis: int | None = None,
     *,
     equal_nan: bool = True,
+    sorted: bool = True,  # without it, NumPy promises no order
 ) -> Tensor | tuple[Tensor, ...]:
     values, first, inverse, counts = _distinct(*along(ar, axis), equal_nan)
     if axis is None:
@@ -191,7 +192,7 @@ def _unique_with(target: Any) -> Callable[..., Any]:
 GENERATED = tuple(map(_unique_with, (np.unique_all, np.unique_counts, np.unique_inverse)))
 
 
-@defines(np.isin)
+@defines(np.isin, eager=True)
 def _isin(
     element: Tensor,
     test_elements: Tensor,

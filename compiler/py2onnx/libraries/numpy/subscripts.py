@@ -15,6 +15,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure
+from py2onnx.libraries.numpy.defining import at
 from py2onnx.libraries.numpy.memory import fit, fit_like
 from py2onnx.ops import Tensor
 
@@ -132,14 +133,21 @@ def _write_slices(x: Tensor, slices: Sequence[slice], value: Tensor) -> Tensor:
     axis = next((axis for axis, item in enumerate(slices) if not is_whole(item)), None)
     if axis is None:
         return fit_like(value, x)
-    positions = op.arange(x.size_of(axis))[slices[axis]]
-    later = [_ALL] * (axis + 1) + list(slices[axis + 1 :])
-    if all(map(is_whole, later)):
-        part = fit(value, (*x.shape[:axis], positions.size_of(0), *x.shape[axis + 1 :]))
-    else:
-        part = _write_slices(x[tuple(slices[: axis + 1])], later, value)
-    changed = op.ScatterND(_to_front(x, [axis]), op.Unsqueeze(positions, [1]), _to_front(part, [axis]))
-    return _from_front(changed, [axis])
+    item, before = slices[axis], [_ALL] * axis
+    part = _write_slices(x[(*before, item)], [*before, _ALL, *slices[axis + 1 :]], value)
+    if item.step is None and (axis or x.ndim == 1):  # a scatter would move these elements one by one
+        return _splice(x, axis, item, part)
+    positions = op.Unsqueeze(op.arange(x.size_of(axis))[item], [1])
+    return _from_front(op.ScatterND(_to_front(x, [axis]), positions, _to_front(part, [axis])), [axis])
+
+
+def _splice(x: Tensor, axis: int, item: slice, part: Tensor) -> Tensor:
+    """`x` with `part` in the place of a slice without a step."""
+    pieces = [part] if item.start is None else [at(x, axis, slice(item.start)), part]
+    if item.stop is not None:  # it may lie before the start
+        resume = item.stop if item.start is None else pieces[0].size_of(axis) + part.size_of(axis)
+        pieces.append(at(x, axis, slice(resume, None)))
+    return op.Reshape(op.Concat(pieces, axis), x.shape)
 
 
 def _sizes_except(x: Tensor, axes: Sequence[int]) -> list[int | Tensor]:

@@ -47,7 +47,7 @@ def _reduced_dtype(ufunc: np.ufunc, x: Tensor, dtype: DTypeSpec) -> DType:
         raise Raised(error) from None
 
 
-@defines(np.ufunc.reduce)
+@defines(np.ufunc.reduce, eager=True)
 def _reduce(
     self: np.ufunc,
     /,
@@ -83,7 +83,7 @@ def _reduce(
     return op.Unsqueeze(result, axes if keepdims else [])
 
 
-@defines(np.ufunc.accumulate)
+@defines(np.ufunc.accumulate, eager=True)
 def _accumulate(self: np.ufunc, /, array: Tensor, axis: int = 0, dtype: DTypeSpec = None, out: None = None) -> Tensor:
     x, axis = op.Cast(array, _reduced_dtype(self, array, dtype)), op.normalize_axis(axis, array.ndim)
     if self in (np.add, np.multiply):
@@ -91,7 +91,7 @@ def _accumulate(self: np.ufunc, /, array: Tensor, axis: int = 0, dtype: DTypeSpe
     return (reductions.running_by_doubling if self in _ANY_GROUPING else reductions.running)(x, axis, _combiner(self))
 
 
-@defines(np.ufunc.reduceat)
+@defines(np.ufunc.reduceat, eager=True)
 def _reduceat(
     self: np.ufunc, /, array: Tensor, indices: Tensor, axis: int = 0, dtype: DTypeSpec = None, out: None = None
 ) -> Tensor:

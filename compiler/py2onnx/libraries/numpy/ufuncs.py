@@ -15,6 +15,7 @@ from py2onnx.libraries.numpy.casting import DType, DTypeSpec, convert, require_c
 from py2onnx.libraries.numpy.defining import as_result, defines, only
 from py2onnx.libraries.numpy.kernels import COMPARISONS, KERNELS
 from py2onnx.ops import Tensor
+from py2onnx.ops.emission import try_fold
 from py2onnx.parser.interpreter import Interpreter
 
 _ALL_KERNELS = {**KERNELS, np.matmul: op.MatMul}
@@ -39,7 +40,10 @@ def compute(ufunc: np.ufunc, *operands: op.Operand, dtype: DTypeSpec = None, cas
     if ufunc in COMPARISONS and dtype is None:
         return strong(COMPARISONS[ufunc](*xs))
     dtypes: Sequence[DType] = loop_dtypes(ufunc, xs, dtype, casting)
-    return _ALL_KERNELS[ufunc](*map(convert, xs, dtypes))
+    xs = list(map(convert, xs, dtypes))
+    if ufunc in KERNELS and (exact := try_fold(ufunc, xs, op.broadcast_dims(*(x.dims for x in xs)))) is not None:
+        return tuple(map(op.tensor, exact)) if ufunc.nout > 1 else op.tensor(exact)
+    return _ALL_KERNELS[ufunc](*xs)
 
 
 def deliver(vm: Interpreter, data: Tensor, out: Any, where: Tensor | None = None, casting: Any = "same_kind") -> Any:

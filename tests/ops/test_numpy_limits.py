@@ -1,0 +1,112 @@
+"""NumPy's callables without a definition, those that depend on memory, and what is refused."""
+
+import chainer.functions as F
+import numpy as np
+import pytest
+from ops.numpy_rows import SIZES, Row, table
+from oracle import assert_agrees, assert_refused, floats, operators
+
+import py2onnx
+
+GENERATOR, STATE = np.random.default_rng(0), np.random.RandomState(0)
+
+
+@np.errstate(all="ignore")
+def quiet(a):
+    with np.errstate(divide="ignore"):
+        return a / 0
+
+
+def windows(a):
+    down, across = a.strides
+    return np.lib.stride_tricks.as_strided(a, (a.shape[0] - 1, a.shape[1] // 2, 2), (down, 2 * across, down))
+
+
+def walk(a):
+    cursor = np.nditer(a, flags=["multi_index"], op_flags=["readwrite"])
+    while not cursor.finished:
+        cursor[0] = cursor[0] + cursor.multi_index[1]
+        cursor.iternext()
+    return a, [float(x) for x in np.nditer(a)]
+
+
+def write_after_a_transpose(a):
+    gram = np.exp(a @ a.T)
+    gram.ravel()[:: len(a) + 1] = 0
+    return gram
+
+
+test_inlined_or_called_now = table(
+    Row(lambda a: (np.fft.fftshift(a), np.i0(a), np.apply_over_axes(np.sum, a, [0]), np.require(a, float)), "f4 n"),
+    Row(lambda a: (np.polynomial.polynomial.polyval(a, [1, 2]), np.poly1d([1, 2])(a), np.polymul(a, a)), "f4 n"),
+    Row(lambda a: a + np.linalg.eigh(np.diag([1.0, 2.0]))[1].sum() + np.float32("1.5"), "f4 n"),
+    Row(lambda a: a.sum(axis=np.searchsorted([1, 2], np.gcd(4, 6))), "f4 n m"),
+    Row(lambda a: quiet(a), "f4 n"),
+)
+
+test_memory = table(
+    Row(windows, "f4 n m"),
+    Row(walk, "f4 n m"),
+    Row(write_after_a_transpose, "f4 n m"),
+    Row(lambda a: (np.packbits(a), np.packbits(a, 1, "little"), np.unpackbits(np.packbits(a), count=a.size)), "? n m"),
+    Row(lambda a: (a.view(np.uint8), a[0].bit_count()), "i1 n"),
+)
+
+test_corners = table(
+    Row(lambda a: ((a > 0) ** 2, np.hypot(5, np.arange(len(a)) * 12) == 13, np.int64(len(a)) * [1]), "f4 n"),
+    Row(lambda a: np.convolve(np.tile(a, 200), a), "f8 n"),
+    Row(lambda a: np.atleast_1d(np.argwhere(a > 0).squeeze()), "f4 n", sizes=SIZES * 2),
+)
+
+REFUSED = [
+    ("random", lambda a: a + np.random.rand()),  # here
+    ("random", lambda a: a + GENERATOR.normal()),  # here
+    ("random", lambda a: a + STATE.rand()),  # here
+    ("random", lambda a: np.random.default_rng(0).random()),  # here
+    ("files", lambda a: np.load("weights.npy")),  # here
+    ("global settings", lambda a: np.seterr(all="raise")),  # here
+    ("errstate", lambda a: np.errstate(all="raise")),  # here
+    ("numpy.fft.fft", lambda a: np.fft.fft(a)),  # here
+    ("signs", lambda a: np.linalg.svd(a)),  # here
+    ("complex", lambda a: a.astype(complex)),  # here
+    ("string", lambda a: a.astype(str)),  # here
+    ("object", lambda a: np.array([a, None], dtype=object)),  # here
+    ("stat_length", lambda a: np.pad(a, 1, "mean", stat_length=1)),  # here
+    ("Variable", lambda a: np.sum(F.relu(a))),  # here
+    ("Variable", lambda a: np.array([F.relu(row) for row in a])),  # here
+    ("Variable", lambda a: a.__setitem__(0, F.relu(a)[0])),  # here
+    ("memory", lambda a: a.T.strides),  # here
+    ("more than once", lambda a: np.broadcast_arrays(a[0], a)[0].fill(0)),  # here
+    ("out of bounds for array of dimension 2", lambda a: a.sum(axis=2)),  # here
+]
+
+
+@pytest.mark.parametrize(("cause", "program"), REFUSED)
+def test_refused(cause, program):
+    assert_refused(program, (floats(3, 3),), cause)
+
+
+def test_an_array_leaves_an_operator_to_a_variable():
+    def f(a):
+        b = a
+        b += F.relu(a)
+        return a, b, np.float32(2) * F.relu(a), np.shape(F.relu(a))
+
+    assert_agrees(f, (floats(3),), (floats(5),))
+
+
+def test_squeeze_ties_the_graph_only_to_which_axes_are_single():
+    with pytest.warns(py2onnx.CompileWarning, match="squeeze"):
+        program = assert_agrees(lambda a: a.squeeze(), (floats(3, 1),), (floats(5, 1),))
+    with pytest.raises(py2onnx.RunError):
+        program(floats(1, 1))
+
+
+def test_a_partition_warns_of_its_order():
+    with pytest.warns(py2onnx.CompileWarning, match="partition"):
+        assert_agrees(lambda a: np.partition(a, 1)[1], (floats(3),), (floats(9),))
+
+
+def test_known_arguments_leave_no_nodes():
+    program = assert_agrees(lambda a: a @ np.linalg.inv(np.eye(3, dtype=np.float32) + 1), (floats(2, 3),))
+    assert sum(operators(program).values()) == 1
