@@ -48,7 +48,7 @@ CHAINER_NOTES = """\
 | Devices | `xp` is NumPy, and the CPU is the only device |
 | Hooks | Link hooks, such as `SpectralNormalization`, are compiled with the link. Function hooks are refused |
 | `FunctionNode`, `Function` | Your own are compiled from `check_type_forward` and the NumPy `forward` |
-| `x.array = new` | Refused. Write in place with `x.array[...] = new`, or make a new Variable |
+| `x.array = new` | Works, but not in a gradient graph, nor together with writes in place to the same Variable |
 | n-step RNNs | One `LSTM`, `GRU` or `RNN` node for each layer |
 | `fft`, `ifft` | A matrix product, whose cost is quadratic in the length |
 

@@ -74,7 +74,8 @@ def test_an_n_step_rnn_drops_only_between_its_layers():
 
 class Net(chainer.Chain):
     def __init__(self, program):
-        super().__init__(a=L.Linear(3, 3), b=L.Linear(3, 3))
+        a = L.Linear(3, 3)
+        super().__init__(a=a, b=L.Linear(3, 3), twin=a.copy("share"))
         self.program = program
 
     def forward(self, x):
@@ -101,7 +102,11 @@ def written_to(net, x):
     return net.b(h)
 
 
-@pytest.mark.parametrize("program", [through_the_array, without_backprop, written_to])
+def sharing_an_array(net, x):
+    return net.twin(F.tanh(net.a(x)))
+
+
+@pytest.mark.parametrize("program", [through_the_array, without_backprop, written_to, sharing_an_array])
 def test_the_gradient_stops_where_chainers_does(program):
     net = Net(program)
     compiled = py2onnx.compile_gradient(net, [floats(2, 3)])
@@ -112,3 +117,13 @@ def test_the_gradient_stops_where_chainers_does(program):
         y.grad = np.ones_like(y.array)
         y.backward()
         assert_same(compiled(*args), (y, {path: parameter.grad for path, parameter in eager.namedparams()}))
+
+
+def test_a_write_to_what_the_backward_pass_reads_is_refused():
+    def program(net, x):
+        h = F.tanh(net.a(x))
+        h.array[0] = 0
+        return h
+
+    with pytest.raises(py2onnx.CompileError, match="after the write"):
+        py2onnx.compile_gradient(Net(program), [floats(2, 3)])

@@ -53,6 +53,50 @@ def test_parts_share_memory_with_the_whole():
     assert_agrees(f, (floats(2, 4),), (floats(3, 2),))
 
 
+def test_a_variable_can_be_given_another_array():
+    def f(net, x, n):
+        real = net.l.W.array
+        net.l.W.array = np.sign(real)
+        h = same = net.l(x)
+        net.l.W.data = real
+        old = h.array
+        for _ in range(n):
+            h.array = np.concatenate([h.array, old * 2])
+        return same, net.l(x), real
+
+    assert_agrees(Net(f, l=L.Linear(3, 2)), (floats(2, 3), 2), (floats(1, 3), 0), (floats(4, 3), 5))
+
+
+def test_replacing_the_array_of_one_of_two_variables():
+    def f(x):
+        a, b = F.exp(x), F.tanh(x)
+        chosen = a if x.sum() > 0 else b
+        chosen.array = x
+        return a
+
+    assert_agrees(f, (np.ones(2),), (-np.ones(3),))
+
+
+def test_names_are_right_or_refused():
+    def unnamed(x):
+        return F.exp(x).name
+
+    def named(x):
+        return Variable(x, name="x").name  # here
+
+    assert_agrees(unnamed, (floats(2),))
+    assert_refused(named, [floats(2)], "names")
+
+
+def test_a_static_graph_is_an_ordinary_call():
+    class Static(chainer.Chain):
+        @chainer.static_graph
+        def forward(self, x):
+            return F.relu(self.l(x))
+
+    assert_agrees(Static(l=L.Linear(3, 2)), (floats(2, 3),), (floats(4, 3),))
+
+
 def test_types_and_devices():
     def f(net, x):
         v = chainer.as_variable(x)

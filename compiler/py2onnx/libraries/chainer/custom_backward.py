@@ -15,7 +15,8 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Region, Value
 from py2onnx.libraries.chainer.configuration import write_setting
-from py2onnx.libraries.chainer.definitions import new_variable, without_history
+from py2onnx.libraries.chainer.definitions import new_variable
+from py2onnx.libraries.chainer.memory import without_history
 from py2onnx.libraries.convention import implements
 from py2onnx.ops import Tensor
 from py2onnx.ops.custom import Backward, CustomGradient

@@ -12,9 +12,10 @@ from chainer import Variable
 from py2onnx import ops as op
 from py2onnx.ir import SequenceType, Value
 from py2onnx.libraries import convention
+from py2onnx.libraries.chainer import memory
 from py2onnx.libraries.chainer.configuration import setting
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, forms, lists
+from py2onnx.parser import forms, lists
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.registry import Implementation, declare
 from py2onnx.parser.values import Array, Rows
@@ -40,35 +41,26 @@ def implements(*targets: Any, view: bool = False) -> Callable[[_Function], _Func
 
 def _run_recorded(run: Callable[..., Any], vm: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     result = run(vm, args, kwargs)
-    if vm.gradient and not setting(vm, "enable_backprop") and not any(result is arg for arg in args):
-        return detached(vm, result)
+    if any(result is arg for arg in args):
+        return result
+    if vm.gradient and not setting(vm, "enable_backprop"):
+        return _each_variable(vm, result, memory.without_history, _stop_column)
+    if memory.REBINDING in vm.remedies:
+        return _each_variable(vm, result, memory.held_by, op.Identity)
     return result
 
 
-def detached(vm: Interpreter, value: Any) -> Any:
-    """The same Variables, or tuple or list of them, without their history."""
+def _each_variable(vm: Interpreter, value: Any, hold: Callable[..., Array], on_column: Callable[[Value], Value]) -> Any:
+    """A function's result, with each array in it held anew."""
     if isinstance(value, Array):
-        return without_history(vm, value, value.wrapper)
+        return hold(vm, value, value.wrapper)
     if isinstance(value, tuple):
-        return tuple(detached(vm, item) for item in value)
+        return tuple(_each_variable(vm, item, hold, on_column) for item in value)
     if isinstance(value, list):
-        return vm.new_list(detached(vm, lists.content(vm, value)))
+        return vm.new_list(_each_variable(vm, lists.content(vm, value), hold, on_column))
     if isinstance(value, Rows):
-        return replace(value, columns=tuple(map(_stop_column, value.columns)))
+        return replace(value, columns=tuple(map(on_column, value.columns)))
     return value
-
-
-def without_history(vm: Interpreter, array: Array, wrapper: type | None) -> Array:
-    """The memory of `array`, held by `wrapper` or bare. No gradient goes back through it."""
-    if not vm.gradient or vm.data(array).dtype.kind != "f":
-        return arrays.rewrap(array, wrapper)
-    return arrays.view(vm, array, op.StopGradient, with_history_of, wrapper)
-
-
-def with_history_of(old: Tensor, new: Tensor) -> Tensor:
-    """The values of `new` and the gradient of `old`: a Variable keeps its creator when its array is written to."""
-    zero = old - op.StopGradient(old)
-    return op.StopGradient(new) + op.Where(op.IsNaN(zero), 0, zero)
 
 
 def _stop_column(column: Value) -> Value:

@@ -14,8 +14,8 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries.chainer import custom_backward, expect, variable
 from py2onnx.libraries.chainer.configuration import setting
+from py2onnx.libraries.chainer.memory import held_by
 from py2onnx.libraries.convention import Sizes, implements, inlines
-from py2onnx.parser import arrays
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import make_tuple
 
@@ -34,7 +34,7 @@ def apply(vm: Interpreter, node: Any, inputs: Any) -> Any:
     for result in vm.known_items(results, "the outputs of a function node"):
         if (kind := vm.type_of(result)) is not np.ndarray:
             raise Raised(TypeError(f"forward output must be a tuple of ndarrays, but one is a {kind.__name__}"))
-        outputs.append(arrays.rewrap(vm.settle(result), Variable))
+        outputs.append(held_by(vm, vm.settle(result), Variable))
     if vm.gradient and setting(vm, "enable_backprop"):
         return custom_backward.attach(vm, node, given, outputs)
     return tuple(outputs)

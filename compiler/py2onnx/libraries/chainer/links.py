@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import inspect
+import types
 from typing import Any
 
 import chainer
@@ -21,7 +23,7 @@ from py2onnx.libraries.convention import implements, inlines, refuses
 from py2onnx.ops import Tensor
 from py2onnx.parser import attributes
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE
+from py2onnx.parser.registry import DECLINE, hook
 from py2onnx.parser.values import Array
 
 
@@ -53,6 +55,25 @@ def set_attribute(vm: Interpreter, link: Any, name: str, value: object) -> Any:
 @implements(Link.cleargrads, Link.zerograds)
 def clear_gradients(link: object) -> None:
     """A graph keeps no gradients between calls."""
+
+
+_STATIC_GRAPH = chainer.static_graph(print).__code__
+
+
+@hook("call")
+def call_static_graph(vm: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
+    """`@chainer.static_graph` only replays a call faster, with Variables for its arguments."""
+    if isinstance(function, types.FunctionType) and function.__code__ is _STATIC_GRAPH:
+        link, *inputs = args
+        arguments = (link, *vm.call(_as_variables, tuple(inputs)))
+        return vm.apply(inspect.getclosurevars(function).nonlocals["func"], arguments, kwargs)
+    return DECLINE
+
+
+def _as_variables(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return tuple(_as_variables(item) for item in value)
+    return chainer.as_variable(value)
 
 
 @inlines(L.Parameter.forward)

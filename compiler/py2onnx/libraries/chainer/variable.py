@@ -9,11 +9,10 @@ import numpy as np
 from chainer import Variable
 
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.chainer.definitions import with_history_of, without_history
+from py2onnx.libraries.chainer.memory import held_by, replace_array, without_history
 from py2onnx.libraries.convention import implements, refuses
 from py2onnx.libraries.numpy import memory
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Text
 
@@ -27,14 +26,15 @@ def construct(
         raise Refusal("a Variable without an array cannot be compiled", "use None until there is a value")
     if (kind := vm.type_of(data)) is not np.ndarray:
         raise Raised(TypeError(f"numpy.ndarray or cuda.ndarray are expected. Actual: {kind}"))
-    return arrays.rewrap(data, Variable)
+    set_name(vm, data, name)
+    return held_by(vm, data, Variable)
 
 
 @implements(chainer.as_variable)
 def as_variable(vm: Interpreter, obj: Any) -> Any:
     if not isinstance(obj, Array):
         return construct(vm, obj)
-    return obj if obj.wrapper and obj.wrapped is None else arrays.rewrap(obj, Variable)
+    return obj if obj.wrapper and obj.wrapped is None else held_by(vm, obj, Variable)
 
 
 @implements(chainer.as_array)
@@ -53,14 +53,7 @@ def array_of(vm: Interpreter, variable: Any) -> Any:
 def set_array(vm: Interpreter, variable: Any, array: Any) -> None:
     if not isinstance(array, Array) or array.wrapper is not None:
         raise Refusal("only a NumPy array can become a Variable's array")
-    if array.storage is variable.storage and array.views[: len(variable.views)] == variable.views:
-        extra = array.views[len(variable.views) :]
-        if all(step.write is with_history_of for step in extra):
-            return  # the end of `x.array += 1`, which has written in place
-    raise Refusal(
-        "giving a Variable another array cannot be compiled",
-        "write into the one that it has, `x.array[...] = new`, or make a new Variable",
-    )
+    replace_array(vm, variable, array)
 
 
 @implements(Variable.shape)
@@ -100,11 +93,19 @@ def is_initialized(parameter: Any) -> bool:
 
 
 @implements(Variable.name)
-def name(variable: Any) -> Any:
-    return Text() if variable.origin is None else variable.origin.name
+def name(vm: Interpreter, variable: Any) -> Any:
+    if vm.read(vm.state("chainer.named", False)) is not False:
+        raise Refusal("a graph does not keep the names that the program gives to Variables")
+    return None if variable.origin is None else variable.origin.name
 
 
-@implements(Variable.name.fset, Variable.retain_data, Variable.cleargrad, chainer.Parameter.cleargrad)
+@implements(Variable.name.fset)
+def set_name(vm: Interpreter, variable: object, name: object) -> None:
+    if name is not None:
+        vm.write(vm.state("chainer.named", False), True)
+
+
+@implements(Variable.retain_data, Variable.cleargrad, chainer.Parameter.cleargrad)
 def leave_unchanged(variable: object, *args: object) -> None:
     """These concern only the record that Chainer keeps for its own backward pass."""
 

@@ -11,8 +11,7 @@ import chainer
 import numpy as np
 from chainer import Variable
 
-from py2onnx.libraries.chainer.definitions import without_history
-from py2onnx.parser import arrays
+from py2onnx.libraries.chainer.memory import existing_variable, without_history
 from py2onnx.parser.heap import Cell
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.registry import DECLINE, hook
@@ -59,7 +58,16 @@ def _add_link(vm: Interpreter, root: Any, prefix: str) -> None:
 def _add_parameter(vm: Interpreter, parameter: Any, path: str) -> None:
     _paths(vm).setdefault(id(parameter), path)
     if isinstance(parameter.raw_array, np.ndarray):
-        vm.add_weight(path, parameter.raw_array)
+        vm.add_weight(path, _array_of(vm, parameter))
+
+
+def _array_of(vm: Interpreter, variable: Any) -> Any:
+    """Parameters that share an array, as after `link.copy()`, each have their own gradient, and so their own weight."""
+    array = variable.raw_array
+    if not vm.gradient:
+        return array
+    owners: dict[int, Any] = vm.state("chainer.arrays", {}).initial.setdefault(id(array), {})
+    return owners.setdefault(id(variable), array.view() if owners else array)
 
 
 def _unused_name(vm: Interpreter, name: str) -> str:
@@ -81,10 +89,11 @@ def lift(vm: Interpreter, value: Any) -> Any:
         _add_parameter(vm, value, _unused_name(vm, value.name or "parameter"))
     if problem := _problem(vm, value):
         return Array(Cell(vm.heap, "array", initial=problem, old=True), wrapper=Variable, origin=value)
-    array = vm.lift(value.raw_array)
+    array = vm.lift(_array_of(vm, value))
     if vm.gradient and value.creator_node is not None:
         vm.builder.warn("this Variable was computed before the call, and the gradient stops at it")
-    variable = arrays.rewrap(array, Variable) if value.requires_grad else without_history(vm, array, Variable)
+    is_constant = vm.gradient and not value.requires_grad
+    variable = without_history(vm, array, Variable) if is_constant else existing_variable(vm, array)
     variable.origin = value
     return variable
 

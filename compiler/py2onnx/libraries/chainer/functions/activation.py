@@ -89,8 +89,8 @@ def log_softmax(x: Tensor, axis: int = 1) -> Tensor:
 @implements(F.softplus)
 def softplus(x: Tensor, beta: Number = 1.0) -> Tensor:
     expect.floats(x)
-    beta = op.tensor(beta, x.dtype)
-    return op.Softplus(x * beta) / beta
+    sharpness = op.tensor(beta, x.dtype)
+    return op.Softplus(x * sharpness) / sharpness
 
 
 def _per_channel(x: Tensor, parameter: Tensor) -> Tensor:

@@ -106,4 +106,4 @@ def bilinear(
     expect.size(e2, 0, e1.size_of(0))
     partial = op.Reshape(op.MatMul(e1, as_matrix(W)), (e1.size_of(0), *W.shape[1:]))
     y = op.Squeeze(op.MatMul(e2[:, None], partial), [1])
-    return y if V1 is None or V2 is None else op.Gemm(e1, V1, op.Gemm(e2, V2, y)) + b
+    return y if V1 is None or V2 is None or b is None else op.Gemm(e1, V1, op.Gemm(e2, V2, y)) + b

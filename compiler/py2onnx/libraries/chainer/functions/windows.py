@@ -96,7 +96,7 @@ def gathered(x: Tensor, axis: int, window: Window, fill: float, count: Index | N
 def patches(x: Tensor, found: Sequence[Window], fill: float = 0, counts: Sizes | None = None) -> Tensor:
     """In the shape `(batch, channels, *window, *windows)`."""
     for at in reversed(range(len(found))):
-        x = gathered(x, at + 2, found[at], fill, counts and counts[at])
+        x = gathered(x, at + 2, found[at], fill, counts[at] if counts else None)
     return op.Transpose(x, [0, 1, *range(2, x.ndim, 2), *range(3, x.ndim, 2)])
 
 
