@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from py2onnx import autodiff, backend, frontend, passes
+from py2onnx.arguments import describe
 from py2onnx.errors import Refusal
 from py2onnx.ir import Graph, Value
 from py2onnx.layout import Constant, Group, Layout, Leaf, leaves
@@ -35,7 +36,7 @@ def compile_gradient(
     """
     names = _checked(wrt)
     with frontend.reporting(model):
-        variables = [name for name in names or () if not name.startswith("/")]
+        variables = _variables(model, inputs, names or [])
         parsed = frontend.parse(
             model, inputs, static_shapes=static_shapes, train=True, gradient=True, variables=variables
         )
@@ -80,6 +81,14 @@ def _checked(wrt: Iterable[str] | None) -> list[str] | None:
     return names  # type: ignore[return-value]
 
 
+def _variables(model: Callable[..., Any], inputs: Sequence[Any], names: list[str]) -> list[str]:
+    """The graph's inputs that the model receives as Variables, since `names` asks for their gradients."""
+    if all(name.startswith("/") for name in names) or not callable(model) or not isinstance(inputs, (list, tuple)):
+        return []
+    parts = dict(_named_parts(describe(frontend.argument_names(model, len(inputs)), inputs)))
+    return [leaf.name for name in names if name in parts for leaf in leaves(_floats_only(parts[name]))]
+
+
 def _require_float_output(result: Layout) -> None:
     first = next(leaves(result), None)
     if first is None or np.dtype(first.dtype).kind != "f":
@@ -106,7 +115,7 @@ def _targets(parsed: frontend.Parsed, names: list[str] | None) -> dict[str, Layo
             )
             raise Refusal(f"`wrt` names {name!r}, which is neither a parameter's path nor an argument", hint)
         if not _has_floats(known[name]):
-            raise Refusal(f"`wrt` names {name!r}, which holds no floats and so has no gradient")
+            raise Refusal(f"`wrt` names {name!r}, which holds no float array and so has no gradient")
     return {name: _floats_only(known[name]) for name in names}
 
 
@@ -119,7 +128,8 @@ def _named_parts(layouts: Iterable[Layout]) -> Iterator[tuple[str, Layout]]:
 
 
 def _has_floats(layout: Layout) -> bool:
-    return any(np.dtype(leaf.dtype).kind == "f" for leaf in leaves(layout))
+    """Python's numbers do not count: a Variable in their place would promote differently."""
+    return any(np.dtype(leaf.dtype).kind == "f" and leaf.form not in ("number", "numbers") for leaf in leaves(layout))
 
 
 def _floats_only(layout: Layout) -> Layout:

@@ -34,6 +34,12 @@ def _as_variable(x):
 
 
 def _gradient(x):
+    """None for whatever holds no Variable."""
+    if isinstance(x, dict):
+        return {key: _gradient(item) for key, item in x.items()}
+    if isinstance(x, (list, tuple)):
+        items = [_gradient(item) for item in x]
+        return None if items and all(item is None for item in items) else items
     if not isinstance(x, chainer.Variable):
         return None
     return np.zeros_like(x.array) if x.grad is None else x.grad
@@ -52,7 +58,7 @@ def run_chainer(model, args, names=()):
         for item in first if isinstance(first, list) else [first]:
             if isinstance(item, chainer.Variable):
                 F.sum(item).backward()
-    return result, _mapped(_gradient, parameters | dict(zip(names, args)))
+    return result, _gradient(parameters | dict(zip(names, args)))
 
 
 def assert_gradients(model, *inputs, names=(), rtol=1e-4, atol=1e-5, settings=(True, False), **options):

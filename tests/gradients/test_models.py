@@ -94,7 +94,7 @@ def test_arguments_as_targets():
     [
         (["/l1/w"], "did you mean '/l1/W'"),
         (["xx"], "did you mean 'x'"),
-        (["n"], "holds no floats"),
+        (["n"], "holds no float array"),
         ("l1/W", "'/l1/W'"),
     ],
 )

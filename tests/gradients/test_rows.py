@@ -4,10 +4,11 @@ import chainer
 import chainer.functions as F
 import numpy as np
 import pytest
-from gradients.reference import assert_gradients
+from gradients.reference import assert_gradients, run_chainer
 from ops import chainer_link_rows, chainer_rows
 
 ROWS = [row for row in (*chainer_rows.ROWS, *chainer_link_rows.ROWS) if row.differentiable]
+BROKEN_IN_CHAINER = {"split_axis", "deconvolution_2d", "roi_pooling_2d", "fixed_decorrelated_batch_normalization"}
 
 
 class Scored(chainer.Chain):
@@ -40,6 +41,12 @@ def test_row(row):
     inputs = [(arguments, np.zeros((), dtype)) for arguments in row.inputs(dtype)]
     names = ["inputs"] if any(_holds_floats(x) for x in inputs[0][0]) else []
     tolerance = max(row.tolerance, 1e-3)
+    try:
+        for arguments in inputs:
+            run_chainer(model, arguments, names)
+    except (ValueError, IndexError):
+        assert row.names[0] in BROKEN_IN_CHAINER
+        pytest.skip("Chainer's own backward pass fails on this row")
     assert_gradients(model, *inputs, names=names, rtol=tolerance, atol=tolerance, settings=[True])
 
 

@@ -81,8 +81,33 @@ def one_of_two_states(self, xs, n):
         c = c + F.tanh(self.a(x) + self.b(h))
         h = F.sin(c)
         if t == n:
-            h.unchain_backward()  # here
+            h.unchain_backward()
     return h
+
+
+def lstm(self, xs, n):
+    c = h = None
+    for t, x in enumerate(xs):
+        c, h = self.cell(c, h, x)
+        if t == n:
+            h.unchain_backward()
+    return self.b(h)
+
+
+def loss_from_before_the_cut(self, xs, n):
+    h, loss = self.a(xs[0]), 0
+    for t, x in enumerate(xs):
+        h = F.tanh(self.a(x) + self.b(h))
+        loss += F.sum(h)
+        if t == n:
+            h.unchain_backward()  # here
+    return loss
+
+
+def twin_of_an_ancestor(self, xs, n):
+    h, twin = self.a(xs[0]), self.a(xs[0])
+    self.b(h).unchain_backward()  # here
+    return twin
 
 
 def ancestor_outside_the_loop(self, xs, n):
@@ -96,8 +121,8 @@ def ancestor_outside_the_loop(self, xs, n):
 
 def ancestor_is_the_result(self, xs, n):
     h = self.a(xs[0])
-    self.b(h).unchain_backward()  # here
-    return h
+    self.b(h).unchain_backward()
+    return h * self.b(xs[1])
 
 
 def may_be_a_parameter(self, xs, n):
@@ -110,10 +135,13 @@ INPUTS = [(floats(5, 2, 3), 1), (floats(7, 1, 3), 2), (floats(2, 2, 3), 0)]
 
 
 def model_of(forward):
-    return chain(forward, a=L.Linear(3, 3), b=L.Linear(3, 3))
+    return chain(forward, a=L.Linear(3, 3), b=L.Linear(3, 3), cell=L.StatelessLSTM(3, 3))
 
 
-@pytest.mark.parametrize("forward", [straight, truncated, at_the_start_of_a_trip, both_states, burn_in])
+AGREEING = [straight, truncated, at_the_start_of_a_trip, both_states, burn_in, one_of_two_states, lstm]
+
+
+@pytest.mark.parametrize("forward", [*AGREEING, ancestor_is_the_result])
 def test_agrees(forward):
     assert_gradients(model_of(forward), *INPUTS, settings=[True])
 
@@ -123,9 +151,9 @@ def test_agrees(forward):
     [
         used_before,
         used_on_the_trip_before,
-        one_of_two_states,
+        loss_from_before_the_cut,
+        twin_of_an_ancestor,
         ancestor_outside_the_loop,
-        ancestor_is_the_result,
         may_be_a_parameter,
     ],
 )

@@ -86,7 +86,9 @@ class Gradients:
         if isinstance(value.type, SequenceType):
             zeros = op.full([op.SequenceLength(value), *[1] * value.type.rank], 0, value.type.dtype)
             return op.SplitToSequence(zeros, keepdims=0)
-        return _typed_like(op.full(self._sizes.shape(Tensor(value), self.region), 0, value.type.dtype).value, value)
+        # Where the program does not read `value`, a size such as `n - 1` may be negative.
+        shape = [op.Max(size, 0) for size in self._sizes.shape(Tensor(value), self.region)]
+        return _typed_like(op.full(shape, 0, value.type.dtype).value, value)
 
 
 def gradient_type(type_: Type) -> TensorType | SequenceType:

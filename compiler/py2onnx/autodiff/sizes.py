@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 from py2onnx import ops as op
-from py2onnx.ir import Dim, Region, SequenceType, Size, Symbol, TensorType, Value, dims
+from py2onnx.ir import Dim, Region, SequenceType, Size, Symbol, TensorType, Type, Value, dims
 from py2onnx.ops import Tensor
 
 _Type = TypeVar("_Type")
@@ -132,3 +132,10 @@ class Sizes:
         # On this path nothing says that a size such as `n - 1` is not negative.
         shape = [op.Max(self.compute(size, region), 0) if self.is_fixed([size], region) else 1 for size in type_.shape]
         return op.full(shape, 0, type_.dtype).value
+
+
+def filled_type(type_: Type) -> Type:
+    """A type that holds both for a value of `type_` and for its `filler`."""
+    if not isinstance(type_, TensorType):
+        return type_
+    return replace(type_, shape=tuple(dims.maximum(size, 0) for size in type_.shape))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,10 @@ from py2onnx import ops as op
 from py2onnx.autodiff import rules
 from py2onnx.autodiff.gradients import Gradients, gradient_type
 from py2onnx.autodiff.regions import LoopParts, reads
-from py2onnx.autodiff.sizes import Sizes
+from py2onnx.autodiff.sizes import Sizes, filled_type
 from py2onnx.autodiff.tape import BranchTape, LoopTape
 from py2onnx.autodiff.terms import Term
-from py2onnx.ir import Node, Region, SequenceType, TensorType, Value, dims
+from py2onnx.ir import Node, Region, SequenceType, Size, TensorType, Value, dims
 from py2onnx.ops import Tensor
 
 
@@ -83,7 +84,7 @@ class _Branches:
                 for part in term.parts:
                     type_ = TensorType(part.dtype, part.dims)
                     arm.results.append(part.value if inner is source else self.sizes.filler(type_, inner.region))
-        parts = [Value(part.value.type) for part in term.parts]
+        parts = [Value(filled_type(part.value.type)) for part in term.parts]
         self.outputs += parts
         return replace(term, parts=tuple(map(Tensor, parts)), padded=True)
 
@@ -134,12 +135,12 @@ class _Loop:
             lists = [self._collect(value, term) for value, term in ragged]
             for value in inner.targets():
                 self._accumulate(value)
-        stacks = [[self._stack(part.value) for part in term.parts] for _, term in regular]
+        stacks = [[(self._stack(part.value), part.dims) for part in term.parts] for _, term in regular]
         self._finish()
         for value, slot in self.sums:
             outer.add(value, self.finals[slot])
         for (value, term), parts in zip(regular, stacks):
-            outer.add(value, term.stacked(parts))
+            outer.add(value, term.stacked([self._with_row_shape(*part) for part in parts]))
         for (value, term), slots in zip(ragged, lists):
             joined = (op.ConcatFromSequence(self.finals[slot], axis) for slot, axis in zip(slots, term.starts))
             outer.add(value, replace(term, parts=tuple(joined)))
@@ -164,9 +165,13 @@ class _Loop:
         """What `part` was on each trip, the last forward trip first."""
         if part.region is self.loop.body:
             return self.tape.stack(part)[::-1]
-        assert isinstance(part.type, TensorType)
-        type_ = TensorType(part.type.dtype, (self.tape.length, *part.type.shape))
+        type_ = TensorType(part.type.dtype, (self.tape.length, *(dims.fresh() for _ in part.type.shape)))
         return Tensor(self.stacks.setdefault(part, Value(type_)))
+
+    def _with_row_shape(self, stack: Tensor, row: Sequence[Size]) -> Tensor:
+        """After no trips, nothing else tells a stack the shape of its rows."""
+        sizes = [op.Max(self.sizes.compute(size, self.loop.body), 0) for size in row]
+        return op.Reshape(stack, [stack.size_of(0), *sizes])
 
     def _collect(self, value: Value, term: Term) -> list[Value]:
         """Carry a list of each part of a flat term. It starts with an empty one, since there may be no trips."""

@@ -89,8 +89,12 @@ class Tape:
         return found[::-1]
 
     def _rename_sizes(self, backward: Region) -> None:
-        """A symbol belongs to the region in which it is born, so the backward region gets its own."""
-        renaming = Renaming(lambda symbol: self.sizes.born_in.get(symbol) is self.forward)
+        """Give `backward` symbols of its own.
+
+        A pass takes a symbol to mean the size that it first labels. But the sizes of the forward region are new on
+        each trip, and a gradient that enters an arm has the size of that arm's result only on that path.
+        """
+        renaming = Renaming(lambda symbol: not symbol.is_input_dimension)
         for region in nested(backward):
             for value in (*region.parameters, *(output for node in region.nodes for output in node.outputs)):
                 renaming.apply(value)

@@ -6,12 +6,17 @@ from typing import Any
 
 from chainer import Variable
 
+from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.ir import Failure, Node, Value
 from py2onnx.libraries.convention import implements
 from py2onnx.ops import Tensor
+from py2onnx.parser.heap import Cell
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array
+
+_KEEP = Failure(AssertionError, "unchain")
+_WITHOUT_HISTORY = frozenset({"StopGradient", "Unchain", "RandomUniformLike", "RandomNormalLike"})
 
 
 @implements(Variable.unchain)
@@ -42,6 +47,24 @@ def _cut(vm: Interpreter, variable: Array, ancestors: bool) -> None:
     # The failure keeps the node, and any branch around it, even if nothing reads the Variable again.
     vm.builder.add(Node("Unchain", [data.value], [cut], {"ancestors": ancestors}, [], vm.location(), _KEEP))
     vm.write(variable.storage, Tensor(cut))
+    if ancestors:
+        _cut_ancestors(vm, data.value)
 
 
-_KEEP = Failure(AssertionError, "unchain")
+def _cut_ancestors(vm: Interpreter, value: Value) -> None:
+    """Likewise for the Variables that `value` certainly came from, such as the cell state behind an LSTM's output."""
+    holders: dict[Value, list[Cell]] = {}
+    pending: list[Value | None] = [value]
+    while pending:
+        found = pending.pop()
+        if found and found not in holders and found.type.dtype.kind == "f" and (node := found.node):
+            if not node.regions and node.op not in _WITHOUT_HISTORY and not node.op.startswith("Sequence"):
+                holders[found] = []
+                pending += [] if node.op == "CustomGradient" else node.inputs
+    holders.pop(value, None)
+    for cell in vm.heap._contents:
+        if cell.holds == "array" and isinstance(data := vm.heap.get(cell), Tensor) and data.value in holders:
+            holders[data.value].append(cell)
+    for ancestor, cells in holders.items():
+        if len(cells) == 1:  # two were computed alike, and only one of them may be the ancestor
+            vm.heap.set(cells[0], op.StopGradient(ancestor))
