@@ -81,6 +81,19 @@ def test_infinity_before_a_search_through_integers():
         program(ints(0))
 
 
+def test_result_computed_from_an_accumulator_has_its_dtype():
+    def f(x):
+        total, best = 0.0, -np.inf
+        for value in x:
+            total += value * value
+            best = max(best, value)
+        return np.sqrt(total) * 2, np.full(2, best)
+
+    with pytest.warns(py2onnx.CompileWarning, match="keeps that dtype"):
+        program = assert_agrees(f, (floats(3),), (floats(8),))
+    assert program(floats(0))[0] == 0
+
+
 def test_object_as_result_is_refused():
     def f(x):
         return object(), x  # here

@@ -161,6 +161,38 @@ def test_table_as_a_list_of_lists():
     assert_agrees(f, (ints(4, high=3), ints(5, high=3)), (ints(0), ints(2)), (ints(9, high=3), ints(7, high=3)))
 
 
+def test_table_of_three_levels():
+    def f(n):
+        table = [[[0] * n for _ in range(n)] for _ in range(2)]
+        for i in range(n):
+            table[i % 2][i][0] = i
+        return table
+
+    assert_agrees(f, (2,), (3,), (0,))
+
+
+def test_lists_of_arrays_in_a_list():
+    def f(x):
+        table = [[a * b for b in x] for a in x]
+        table[0][-1] = table[0][0] * 2
+        return np.array(table), [sum(row) for row in table]
+
+    assert_agrees(f, (floats(2, 3),), (floats(3, 1),))
+
+
+def test_list_iterators_follow_the_list():
+    def f(values):
+        forward, backward = iter(values), reversed(values)
+        while next(forward, None) is not None:
+            pass
+        values.pop()
+        rest = list(backward)
+        values += [1, 2]
+        return next(forward, -1), rest
+
+    assert_agrees(f, ([1, 2],), ([5],))
+
+
 def test_repeated_row_is_never_miscompiled():
     def f(n):
         table = [[0] * n] * n

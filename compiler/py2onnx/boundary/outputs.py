@@ -22,6 +22,7 @@ from py2onnx.layout import Constant, Group, Layout, Leaf, Maybe, Table, leaves
 from py2onnx.libraries.conversions import to_tensor
 from py2onnx.ops import Tensor
 from py2onnx.parser import forms, kinds, lists
+from py2onnx.parser.branches import is_incidental
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Choice, Range, Rows, Text, is_number
 
@@ -117,8 +118,18 @@ class Outputs:
         if any(isinstance(layout, Leaf) and layout.form == "scalar" for layout in layouts):
             # `best = inf` before a search through integers: the sentinel does not decide the dtype.
             layouts = [self._layout(0 if type(v) is float and abs(v) == np.inf else v) for _, v in choice.options]
+        main = [layout for layout, (_, v) in zip(layouts, choice.options, strict=True) if not is_incidental(self.vm, v)]
         try:
-            return covering.cover_all(layouts)
+            covered = covering.cover_all(main or layouts)
+            cast = [
+                covering.as_dtype_of(layout, covered) if main and layout not in main else layout for layout in layouts
+            ]
+            if cast != layouts:
+                self.vm.builder.warn(
+                    f"the result is {covering.describe(covered)}; the graph keeps that dtype where Python has another, "
+                    "on inputs for which a Python number never met a NumPy value"
+                )
+            return covering.cover_all(cast)
         except covering.Mismatch:
             kinds_found = " on some inputs and ".join(dict.fromkeys(covering.describe(layout) for layout in layouts))
             cause = f"{choice.name or 'the result'} is {kinds_found} on others; a graph's output needs one type"

@@ -10,14 +10,13 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.ir import Failure, SequenceType, Value
+from py2onnx.ir import SequenceType, Value
 from py2onnx.ops import Tensor
 from py2onnx.parser import attributes, forms, kinds, lists, operators
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Choice, Range, Rows, Text, is_number
 
 _UNFILLED = "an item of the list is None, where an array or a number is needed"
-_RAGGED = Failure(ValueError, "setting an array element with a sequence: the items differ in shape")
 
 
 def to_tensor(vm: Interpreter, value: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
@@ -78,7 +77,7 @@ def _from_rows(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Tensor:
         items = _as_arrays(vm, items, dtype)
         if not _is_one_column(items.form):
             raise Refusal("the items of this list differ in rank, so they make no array")
-    return op.tensor(stack_column(lists.columns(vm, items)[0], items.length), dtype)
+    return op.tensor(lists.stack_column(lists.columns(vm, items)[0], items.length), dtype)
 
 
 def _is_one_column(form: forms.Form) -> bool:
@@ -87,20 +86,6 @@ def _is_one_column(form: forms.Form) -> bool:
         if isinstance(form, forms.Nested)
         else isinstance(form, (forms.Number, forms.Data))
     )
-
-
-def stack_column(column: Value, length: int | Tensor) -> Tensor:
-    """A list's column as one tensor. With no items it has no rows, and the items' sizes as far as they are known."""
-    if not isinstance(column.type, SequenceType):
-        return Tensor(column)
-    stacked: Tensor = op.cond(
-        op.tensor(length) > 0,
-        lambda: op.ConcatFromSequence(column, 0, 1, _RAGGED),
-        lambda: op.tensor(
-            np.zeros([0, *(s if isinstance(s, int) else 0 for s in column.type.shape)], column.type.dtype)
-        ),
-    )
-    return stacked
 
 
 def _dtypes(form: forms.Form, certain: bool = True) -> Iterator[tuple[np.dtype[Any], bool]]:

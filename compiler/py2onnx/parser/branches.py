@@ -14,7 +14,7 @@ from py2onnx.ops import Tensor
 from py2onnx.parser import arrays, join, phis, recursion
 from py2onnx.parser.frames import Exit, Outcome, Path
 from py2onnx.parser.heap import DEAD, Cell, Changes
-from py2onnx.parser.values import Array, Choice, Undecided
+from py2onnx.parser.values import Array, Choice, Undecided, is_number
 
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
@@ -259,7 +259,26 @@ def split(vm: Interpreter, value: Any, action: Callable[[Any], Any]) -> Any:
     value = vm.narrow(value)
     if type(value) is not Choice:
         return action(value)
-    return _valued(vm, lambda give: fork_on(vm, value, lambda option: give(action(option))))
+    has_numpy = any(isinstance(o, Array) or (is_number(o) and not op.is_weak(o)) for _, o in value.options)
+
+    def result(option: Any) -> Any:
+        made = action(option)
+        if (has_numpy and op.is_weak(option)) or is_incidental(vm, option):
+            parts = made if type(made) is tuple else (made,)
+            vm.incidental.update(data.value for part in parts if (data := _stored(vm, part)) is not None)
+        return made
+
+    return _valued(vm, lambda give: fork_on(vm, value, lambda option: give(result(option))))
+
+
+def is_incidental(vm: Interpreter, value: Any) -> bool:
+    """See `Interpreter.incidental`."""
+    return (data := _stored(vm, value)) is not None and data.value in vm.incidental
+
+
+def _stored(vm: Interpreter, value: Any) -> Tensor | None:
+    data = vm.heap.get(value.storage) if isinstance(value, Array) else value
+    return op.tensor(data) if is_number(data) and not op.is_weak(data) else None
 
 
 def fork_on(vm: Interpreter, value: Any, action: Callable[[Any], Outcome]) -> Outcome:

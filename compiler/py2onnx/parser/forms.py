@@ -68,7 +68,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Nested:
-    """A list or tuple of any length, whose items pack into scalars."""
+    """A list or tuple of any length, whose items have one shape. Each of its columns is stacked into a tensor."""
 
     kind: type
     item: Form
@@ -93,7 +93,7 @@ def slots(form: Form) -> list[Slot]:
         case Record():
             return [slot for part in form.fields for slot in slots(part)]
         case Nested():
-            return [(dtype, 1) for dtype, _ in slots(form.item)] or [(np.dtype(np.int64), 0)]
+            return [(dtype, rank + 1) for dtype, rank in slots(form.item)] or [(np.dtype(np.int64), 0)]
         case Variants():
             return [slot for part in form.forms for slot in (_FLAG, *slots(part))]
     return []
@@ -123,9 +123,9 @@ def form_of(vm: Interpreter, value: Any, depth: int = 0) -> Form:
     if isinstance(value, Choice):
         return merge(*(form_of(vm, option, depth) for _, option in value.options))
     if isinstance(value, Rows):
-        return _nested(tuple, value.form)
+        return Nested(tuple, value.form)
     if type(value) is list and isinstance(content := lists.content(vm, value), Rows):
-        return _nested(list, content.form)
+        return Nested(list, content.form)
     fields = _fields(vm, value)
     if fields is not None:
         forms = tuple(form_of(vm, part, depth + 1) for part in fields.values())
@@ -152,13 +152,6 @@ def _fields(vm: Interpreter, value: Any) -> dict[Any, Any] | None:
 
 def _is_flat(form: Form) -> bool:
     return all(rank == 0 for _, rank in slots(form)) and not is_mutable(form)
-
-
-def _nested(kind: type, item: Form) -> Nested:
-    if any(rank for _, rank in slots(item)):
-        cause = "a list of run-time length cannot hold lists of arrays or of lists whose own length varies"
-        raise Refusal(cause, "stack the inner lists into arrays: ONNX has no sequence of sequences")
-    return Nested(kind, item)
 
 
 def merge(*forms: Form) -> Form:
@@ -193,7 +186,7 @@ def _merge_alike(a: Any, b: Any) -> Form:
     if isinstance(a, Record) and isinstance(b, Record) and a.keys == b.keys:
         return Record(a.kind, a.keys, tuple(map(merge, a.fields, b.fields)))
     items = [item for form in (a, b) for item in (form.fields if isinstance(form, Record) else [form.item])]
-    return _nested(a.kind, merge(*items))
+    return Nested(a.kind, merge(*items))
 
 
 def pack(vm: Interpreter, value: Any, form: Form, cells: list[Cell]) -> list[Tensor]:
@@ -220,7 +213,7 @@ def pack(vm: Interpreter, value: Any, form: Form, cells: list[Cell]) -> list[Ten
         case Nested():
             rows = lists.to_rows(vm, lists.content(vm, value), form.item)
             cells.extend([rows.pool] if rows.pool else [])
-            return [Tensor(column) for column in rows.columns] or [op.tensor(rows.length)]
+            return [_stacked(column, rows.length) for column in rows.columns] or [op.tensor(rows.length)]
         case Variants():
             key, packed = _variant_key(form_of(vm, value)), []
             for part in form.forms:
@@ -228,6 +221,19 @@ def pack(vm: Interpreter, value: Any, form: Form, cells: list[Cell]) -> list[Ten
                 packed += [op.tensor(chosen), *(pack(vm, value, part, cells) if chosen else map(_filler, slots(part)))]
             return packed
     return []
+
+
+def _stacked(column: Value, length: int | Tensor) -> Tensor:
+    if None not in column.type.shape:
+        return lists.stack_column(column, length)
+    if isinstance(length, int) and length == 0:
+        return _filler((column.type.dtype, column.type.rank + 1))
+    cause = "a list of run-time length cannot hold lists whose items may differ in shape"
+    raise Refusal(cause, "pad and stack the inner lists: ONNX has no sequence of sequences")
+
+
+def _unstacked(tensor: Tensor) -> Value:
+    return op.SplitToSequence(tensor, keepdims=0) if tensor.ndim > 1 else tensor.value
 
 
 def _filler(slot: Slot) -> Tensor:
@@ -262,13 +268,14 @@ def unpack(vm: Interpreter, form: Form, tensors: Iterator[Tensor], cells: list[C
             return Choice(options, vm.stack(), "an item of the list")
         case Nested():
             columns = [next(tensors) for _ in slots(form)]
-            stored = tuple(column.value for column in columns) if slots(form.item) else ()
+            stored = tuple(map(_unstacked, columns)) if slots(form.item) else ()
             length = columns[0].size_of(0) if stored else op.known(Tensor(columns[0].value, weak=True))
             rows = Rows(form.item, stored, length, lists.new_pool(vm) if is_mutable(form.item) else None)
             cells.extend([rows.pool] if rows.pool else [])
             if form.kind is tuple:
                 return rows
-            made = vm.new_list(rows)
+            made = vm.new_list()
+            vm.heap.set(vm.heap.contents_cell(made), rows)
         case Record():
             parts = [unpack(vm, part, tensors, cells) for part in form.fields]
             if issubclass(form.kind, tuple):

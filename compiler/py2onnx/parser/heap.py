@@ -43,7 +43,7 @@ class Cell:
         self.birth = 0 if old else self.serial  # 0: it was there before the program ran
         self.holds, self.name, self.initial = holds, name, initial
         self.aliases: dict[Cell, None] = {}  # cells that may be this one at run time, in a fixed order
-        self.home: Cell | None = None  # a note: where this object sits in a list of run-time length
+        self.home: Cell | None = None  # a note on where this object sits in a list; of that note, the object
 
 
 Changes: TypeAlias = dict[Cell, Any]

@@ -62,6 +62,8 @@ class Interpreter:
         self.memory_owners: dict[int, list[tuple[Any, Cell]]] = {}
         self.flat_if_empty: set[Value] = set()  # arrays made from lists of rows: `np.array([])` has rank 1
         self.shapes: dict[int, tuple[Any, ...]] = {}
+        # Values whose dtype comes from a Python number that stood in for a NumPy value: `np.sqrt(total)` after no trips.
+        self.incidental: set[Value] = set()
         self.facts: dict[Value, Cell] = {}
         self.implications: dict[tuple[Value, bool], list[tuple[Value, bool]]] = {}
         self.handling: list[BaseException] = []  # exceptions whose handlers are running
@@ -263,7 +265,10 @@ class Interpreter:
 
     def known_items(self, iterable: Any, why: str) -> tuple[Any, ...]:
         """Likewise, where the number must be known for the sake of `why`; it is pinned if need be."""
-        return lists.unroll(self, self.items(iterable), why)
+        source = self.settle(self.lift(iterable))
+        if isinstance(source, Array) and (rows := iteration.indexed(self, source)):
+            return tuple(map(rows.item, range(self.constant(rows.length, why))))
+        return lists.unroll(self, self.items(source), why)
 
     # Known values
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 DONE = Marker("done")  # what an exhausted iterator gives
 STEPWISE = "stepwise"  # with a loop's key, a remedy: take no short cut over its iterator
 _MANY_NUMBERS = 32
+_PAST_THE_END = 2**62
 _OWN_ITERATION = (tuple, list, collections.deque)
 
 
@@ -95,8 +96,13 @@ class Cursor(Iterator):
             vm.write(self, (source, op.known(place + direction), direction))
             return items.item(place)
 
+        def end() -> Any:
+            if items.mutable:  # it stays exhausted, even if the list grows
+                vm.write(self, (source, _PAST_THE_END, direction))
+            return DONE
+
         inside = (op.tensor(place) < items.length) & (op.tensor(place) >= 0)
-        return vm.branch(branches.decided(vm, inside), advance, lambda: DONE)
+        return vm.branch(branches.decided(vm, inside), advance, end)
 
     def indexed(self, vm: Interpreter) -> Indexed | None:
         source, place, direction = vm.settle(vm.read(self))
@@ -109,7 +115,8 @@ class Cursor(Iterator):
         if direction == 1:
             length, item = items.length - place, lambda i: items.item(op.known(place + i))
         else:
-            length, item = place + 1, lambda i: items.item(op.known(place - i))
+            gone = op.greater_equal(place, items.length) if items.mutable else False  # the list has shrunk
+            length, item = op.where(gone, 0, place + 1), lambda i: items.item(op.known(place - i))
         return Indexed(op.known(length), item, items.over_objects, items.mutable, (self,))
 
 

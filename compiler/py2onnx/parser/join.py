@@ -68,7 +68,7 @@ class Join:
                 continue
             self._name, start = cell.name, len(self.outline)
             self._note(cell.serial)
-            after = self._content(contents, cell.holds)
+            after = self._note_after(cell, contents) if cell.holds == "note" else self._content(contents, cell.holds)
             if after is before:
                 del self.outline[start:]
             else:
@@ -92,10 +92,16 @@ class Join:
                 results.append(DEAD if value is DEAD else read(value))
         return results
 
+    def _note_after(self, cell: Cell, notes: Sequence[Any]) -> Any:
+        """A fact lasts if all paths agree on it; an object's place in a list, if the object was made on one path."""
+        if self.loop:
+            return None
+        if cell.home is None:
+            return notes[0] if len(set(notes)) == 1 else None
+        home = lists.lasting_home(notes) if cell.home.birth >= self.since else None
+        return home if home and self._is_old(home.index) else None
+
     def _content(self, contents: Sequence[Any], holds: Holds) -> Any:
-        if holds == "note":
-            agreed = not self.loop and isinstance(contents[0], bool) and len(set(contents)) == 1
-            return contents[0] if agreed else None
         if holds != "attributes" or any(isinstance(content, Conflict) for content in contents):
             return self._value(contents, holds)
         present = _present(contents)
@@ -239,17 +245,14 @@ class Join:
             for index, value in found:
                 with self._on(index):
                     form = forms.merge(form, lists.form_of_items(self.vm, value))
+            return self._each(
+                sides,
+                lambda side: [(g, lists.to_rows(self.vm, v, form) if type(v) in (tuple, Rows) else v) for g, v in side],
+            )
         except Refusal:
             if self.loop:
                 raise
             return sides
-        converted = []
-        for index, side in enumerate(sides):
-            with self._on(index):
-                converted.append(
-                    [(g, lists.to_rows(self.vm, v, form) if type(v) in (tuple, Rows) else v) for g, v in side]
-                )
-        return converted
 
     def _limit(self, keys: list[Any]) -> None:
         ranks = list(dict.fromkeys(key[2] for key, _ in keys if isinstance(key, tuple) and key[0] == "array"))
@@ -312,6 +315,8 @@ class Join:
             self._note("kept")
             return present[0]
         joined: Value = self._once(sources, lambda: self._phi([None if s is DEAD else s for s in sources], self._name))
+        if self.vm.incidental.issuperset(present):
+            self.vm.incidental.add(joined)
         return joined
 
     def _once(self, sources: Sequence[Any], make: Callable[[], Any]) -> Any:

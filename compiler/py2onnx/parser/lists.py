@@ -28,6 +28,7 @@ Items: TypeAlias = tuple[Any, ...] | Rows
 Index: TypeAlias = int | Tensor
 EXACT_ALIASES = "exact aliases"  # a remedy: where one of several arrays is picked, keep a `Choice` of them
 _LONGEST_CHOICE = 32
+_RAGGED = Failure(ValueError, "setting an array element with a sequence: the items differ in shape")
 
 
 @dataclass(frozen=True, eq=False)
@@ -318,6 +319,20 @@ def _put(vm: Interpreter, rows: Rows, home: _Home, insert: bool) -> Rows:
 # Columns
 
 
+def stack_column(column: Value, length: int | Tensor) -> Tensor:
+    """A list's column as one tensor. With no items it has no rows, and the items' sizes as far as they are known."""
+    if not isinstance(column.type, SequenceType):
+        return Tensor(column)
+    stacked: Tensor = op.cond(
+        op.tensor(length) > 0,
+        lambda: op.ConcatFromSequence(column, 0, 1, _RAGGED),
+        lambda: op.tensor(
+            np.zeros([0, *(s if isinstance(s, int) else 0 for s in column.type.shape)], column.type.dtype)
+        ),
+    )
+    return stacked
+
+
 def _column(tensors: Sequence[Tensor], slot: forms.Slot) -> Value:
     dtype, rank = slot
     if rank:
@@ -385,6 +400,7 @@ def _settle_in(vm: Interpreter, cells: Iterable[Cell], home: _Home) -> None:
     for cell in cells if isinstance(home.owner, list) else ():
         if cell.home is None:
             cell.home = Cell(vm.heap, "note", initial=None, old=True)
+            cell.home.home = cell
         vm.heap.set(cell.home, home)
 
 
@@ -394,6 +410,16 @@ def _home_of(vm: Interpreter, cell: Cell) -> _Home | None:
         return None
     rows = vm.heap.get(vm.heap.contents_cell(home.owner))
     return home if isinstance(rows, Rows) and rows.pool is home.pool else None
+
+
+def lasting_home(notes: Iterable[Any]) -> _Home | None:
+    """Of the notes that several paths have on one object, the one that can outlast their join, given its index."""
+    homes = [note for note in notes if note is not None]
+    if len(homes) != 1 or not isinstance(homes[0], _Home):
+        return None
+    item = homes[0].item
+    whole = type(item) is list or (isinstance(item, Array) and not item.views and item.wrapped is None)
+    return homes[0] if whole else None
 
 
 def _only_cell(vm: Interpreter, value: Any) -> Cell | None:
