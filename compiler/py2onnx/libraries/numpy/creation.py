@@ -13,7 +13,7 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, convert, converted, inexact, require_cast, strong, to_dtype
-from py2onnx.libraries.numpy.defining import as_result, defines, every, moved, only
+from py2onnx.libraries.numpy.defining import as_result, defines, every, in_any_order, moved, only
 from py2onnx.ops import Tensor
 from py2onnx.parser import arrays
 from py2onnx.parser.interpreter import Interpreter
@@ -221,7 +221,7 @@ def arange(
     return origin + op.Cast(op.arange(count), result) * (op.Cast(first + stride, result) - origin)
 
 
-@defines(np.linspace)
+@defines(np.linspace, wrap=in_any_order)
 def linspace(
     start: Tensor,
     stop: Tensor,
@@ -247,7 +247,7 @@ def linspace(
     return (points, op.Where(intervals > 0, step, np.nan)) if retstep else points
 
 
-@defines(np.logspace)
+@defines(np.logspace, wrap=in_any_order)
 def _logspace(
     start: Tensor,
     stop: Tensor,
@@ -262,7 +262,7 @@ def _logspace(
     return op.Cast(points, to_dtype(dtype, points.dtype))
 
 
-@defines(np.geomspace)
+@defines(np.geomspace, wrap=in_any_order)
 def _geomspace(
     start: Tensor, stop: Tensor, num: Index = 50, endpoint: bool = True, dtype: DTypeSpec = None, axis: int = 0
 ) -> Tensor:

@@ -16,7 +16,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import Wrap, _Adapter, implements
+from py2onnx.libraries.convention import Wrap, Adapter, implements
 from py2onnx.libraries.numpy import memory
 from py2onnx.ops import Tensor
 from py2onnx.parser import calls, forms
@@ -34,6 +34,13 @@ def as_result(vm: Interpreter, data: Tensor) -> Any:
     if data.ndim:
         return vm.new_array(data)
     return Tensor(data.value) if data.const is None else data.const[()]
+
+
+def in_any_order(vm: Interpreter, data: Tensor) -> Any:
+    """Likewise, for a result that NumPy may lay out in another order than C's."""
+    if data.ndim > 1:
+        memory.note_other_order(vm)
+    return as_result(vm, data)
 
 
 def as_array(vm: Interpreter, data: Tensor) -> Array:
@@ -54,7 +61,7 @@ def defines(
 
     def decorate(function: _Function) -> _Function:
         for target in targets:
-            run = _with_out(function, _Adapter(function, target, wrap, None, False).run)
+            run = _with_out(function, Adapter(function, target, wrap, None, False).run)
             declare(function, Implementation(target, functools.partial(_run, target, run, pure, eager)))
         return function
 

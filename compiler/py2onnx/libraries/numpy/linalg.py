@@ -47,6 +47,9 @@ def _by_column(scanned: Tensor, like: Tensor, width: int | Tensor = 1) -> Tensor
 def _eliminate(matrix: Tensor, past_zeros: bool = False) -> tuple[Tensor, Tensor, Tensor]:
     """Gauss-Jordan with partial pivoting, without moving rows: the result, and each column's pivot row and pivot."""
     batch, count = matrix.ndim - 2, matrix.size_of(-2)
+    if op.as_size(count) == 0:
+        column = op.full([*matrix.shape[:-1], 1], 0.0)
+        return matrix, op.Cast(column, np.int64), column
     numbers = op.Unsqueeze(op.arange(count), [1])
 
     def step(index: Tensor, rows: Tensor, used: Tensor) -> Any:

@@ -14,7 +14,7 @@ from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, require_cast, strong, to_dtype
-from py2onnx.libraries.numpy.defining import defines, flat, moved, only
+from py2onnx.libraries.numpy.defining import defines, flat, in_any_order, moved, only
 from py2onnx.ops import Tensor
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array
@@ -129,7 +129,7 @@ def _kron(a: Tensor, b: Tensor) -> Tensor:
     return op.Reshape(blocks, [m * n for m, n in zip(a.shape, b.shape)])
 
 
-@defines(np.cross, np.linalg.cross)
+@defines(np.cross, np.linalg.cross, wrap=in_any_order)
 def _cross(
     vm: Interpreter, a: Tensor, b: Tensor, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Tensor:

@@ -9,8 +9,8 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
-from py2onnx.libraries.numpy import casting, memory, subscripts
-from py2onnx.libraries.numpy.defining import along, as_array, defines, every, flat, only
+from py2onnx.libraries.numpy import casting, subscripts
+from py2onnx.libraries.numpy.defining import along, as_array, defines, every, flat, in_any_order, only
 from py2onnx.libraries.numpy.shapes import broadcast_together
 from py2onnx.ops import Tensor
 from py2onnx.parser.interpreter import Interpreter
@@ -31,9 +31,8 @@ def nonzero(a: Tensor) -> tuple[Tensor, ...]:
     return tuple(found[axis] for axis in range(a.ndim))
 
 
-@defines(np.argwhere)
-def _argwhere(vm: Interpreter, a: Tensor) -> Tensor:
-    memory.note_other_order(vm)
+@defines(np.argwhere, wrap=in_any_order)
+def _argwhere(a: Tensor) -> Tensor:
     return op.Transpose(op.NonZero(a)) if a.ndim else op.Transpose(op.NonZero(flat(a)))[:, :0]
 
 

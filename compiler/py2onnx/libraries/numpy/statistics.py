@@ -14,7 +14,7 @@ from py2onnx.errors import Raised
 from py2onnx.libraries.convention import Index
 from py2onnx.libraries.numpy import casting, kernels
 from py2onnx.libraries.numpy.casting import DType, inexact
-from py2onnx.libraries.numpy.defining import composes, defines, every, flat, moved, only
+from py2onnx.libraries.numpy.defining import composes, defines, every, flat, in_any_order, moved, only
 from py2onnx.libraries.numpy.reductions import Axes, axes_of, total
 from py2onnx.libraries.numpy.sorting import ordered
 from py2onnx.ops import Tensor
@@ -92,7 +92,7 @@ def _interpolated(sample: _Sample, levels: Tensor, method: str) -> Tensor:
 
 
 def _quantile(target: Any, whole: int, skip_nan: bool) -> Callable[..., Tensor]:
-    @defines(target)
+    @defines(target, wrap=in_any_order)
     def quantile(
         a: Tensor,
         q: Tensor,
