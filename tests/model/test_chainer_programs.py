@@ -122,7 +122,7 @@ class Recognizer(chainer.Chain):
 
 def test_speech_recognizer():
     inputs = (frames(6, 20, 13), words(2, 1)), (frames(6, 9), words(1)), (frames(6, 24, 31, 40), words(3, 2, 4))
-    assert_agrees(Recognizer(), *inputs)
+    assert_agrees(Recognizer(), *inputs, settings=(True,))
 
 
 class SequenceToSequence(chainer.Chain):

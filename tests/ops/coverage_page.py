@@ -49,6 +49,7 @@ CHAINER_NOTES = """\
 | Hooks | Link hooks, such as `SpectralNormalization`, are compiled with the link. Function hooks are refused |
 | `FunctionNode`, `Function` | Your own are compiled from `check_type_forward` and the NumPy `forward` |
 | `x.array = new` | Works, but not in a gradient graph, nor together with writes in place to the same Variable |
+| `chainer.distributions` | Compiled from source. Only `Normal` can be sampled |
 | n-step RNNs | One `LSTM`, `GRU` or `RNN` node for each layer |
 | `fft`, `ifft` | A matrix product, whose cost is quadratic in the length |
 

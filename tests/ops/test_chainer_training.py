@@ -47,6 +47,12 @@ def test_gaussian_has_its_mean_and_variance():
     assert (y.mean(), y.std()) == pytest.approx((3, 0.5), abs=0.02)
 
 
+def test_a_normal_distribution_is_sampled():
+    y = draws(lambda loc: chainer.distributions.Normal(loc, loc * 0.25).sample(2), ONES * 2)
+    assert y.shape == (2, *ONES.shape)
+    assert (y.mean(), y.std()) == pytest.approx((2, 0.5), abs=0.02)
+
+
 def test_gumbel_softmax_picks_by_probability():
     y = draws(F.gumbel_softmax, np.log(np.tile(np.float32([0.2, 0.8]), (20000, 1))))
     assert y.argmax(axis=1).mean() == pytest.approx(0.8, abs=0.02)

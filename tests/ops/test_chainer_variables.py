@@ -267,7 +267,8 @@ def test_a_distribution_compiles_from_source():
     def f(mean, log_scale, x):
         q = chainer.distributions.Normal(mean, log_scale=log_scale)
         prior = chainer.distributions.Normal(np.zeros_like(mean), scale=np.ones_like(mean))
-        return q.log_prob(x), q.entropy, chainer.kl_divergence(q, prior)
+        coin = chainer.distributions.Bernoulli(logit=mean, binary_check=True)
+        return q.log_prob(x), q.entropy, chainer.kl_divergence(q, prior), coin.log_prob(np.ceil(x).clip(0, 1))
 
     assert_agrees(f, tuple(floats(3, 2, 3)), tuple(floats(3, 4, 1)))
 

@@ -15,7 +15,7 @@ from py2onnx.libraries import convention
 from py2onnx.libraries.chainer import memory
 from py2onnx.libraries.chainer.configuration import setting
 from py2onnx.ops import Tensor
-from py2onnx.parser import forms, lists
+from py2onnx.parser import forms, lists, pools
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.registry import Implementation, declare
 from py2onnx.parser.values import Array, Rows
@@ -32,7 +32,7 @@ def implements(*targets: Any, view: bool = False) -> Callable[[_Function], _Func
 
     def decorate(function: _Function) -> _Function:
         for target in targets:
-            run = convention._Adapter(function, target, new_variable, Variable, view).run
+            run = convention.Adapter(function, target, new_variable, Variable, view).run
             declare(function, Implementation(target, functools.partial(_run_recorded, run)))
         return function
 
@@ -86,4 +86,4 @@ def variable_tuple(vm: Interpreter, items: Sequence[Tensor] | Value, length: int
         return tuple(new_variable(vm, item) for item in items)
     if isinstance(items.type, SequenceType):
         return lists.of_arrays(vm, items, Variable, length)
-    return Rows(forms.Data(items.type.dtype, 0, Variable), (items,), Tensor(items).size_of(0), lists.new_pool(vm))
+    return Rows(forms.Data(items.type.dtype, 0, Variable), (items,), Tensor(items).size_of(0), pools.new(vm))

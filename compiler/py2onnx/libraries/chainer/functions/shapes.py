@@ -39,18 +39,10 @@ def expand_dims(x: Tensor, axis: int) -> Tensor:
     return op.Unsqueeze(x, [int(axis)])
 
 
-@implements(F.squeeze, view=True)
-def squeeze(x: Tensor, axis: Axes | None = None) -> Tensor:
-    if axis is None:
-        return op.Squeeze(x, [at for at, size in enumerate(x.shape) if _is_one(size)])
-    return op.Squeeze(x, axis)
-
-
-def _is_one(size: Index) -> bool:
-    why = "the rank after `squeeze` without `axis`"
-    if isinstance(size, int) or op.as_size(size) == 1:
-        return op.as_size(size) == 1
-    return bool(op.pin(op.equal(size, 1), why)) and op.pin(size, why) == 1
+@implements(F.squeeze)
+def squeeze(vm: Interpreter, x: Any, axis: object = None) -> Any:
+    bare = arrays.rewrap(vm.call(chainer.as_variable, x), None)
+    return vm.split(vm.call(np.squeeze, bare, axis), lambda result: arrays.rewrap(result, Variable))
 
 
 @implements(F.transpose, view=True)
