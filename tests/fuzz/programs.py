@@ -1,7 +1,7 @@
 """Hypothesis strategies for the source of random programs.
 
-Every number stays a small multiple of a half, so that the graph and Python must agree exactly and no comparison hangs on
-rounding. A template's `{int}`, `{array}` and so on are filled from the grammar's table of that name.
+Every number stays a small multiple of a half, so that the graph and Python must agree exactly and no comparison hangs
+on rounding. A template's `{int}`, `{array}` and so on are filled from the grammar's table of that name.
 """
 
 import re

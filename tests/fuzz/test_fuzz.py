@@ -2,8 +2,8 @@ import itertools
 import time
 
 import pytest
-
 from fuzz.run import batch, is_fault
+
 from py2onnx.parser import loops
 
 

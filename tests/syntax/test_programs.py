@@ -234,6 +234,22 @@ def test_list_is_allocated_and_then_filled():
         assert_agrees(f, (floats(3, 2),), (floats(6, 1),))
 
 
+def test_sums_from_an_inner_loop_are_stacked():
+    def f(x, keys):
+        dots, mixes = [], []
+        for query in x:
+            dot = mix = 0
+            for key in keys:
+                dot += query @ key
+                mix = mix + key * query
+            dots.append(dot / 2)
+            mixes.append(mix)
+        return np.array(dots), np.stack(mixes), F.stack(mixes), mixes, np.array([dot, dots[0]])
+
+    with pytest.warns(py2onnx.CompileWarning):
+        assert_agrees(f, (floats(3, 2), floats(2, 2)), (floats(1, 4), floats(5, 4)))
+
+
 def test_linked_objects():
     class Node:
         def __init__(self, value, rest=None):

@@ -73,10 +73,9 @@ def _cover_leaves(a: Leaf, b: Leaf) -> Leaf:
 
 def as_dtype_of(layout: Layout, other: Layout) -> Layout:
     """`layout` with the dtype of `other`, if that loses no more than precision."""
-    both_leaves = isinstance(layout, Leaf) and isinstance(other, Leaf) and other.form != "number" and other != NONE
-    if both_leaves and np.can_cast(layout.dtype, other.dtype, "same_kind"):  # type: ignore[union-attr]
-        return replace(layout, dtype=other.dtype)  # type: ignore[call-arg, union-attr]
-    return layout
+    if not isinstance(layout, Leaf) or not isinstance(other, Leaf) or other.form == "number" or other == NONE:
+        return layout
+    return replace(layout, dtype=other.dtype) if np.can_cast(layout.dtype, other.dtype, "same_kind") else layout
 
 
 def _or_none(layout: Layout) -> Layout:

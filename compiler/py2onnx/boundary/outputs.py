@@ -76,12 +76,7 @@ class Outputs:
             return {key: self._plain(item) for key, item in content.items()}
         if not isinstance(content, Rows):
             return _List(tuple(map(self.vm.lift, content)))
-        filled = lists.without_none(self.vm, content, "a result list of run-time length holds None")
-        if filled is not content:
-            self.vm.builder.warn(
-                "a graph cannot return None in a list of run-time length; it fails if one is left there"
-            )
-        return _List(filled)
+        return _List(lists.filled_in(self.vm, content, is_result=True))
 
     # Layouts. A leaf's shape is that of a tensor, or of a list's items, with None for every size.
 

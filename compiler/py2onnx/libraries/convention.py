@@ -67,7 +67,7 @@ def implements(
 
     def decorate(function: _Function) -> _Function:
         for target in targets:
-            declare(function, Implementation(target, _Adapter(function, target, wrap, wrapper, view).run))
+            declare(function, Implementation(target, Adapter(function, target, wrap, wrapper, view).run))
         return function
 
     return decorate
@@ -87,7 +87,7 @@ def refuses(*targets: Any, because: str, hint: str | None = None) -> Callable[..
 
 
 def inlines(*targets: Any) -> Callable[[_Function], _Function]:
-    """Declare the meaning of `targets` in plain Python and NumPy, which the parser compiles like the user's own code."""
+    """Declare the meaning of `targets` in plain Python and NumPy, which the parser compiles like the user's code."""
 
     def decorate(function: _Function) -> _Function:
         for target in targets:
@@ -109,7 +109,7 @@ def wrap_result(vm: Interpreter, result: Any, wrap: Wrap, wrapper: type | None =
     return wrap(vm, op.tensor(result)) if isinstance(result, np.ndarray) else result
 
 
-class _Adapter:
+class Adapter:
     def __init__(self, function: Callable[..., Any], target: Any, wrap: Wrap, wrapper: type | None, view: bool) -> None:
         self.function, self.target, self.wrap, self.wrapper, self.view = function, target, wrap, wrapper, view
 

@@ -12,11 +12,9 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import SequenceType, Value
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes, forms, kinds, lists, operators
+from py2onnx.parser import attributes, column_ops, forms, kinds, lists, operators
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Choice, Range, Rows, Text, is_number
-
-_UNFILLED = "an item of the list is None, where an array or a number is needed"
 
 
 def to_tensor(vm: Interpreter, value: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
@@ -55,7 +53,7 @@ def sequence_items(vm: Interpreter, value: Any) -> lists.Items | None:
 def _from_items(vm: Interpreter, items: lists.Items, dtype: np.dtype[Any] | None) -> Tensor:
     if isinstance(items, tuple) and vm.is_known(items):
         return to_tensor(vm, vm.call_now(np.array, (items, dtype)))
-    items = lists.without_none(vm, items, _UNFILLED)
+    items = lists.filled_in(vm, items)
     empty_dtype = np.dtype(np.float64) if dtype is None else dtype
     if dtype is None:
         parts = [items.form] if isinstance(items, Rows) else [forms.form_of(vm, item) for item in items]
@@ -77,7 +75,7 @@ def _from_rows(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Tensor:
         items = _as_arrays(vm, items, dtype)
         if not _is_one_column(items.form):
             raise Refusal("the items of this list differ in rank, so they make no array")
-    return op.tensor(lists.stack_column(lists.columns(vm, items)[0], items.length), dtype)
+    return op.tensor(column_ops.stacked(lists.columns(vm, items)[0], items.length), dtype)
 
 
 def _is_one_column(form: forms.Form) -> bool:
@@ -88,14 +86,14 @@ def _is_one_column(form: forms.Form) -> bool:
     )
 
 
-def _dtypes(form: forms.Form, certain: bool = True) -> Iterator[tuple[np.dtype[Any], bool]]:
-    """The dtypes among items of `form`, each with whether every item has some of it."""
+def _dtypes(form: forms.Form, certain: bool = True) -> Iterator[tuple[np.dtype[Any], bool, bool]]:
+    """The dtypes among items of `form`, each with whether every item has some, and whether it only stands in."""
     if isinstance(form, (forms.Number, forms.Data)):
-        yield form.dtype, certain
+        yield form.dtype, certain, forms.is_stand_in(form)
     elif isinstance(form, forms.Nested):
         yield from _dtypes(form.item, certain)
     elif isinstance(form, forms.Same) and isinstance(form.value, range):
-        yield np.dtype(np.int64), certain
+        yield np.dtype(np.int64), certain, False
     elif isinstance(form, forms.Same) or (isinstance(form, forms.Record) and not issubclass(form.kind, (tuple, list))):
         raise Refusal("object and string arrays are not supported", "a graph holds booleans, integers and floats")
     elif not isinstance(form, forms.Nothing):
@@ -108,9 +106,10 @@ def _common_dtype(vm: Interpreter, *parts: forms.Form) -> np.dtype[Any]:
     found = [pair for form in parts for pair in _dtypes(form)]
     if not found:
         return np.dtype(np.float64)
-    widest = np.result_type(*(dtype for dtype, _ in found))
-    certain = [dtype for dtype, always in found if always]
-    if any(np.result_type(dtype, *certain) != widest for dtype, _ in found):
+    widest = np.result_type(*(dtype for dtype, _, stands_in in found if not stands_in))
+    widest = np.result_type(widest, *(dtype for dtype, _, _ in found if not np.can_cast(dtype, widest, "same_kind")))
+    certain = [dtype for dtype, always, _ in found if always]
+    if any(np.result_type(dtype, *certain) != widest for dtype, _, _ in found):
         vm.builder.warn(
             f"NumPy's dtype here depends on which types the items have at run time; the graph uses {widest}"
         )
@@ -133,7 +132,7 @@ def to_tensors(vm: Interpreter, value: Any) -> list[Tensor] | Value:
     value = vm.settle(vm.lift(value))
     if isinstance(value, Array) and not isinstance(vm.data(value).size_of(0), int):
         return op.SplitToSequence(vm.data(value), keepdims=0)
-    items = lists.without_none(vm, vm.items(value), _UNFILLED)
+    items = lists.filled_in(vm, vm.items(value))
     if isinstance(items, tuple):
         return [to_tensor(vm, item) for item in items]
     if isinstance(items.length, int) and items.length <= 16:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from py2onnx import ops as op
@@ -71,7 +71,7 @@ def narrow(vm: Interpreter, value: Any) -> Any:
             left.append((guard, option))
     if len(left) <= 1:  # with none left, no input gets here
         return narrow(vm, (left or value.options)[0][1])
-    return value if len(left) == len(value.options) else Choice(tuple(left), value.stack, value.name)
+    return value if len(left) == len(value.options) else replace(value, options=tuple(left))
 
 
 # Forks
@@ -90,10 +90,18 @@ class _Arm:
         return {way: (path.guard.value, self.changes | path.changes) for way, path in self.outcome.items()}
 
 
-def fork(vm: Interpreter, condition: bool | Tensor, then: Action, otherwise: Action, quiet: bool = False) -> Outcome:
+def fork(
+    vm: Interpreter,
+    condition: bool | Tensor,
+    then: Action,
+    otherwise: Action,
+    quiet: bool = False,
+    peeled: bool = False,
+) -> Outcome:
     """Run `then` where `condition` holds and `otherwise` elsewhere, and join the paths that end in the same way.
 
     An arm in which Python is sure to raise becomes a run-time check, with a warning unless `quiet` or deliberate.
+    `peeled` says that the condition is whether a loop makes any trip.
     """
     condition = decided(vm, condition)
     if not isinstance(condition, Tensor):
@@ -110,7 +118,7 @@ def fork(vm: Interpreter, condition: bool | Tensor, then: Action, otherwise: Act
             vm.builder.region.add(node)
         vm.heap.apply(first.changes)
         return first.outcome
-    return _join_arms(vm, condition, (first, second), since)
+    return _join_arms(vm, condition, (first, second), since, peeled)
 
 
 def _run_arm(vm: Interpreter, condition: Tensor, truth: bool, action: Action) -> _Arm:
@@ -158,7 +166,7 @@ def _fail_unless(vm: Interpreter, ok: Tensor, region: Region, raised: Raised, qu
     assume(vm, ok.value, True)
 
 
-def _join_arms(vm: Interpreter, condition: Tensor, arms: Sequence[_Arm], since: int) -> Outcome:
+def _join_arms(vm: Interpreter, condition: Tensor, arms: Sequence[_Arm], since: int, peeled: bool) -> Outcome:
     outputs = phis.IfOutputs(vm, condition, [arm.region for arm in arms])
     paths = [arm.paths() for arm in arms]
     ways = list(dict.fromkeys(way for arm in paths for way in arm))
@@ -171,7 +179,7 @@ def _join_arms(vm: Interpreter, condition: Tensor, arms: Sequence[_Arm], since: 
             return outputs.add(next(remaining) if taken[0] else None, next(remaining) if taken[1] else None, name)
 
         sides = [join.Side(arm.region, own[way][1]) for arm, own in zip(arms, paths, strict=True) if way in own]
-        changes = join.Join(vm, sides, since, phi).run()
+        changes = join.Join(vm, sides, since, phi, peeled=peeled).run()
         if len(ways) == 1:
             outputs.emit()
             vm.heap.apply(changes)
@@ -192,7 +200,7 @@ def exits(outcome: Outcome) -> list[Exit]:
 def resume(
     vm: Interpreter, outcome: Outcome, way: Exit, action: Action, rest: Callable[[Outcome], Outcome] | None = None
 ) -> Outcome:
-    """Go on with `action` along the path that left by `way`. The other paths stay as they are, or are given to `rest`."""
+    """Go on with `action` along the path that left by `way`. The others stay as they are, or go to `rest`."""
     if outcome is way:
         return action()
     if isinstance(outcome, Exit) or way not in outcome:
@@ -268,7 +276,8 @@ def split(vm: Interpreter, value: Any, action: Callable[[Any], Any]) -> Any:
             vm.incidental.update(data.value for part in parts if (data := _stored(vm, part)) is not None)
         return made
 
-    return _valued(vm, lambda give: fork_on(vm, value, lambda option: give(result(option))))
+    joined = _valued(vm, lambda give: fork_on(vm, value, lambda option: give(result(option))))
+    return replace(joined, from_loop=True) if type(joined) is Choice and value.from_loop else joined
 
 
 def is_incidental(vm: Interpreter, value: Any) -> bool:

@@ -60,7 +60,7 @@ def _refuse_if_caught(vm: Interpreter, start: Checkpoint, catches: Callable[[typ
     """Refuse if code built since `start` can fail at run time with an exception that the program would catch."""
     for kind, node in _failures(start.region.nodes[start.node_count :]):
         if catches(kind):
-            cause = f"whether this raises {kind.__name__} depends on run-time data, and a graph cannot catch its own failure"
+            cause = f"whether this raises {kind.__name__} depends on run-time data; a graph cannot catch its failure"
             stack = (node.location, *vm.stack()[1:]) if node.location else vm.stack()
             raise Refusal(cause, "test the condition with `if` in place of catching the exception", stack)
 

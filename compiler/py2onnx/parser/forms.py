@@ -6,15 +6,16 @@ A `Form` is the type that all the items share. A column of scalars is a 1-D tens
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
+from py2onnx.ir import Value
 from py2onnx.ops import Tensor
-from py2onnx.parser import kinds, lists
+from py2onnx.parser import branches, column_ops, kinds, lists, pools
 from py2onnx.parser.heap import CONTAINERS, Cell
 from py2onnx.parser.values import Array, Choice, Composite, Rows, Text, is_number, make_tuple
 
@@ -44,6 +45,7 @@ class Same:
 class Number:
     dtype: np.dtype[Any]
     weak: bool
+    stand_in: bool = False  # it is only ever a loop's first state, such as the `0` that arrays are added to
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,10 @@ def slots(form: Form) -> list[Slot]:
     return []
 
 
+def is_stand_in(form: Form) -> bool:
+    return isinstance(form, Number) and form.stand_in
+
+
 def is_mutable(form: Form) -> bool:
     match form:
         case Record():
@@ -121,7 +127,11 @@ def form_of(vm: Interpreter, value: Any, depth: int = 0) -> Form:
         data = vm.data(value)
         return Data(data.dtype, data.ndim, value.wrapper, value.wrapped is not None)
     if isinstance(value, Choice):
-        return merge(*(form_of(vm, option, depth) for _, option in value.options))
+        parts = [form_of(vm, option, depth) for _, option in value.options]
+        early = [op.is_weak(option) or branches.is_incidental(vm, option) for _, option in value.options]
+        if value.from_loop and any(isinstance(part, (Number, Data)) and not e for part, e in zip(parts, early)):
+            parts = [replace(p, stand_in=True) if e and isinstance(p, Number) else p for p, e in zip(parts, early)]
+        return merge(*parts)
     if isinstance(value, Rows):
         return Nested(tuple, value.form)
     if type(value) is list and isinstance(content := lists.content(vm, value), Rows):
@@ -174,6 +184,8 @@ def _variant_key(form: Form) -> Hashable:
         return form.kind
     if isinstance(form, Record):
         return form.kind, form.keys
+    if isinstance(form, Number):
+        return replace(form, stand_in=False)
     return (form.dtype, form.rank) if isinstance(form, Data) else form
 
 
@@ -181,6 +193,8 @@ def _merge_alike(a: Any, b: Any) -> Form:
     if a == b:
         same: Form = a
         return same
+    if isinstance(a, Number):
+        return replace(a, stand_in=False)
     if isinstance(a, Data):
         return Data(a.dtype, a.rank, a.wrapper or b.wrapper, mixed=True)
     if isinstance(a, Record) and isinstance(b, Record) and a.keys == b.keys:
@@ -225,7 +239,7 @@ def pack(vm: Interpreter, value: Any, form: Form, cells: list[Cell]) -> list[Ten
 
 def _stacked(column: Value, length: int | Tensor) -> Tensor:
     if None not in column.type.shape:
-        return lists.stack_column(column, length)
+        return column_ops.stacked(column, length)
     if isinstance(length, int) and length == 0:
         return _filler((column.type.dtype, column.type.rank + 1))
     cause = "a list of run-time length cannot hold lists whose items may differ in shape"
@@ -265,12 +279,12 @@ def unpack(vm: Interpreter, form: Form, tensors: Iterator[Tensor], cells: list[C
             return array
         case Variants():
             options = tuple((next(tensors), unpack(vm, part, tensors, cells)) for part in form.forms)
-            return Choice(options, vm.stack(), "an item of the list")
+            return Choice(options, vm.stack(), "an item of the list", any(map(is_stand_in, form.forms)))
         case Nested():
             columns = [next(tensors) for _ in slots(form)]
             stored = tuple(map(_unstacked, columns)) if slots(form.item) else ()
             length = columns[0].size_of(0) if stored else op.known(Tensor(columns[0].value, weak=True))
-            rows = Rows(form.item, stored, length, lists.new_pool(vm) if is_mutable(form.item) else None)
+            rows = Rows(form.item, stored, length, pools.new(vm) if is_mutable(form.item) else None)
             cells.extend([rows.pool] if rows.pool else [])
             if form.kind is tuple:
                 return rows

@@ -1,4 +1,4 @@
-"""Generators. A paused one is its variables and the `yield` to go on from, so paths can join it like any other state."""
+"""Generators. A paused one is its variables and the `yield` to go on from, so paths join it like any other state."""
 
 from __future__ import annotations
 

@@ -25,6 +25,7 @@ from py2onnx.parser import (
     known,
     lists,
     operators,
+    pools,
     statements,
 )
 from py2onnx.parser.frames import Exit, Frame, Nesting, Outcome
@@ -62,7 +63,7 @@ class Interpreter:
         self.memory_owners: dict[int, list[tuple[Any, Cell]]] = {}
         self.flat_if_empty: set[Value] = set()  # arrays made from lists of rows: `np.array([])` has rank 1
         self.shapes: dict[int, tuple[Any, ...]] = {}
-        # Values whose dtype comes from a Python number that stood in for a NumPy value: `np.sqrt(total)` after no trips.
+        # Values whose dtype comes from a Python number in place of a NumPy value: `np.sqrt(total)` after no trips.
         self.incidental: set[Value] = set()
         self.facts: dict[Value, Cell] = {}
         self.implications: dict[tuple[Value, bool], list[tuple[Value, bool]]] = {}
@@ -125,7 +126,7 @@ class Interpreter:
         """Mutate an object. Whatever may or may not be the same object can no longer be read."""
         self.heap.set(cell, content)
         if cell.aliases:
-            lists.spread_write(self, cell)
+            pools.spread_write(self, cell)
 
     def lift(self, value: Any, name: str = "") -> Any:
         """An object from outside the program as a value: arrays become `Array`. Values stay as they are."""

@@ -85,7 +85,7 @@ class Iterator(Cell):
 
 
 class Cursor(Iterator):
-    """Over a range, array, string, list or tuple. State: the source, the next position, and 1 or -1 for the direction."""
+    """Over a range, array, string, list or tuple. State: the source, the next position, and the direction (±1)."""
 
     def step(self, vm: Interpreter) -> Any:
         source, place, direction = vm.settle(vm.read(self))

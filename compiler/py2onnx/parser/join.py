@@ -17,7 +17,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.ir import Region, Value
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, branches, forms, kinds, lists
+from py2onnx.parser import arrays, branches, forms, kinds, lists, pools
 from py2onnx.parser.heap import CONTAINERS, DEAD, UNBOUND, Cell, Changes, Holds
 from py2onnx.parser.values import Array, Choice, Composite, Conflict, Rows, Text, is_number
 
@@ -54,7 +54,7 @@ class Join:
         self.first_trip_differs = False  # a value enters the loop as a kind that no trip leaves it as
         self._phi, self._outer = phi, vm.builder.region
         self._peeled = peeled
-        self._exact = lists.EXACT_ALIASES in vm.remedies
+        self._exact = pools.EXACT_ALIASES in vm.remedies
         self._name = ""
         self._made: dict[object, tuple[int, Any]] = {}
         self._sources: dict[Cell, Sequence[Any]] = {}
@@ -98,7 +98,7 @@ class Join:
             return None
         if cell.home is None:
             return notes[0] if len(set(notes)) == 1 else None
-        home = lists.lasting_home(notes) if cell.home.birth >= self.since else None
+        home = pools.lasting_home(notes) if cell.home.birth >= self.since else None
         return home if home and self._is_old(home.index) else None
 
     def _content(self, contents: Sequence[Any], holds: Holds) -> Any:
@@ -159,7 +159,9 @@ class Join:
             joined.append((self._tensor(guards), value))
             if self.loop and members[0] and members[0][1] is not UNBOUND and not members[-1] and values[-1] is not DEAD:
                 self.first_trip_differs = True
-        return Choice(tuple(joined), self.vm.stack(), f"`{self._name}`" if self._name.isidentifier() else "")
+        from_loop = self.loop or self._peeled or any(isinstance(v, Choice) and v.from_loop for v in values)
+        name = f"`{self._name}`" if self._name.isidentifier() else ""
+        return Choice(tuple(joined), self.vm.stack(), name, from_loop)
 
     def _options(self, value: Any) -> list[Option]:
         value = branches.narrow(self.vm, self.vm.lift(value))
@@ -267,7 +269,7 @@ class Join:
     # Joining values of one kind
 
     def _entries(self, groups: dict[object, list[Option | None]]) -> Callable[[Any, Sequence[Any]], Any]:
-        """Joins the values under one key. Dicts that differ in their other keys go on sharing an object that they hold."""
+        """Joins the values under one key. Dicts that differ in other keys go on sharing an object that they hold."""
         joined: dict[Any, Any] = {}
 
         def join(name: Any, dicts: Sequence[Any]) -> Any:

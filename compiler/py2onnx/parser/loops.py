@@ -182,7 +182,11 @@ def _run_time(
     try:
         entered = go if trips.test else trips.goes_on(vm, start)
         return branches.fork(
-            vm, entered, lambda: branches.resume(vm, trips.run(vm, start), Exit.CONTINUE, rest), lambda: Exit.NORMAL
+            vm,
+            entered,
+            lambda: branches.resume(vm, trips.run(vm, start), Exit.CONTINUE, rest),
+            lambda: Exit.NORMAL,
+            peeled=True,
         )
     finally:
         vm.nesting.peels -= 1

@@ -10,7 +10,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes, branches, known, lists
+from py2onnx.parser import attributes, branches, known, pools
 from py2onnx.parser.heap import Cell
 from py2onnx.parser.values import Array, Choice, Composite, Rows, Text, is_number
 
@@ -18,9 +18,26 @@ if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
 
 SYMBOLS = {
-    **{"add": "+", "sub": "-", "mul": "*", "matmul": "@", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"},
-    **{"lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^", "divmod": "divmod()"},
-    **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "matmul": "@",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "**",
+    "lshift": "<<",
+    "rshift": ">>",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "divmod": "divmod()",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "eq": "==",
+    "ne": "!=",
 }
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _MISSING = {
@@ -192,4 +209,4 @@ def identical(vm: Interpreter, left: Any, right: Any) -> bool | Tensor:
 
 def _unknown_identity() -> Refusal:
     cause = "whether these two are the same object depends on run-time data"
-    return Refusal(cause, "compare values with `==`, or keep a flag", remedies=[lists.EXACT_ALIASES])
+    return Refusal(cause, "compare values with `==`, or keep a flag", remedies=[pools.EXACT_ALIASES])

@@ -86,7 +86,7 @@ class IfOutputs:
         return op.Or(condition, b) if a.const else op.And(op.Not(condition), b)
 
     def _record_implications(self, output: Value, then: Value, otherwise: Value) -> None:
-        """Where the output is not the constant of one arm, the other arm ran: so `a and b` narrows as `a` and `b` do."""
+        """Where the output is not one arm's constant, the other arm ran: so `a and b` narrows as `a` and `b` do."""
         for constant, other, taken in ((otherwise, then, True), (then, otherwise, False)):
             if constant.const is not None:
                 truth = not constant.const

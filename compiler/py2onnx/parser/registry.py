@@ -22,7 +22,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Implementation:
-    """The meaning of `target`: a callable, a method as its class holds it, or an attribute's descriptor (its getter)."""
+    """The meaning of `target`: a callable, a method as its class holds it, or a descriptor (its getter)."""
 
     target: Any
     run: Callable[..., Any]  # (vm, args, kwargs) -> value or DECLINE

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import importlib
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from py2onnx.errors import Raised, Refusal
@@ -38,10 +39,10 @@ def block(
             test = condition(vm, statement.test)
             if test is not False:  # the rest is the other arm, which spares an `If`
                 return branches.fork(
-                    vm, test, lambda: block(vm, statement.body), lambda: block(vm, body, end, index + 1)
-                )  # noqa: B023
+                    vm, test, partial(block, vm, statement.body), partial(block, vm, body, end, index + 1)
+                )
         else:
-            outcome = branches.resume(vm, outcome, Exit.NORMAL, lambda: _execute(vm, statement, statement is body[-1]))  # noqa: B023
+            outcome = branches.resume(vm, outcome, Exit.NORMAL, partial(_execute, vm, statement, statement is body[-1]))
         if Exit.NORMAL not in branches.exits(outcome):
             return outcome
     return branches.resume(vm, outcome, Exit.NORMAL, end) if end else outcome

@@ -1,8 +1,8 @@
 """The values that a program computes with.
 
 A value that is known now is the real Python object. Lists, dicts, sets and instances are real objects too, but only as
-identities: their state is in the heap, and may hold any value. The rest are defined here, except for `ops.Tensor`, which
-is a run-time Python number (weak) or NumPy scalar, and is never of higher rank in the program's hands.
+identities: their state is in the heap, and may hold any value. The rest are defined here, except for `ops.Tensor`,
+which is a run-time Python number (weak) or NumPy scalar, and is never of higher rank in the program's hands.
 """
 
 from __future__ import annotations
@@ -71,6 +71,7 @@ class Choice:
     options: tuple[tuple[Tensor, Any], ...]
     stack: tuple[Location, ...] = ()  # where the paths met
     name: str = ""
+    from_loop: bool = False  # the options are a loop's state before and after trips, or were computed from such
 
 
 @dataclass(frozen=True, eq=False)

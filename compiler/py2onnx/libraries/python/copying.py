@@ -13,6 +13,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import keys, objects, pure
+from py2onnx.parser import pools
 from py2onnx.parser import arrays, attributes, classes, forms, kinds, lists
 from py2onnx.parser.heap import CONTAINERS, Cell
 from py2onnx.parser.interpreter import Interpreter
@@ -124,7 +125,7 @@ class _DeepCopy:
         vm = self.vm
         if _holds_objects(vm, rows.form):
             return vm.items(vm.call(map, copy.deepcopy, rows))
-        pool = rows.pool and lists.new_pool(vm)
+        pool = rows.pool and pools.new(vm)
         if pool and rows.pool and rows.pool in rows.pool.aliases:
             vm.heap.link(pool, pool)
         return Rows(rows.form, lists.columns(vm, rows), rows.length, pool)

@@ -13,6 +13,7 @@ from py2onnx.libraries.convention import Index, implements, inlines
 from py2onnx.libraries.python import searching, sequences
 from py2onnx.libraries.python.common import is_empty_form, methods, weak
 from py2onnx.ops import Tensor
+from py2onnx.parser import pools
 from py2onnx.parser import classes, forms, iteration, lists
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Rows
@@ -141,7 +142,7 @@ def _inserted(vm: Interpreter, items: lists.Items, place: Index, value: Any) -> 
             return op.Concat([one, column], 0).value
         return op.Concat([Tensor(column)[:place], one, Tensor(column)[place:]], 0).value
 
-    pool = lists.new_pool(vm, old.pool, new.pool) if forms.is_mutable(form) else None
+    pool = pools.new(vm, old.pool, new.pool) if forms.is_mutable(form) else None
     return Rows(form, tuple(map(with_it, old.columns, new.columns)), op.known(old.length + 1), pool)
 
 

@@ -24,7 +24,7 @@ Sink = Callable[[Any], Outcome]
 _ITERATORS = (collections.abc.Iterator, types.GeneratorType, enumerate, zip, map)
 
 
-class _Adapter(Iterator):
+class Adapter(Iterator):
     """Makes each of its items from one item of another iterator. State: that iterator, and one value of its own."""
 
     def convert(self, vm: Interpreter, item: Any) -> Any:
@@ -56,7 +56,7 @@ class _Adapter(Iterator):
         return source.push(vm, lambda item: sink(self.convert(vm, item)), site)
 
 
-class Enumerate(_Adapter):
+class Enumerate(Adapter):
     """Its own value is the next number."""
 
     python_type = enumerate
@@ -70,7 +70,7 @@ class Enumerate(_Adapter):
         return weak(own + index), item
 
 
-class Map(_Adapter):
+class Map(Adapter):
     """Its own value is the function."""
 
     python_type = map
