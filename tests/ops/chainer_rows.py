@@ -223,6 +223,7 @@ POOLINGS = [
     Row(F.average_pooling_3d, VOLUME, (2, 3, 3), 2, 1, None),
     Row(F.average_pooling_nd, LINE, number("k"), 1, 1, None),
     Row(F.max_pooling_2d, IMAGE, 3, 2),
+    Row(F.max_pooling_2d, IMAGE, (1, 2), (3, 4), (0, 2)),
     Row(F.max_pooling_2d, IMAGE, 2, pad=1, cover_all=False),
     Row(F.max_pooling_2d, IMAGE, (2, 3), 2, (0, 1), return_indices=True),
     Row(lambda x: F.max_pooling_2d(x, x.shape[2:]), IMAGE),

@@ -17,6 +17,7 @@ from chainercv2 import model_provider
 
 TOLERANCE = 1e-3  # relative to the largest output: some random networks give outputs near 1e-8
 VISION_LINKS = ("VGG16Layers", "VGG19Layers", "GoogLeNet", "ResNet50Layers", "ResNet101Layers", "ResNet152Layers")
+STREET_SCENES = ("cgnet", "dabnet", "fpenet", "lednet", "sinet")  # Chainer takes minutes over their 1024 x 2048
 
 
 def families():
@@ -24,6 +25,7 @@ def families():
     found = {}
     for build in model_provider._models.values():
         found.setdefault(build.__module__.rpartition(".")[2], build)
+    found |= {name: functools.partial(found[name], in_size=(256, 512)) for name in STREET_SCENES}
     return found | {name: functools.partial(getattr(L, name), pretrained_model=None) for name in VISION_LINKS}
 
 

@@ -80,6 +80,11 @@ def max_pooling_nd(
         pooled = op.GlobalMaxPool(x)
     elif all(window.is_constant for window in found):
         pooled = op.MaxPool(x, [int(window.size) for window in found], **attributes(found))
+        for axis, window in enumerate(found, 2):
+            if window.end_pad >= window.size:  # a window may see only padding, which the runtime need not make -inf
+                starts = op.arange(pooled.size_of(axis)) * window.stride - window.pad
+                on_image = (starts > -window.size) & (starts < x.size_of(axis))
+                pooled = op.Where(op.Unsqueeze(on_image, range(1, x.ndim - axis)), pooled, -np.inf)
     elif vm.gradient:  # of equal elements, only the first gets the gradient
         pooled = op.Squeeze(op.GatherElements(_candidates(x, found), _winners(vm, x, found), 2), [2])
     else:
