@@ -141,7 +141,7 @@ def reporting(model: Callable[..., Any]) -> Iterator[None]:
     except Exception as error:
         stack = getattr(error, "user_stack", None) or definition(model)
         if isinstance(error, RecursionError):
-            raise CompileError("this is nested too deeply to compile", stack) from None
+            raise CompileError("this is nested too deeply to compile", stack) from error
         cause = f"the compiler failed here ({type(error).__name__}: {error})"
         raise CompileError(cause, stack, "this is a fault in py2onnx; please report it") from error
 

@@ -14,6 +14,8 @@ from py2onnx.parser.values import Array, View
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
 
+SEPARATE_WRAPPERS = "separate wrappers"  # a remedy: no two wrappers share a cell, so each can be given another array
+
 
 def read(vm: Interpreter, array: Array) -> Tensor:
     """The present data of `array`."""

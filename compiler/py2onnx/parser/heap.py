@@ -84,6 +84,9 @@ class Heap:
         for cell, content in changes.items():
             self.set(cell, content)
 
+    def written_cells(self) -> list[Cell]:
+        return list(self._contents)
+
     def mark(self) -> int:
         return len(self._trail)
 

@@ -198,6 +198,8 @@ def _array_rows(vm: Interpreter, array: Array) -> Indexed:
             return op.Gather(vm.data(array), index)
         if data.ndim == 1 and array.wrapped is not None:
             return vm.getitem(array, index)
+        if array.wrapper and array.wrapped is None and arrays.SEPARATE_WRAPPERS in vm.remedies:
+            return arrays.maybe_view(vm, array, op.Gather(vm.data(array), index), array.wrapper)
 
         def put(base: Tensor, new: Tensor) -> Tensor:
             return op.ScatterND(base, op.Unsqueeze(op.tensor(index, np.int64), [0]), new)

@@ -20,7 +20,7 @@ from py2onnx.parser.heap import Cell
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Conflict
 
-REBINDING = "a Variable's array is replaced"
+REBINDING = arrays.SEPARATE_WRAPPERS
 _MOVES = frozenset({"Reshape", "Transpose", "Slice", "Split", "Squeeze", "Unsqueeze", "Gather", "Expand"})
 _KEEP_NO_RESULT = frozenset({"Add", "Sub", "Mul", "Neg", "Gemm", "MatMul", "Conv", "Concat", "Where", "StopGradient"})
 

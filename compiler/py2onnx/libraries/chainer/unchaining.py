@@ -62,7 +62,7 @@ def _cut_ancestors(vm: Interpreter, value: Value) -> None:
                 holders[found] = []
                 pending += [] if node.op == "CustomGradient" else node.inputs
     holders.pop(value, None)
-    for cell in vm.heap._contents:
+    for cell in vm.heap.written_cells():
         if cell.holds == "array" and isinstance(data := vm.heap.get(cell), Tensor) and data.value in holders:
             holders[data.value].append(cell)
     for ancestor, cells in holders.items():
