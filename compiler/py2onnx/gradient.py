@@ -17,7 +17,7 @@ from py2onnx.layout import Constant, Group, Layout, Leaf, leaves
 from py2onnx.program import STATE_PREFIX, Program
 
 GRADIENT_PREFIX = "grad"
-_MOST_PEELED_TRIPS = 3
+_MOST_PEELED_TRIPS = 3  # a delay line of that length settles too
 
 
 def compile_gradient(
@@ -78,7 +78,7 @@ def _checked(wrt: Iterable[str] | None) -> list[str] | None:
     names = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]
     if not all(isinstance(name, str) for name in names):
         raise TypeError('`wrt` must list parameter paths such as "/l1/W", or argument names, as strings')
-    return names  # type: ignore[return-value]
+    return names
 
 
 def _variables(model: Callable[..., Any], inputs: Sequence[Any], names: list[str]) -> list[str]:

@@ -198,6 +198,70 @@ def test_convolutional_network_at_any_image_size():
     assert not operators(static).keys() & {"Shape", "If"}
 
 
+def test_frozen_statistics_follow_the_weights_that_are_fed():
+    def forward(self, x):
+        with chainer.using_config("train", False):
+            return F.tanh(self.bn(self.conv(x)))
+
+    model, x = chain(forward, conv=L.Convolution2D(2, 3, 2), bn=L.BatchNormalization(3)), floats(2, 2, 4, 4)
+    program = py2onnx.compile_gradient(model, (x,))
+    params = {path: value + floats(*value.shape) / 2 for path, value in program.params.items()}
+    for path, array in [*((p, w.array) for p, w in model.namedparams()), ("/bn/avg_mean", model.bn.avg_mean)]:
+        array[...] = params[path]
+    model.bn.avg_var[...] = params["/bn/avg_var"]
+    assert_same(program(x, params=params), run_chainer(model, (x,)))
+
+
+def test_ties_and_kinks():
+    def f(x, y):
+        parts = [
+            F.maximum(x, y),
+            2 * F.minimum(y, x),
+            F.relu(x),
+            F.leaky_relu(x),
+            F.elu(x, 0.5),
+            abs(x),
+            F.clip(x, 0.0, 1.0),
+        ]
+        pooled = F.max_pooling_2d(x[None, None], 2, 1)
+        return (
+            F.sum(F.stack(parts)) + F.sum(F.max(x, axis=1)) + F.min(y) + F.sum(pooled) + F.sum(F.clipped_relu(y, 1.0))
+        )
+
+    x, y = (ints(4, 5, low=-1, high=2).astype(np.float32) for _ in "xy")
+    assert_gradients(f, (x, y), names=["x", "y"])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_other_dtypes(dtype):
+    def forward(self, words):
+        h = self.embed(words[0])
+        for word in words:
+            h = F.relu(self.step(h) + self.embed(word))
+        return F.mean(F.softmax(h)[:, 0])
+
+    with chainer.using_config("dtype", dtype):
+        model = chain(forward, embed=L.EmbedID(10, 3), step=L.Linear(3, 3))
+    assert_gradients(model, (ints(3, 2, dtype=np.int32),), (ints(1, 4, dtype=np.int32),), settings=[True])
+
+
+def test_a_state_of_one_row_meets_a_batch():
+    def forward(self, xs, h):
+        before, outputs = h, []
+        for x in xs:
+            before, h = h, F.tanh(self.a(h) + x * before)
+            outputs.append(h)
+            if F.sum(h).array > 4:
+                break
+        return F.sum(F.sin(F.concat([h, *outputs], axis=0))) + F.sum(before)
+
+    shapes = [(4, 2, 1), (3, 2, 2), (3, 1, 2), (1, 3, 1), (0, 2, 1)]
+    inputs = [(floats(steps, batch, 3), floats(rows, 3)) for steps, batch, rows in shapes]
+    assert_gradients(
+        chain(forward, a=L.Linear(3, 3)), *inputs, (np.ones((5, 4, 3), "f") * 9, floats(1, 3)), names=["xs", "h"]
+    )
+
+
 def test_the_same_model_gives_the_same_bytes():
     def forward(self, x, y, n):
         for t in range(n):

@@ -1,5 +1,7 @@
 """Every differentiable row of the Chainer tables, against Chainer's gradient for its arguments and parameters."""
 
+import os
+
 import chainer
 import chainer.functions as F
 import numpy as np
@@ -8,6 +10,7 @@ from gradients.reference import assert_gradients, run_chainer
 from ops import chainer_link_rows, chainer_rows
 
 ROWS = [row for row in (*chainer_rows.ROWS, *chainer_link_rows.ROWS) if row.differentiable]
+ROWS = ROWS if os.environ.get("PY2ONNX_ALL_ROWS") else ROWS[::15]  # `make gradients` takes them all
 BROKEN_IN_CHAINER = {"split_axis", "deconvolution_2d", "roi_pooling_2d", "fixed_decorrelated_batch_normalization"}
 
 

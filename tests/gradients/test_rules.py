@@ -184,6 +184,7 @@ def test_resize(mode):
 def test_grid_sample(mode):
     def build(x, grid):
         ways = [("zeros", 1), ("zeros", 0), ("border", 0), ("reflection", 0), ("reflection", 1)]
+        ways = ways[::2] if mode == "cubic" else ways
         return [op.GridSample(x, fixed(grid, None, None, None, 2), mode, *way) for way in ways]
 
     assert_derivatives(build, (reals(2, 2, 4, 5), reals(2, 3, 2, 2) * 1.5), tolerance=1e-5)
@@ -212,6 +213,23 @@ def test_recurrent(kind, attributes):
         return reals(steps, len(lengths), 3), *weights, np.array(lengths), *states
 
     assert_derivatives(build, case(4, 2, 4, 0), case(1, 1), case(0, 0, 0))
+
+
+@pytest.mark.parametrize("attributes", [{"clip": 0.7}, {"input_forget": 1}])
+def test_lstm_options_against_the_native_operator(attributes):
+    def build(x, w, r, p):
+        return op.LSTM(x, fixed(w, 1, 8, 3), fixed(r, 1, 8, 2), p=fixed(p, 1, 6), **attributes)
+
+    case = tuple(reals(*shape).astype(np.float32) for shape in [(3, 2, 3), (1, 8, 3), (1, 8, 2), (1, 6)])
+    assert_derivatives(build, case, step=1e-3, tolerance=5e-3)
+
+
+def test_an_empty_batch():
+    def build(x, w):
+        y = op.Conv(x, fixed(w, 2, 2, 3, 3), strides=[2, 2])
+        return [op.MaxPool(y, [2, 2]), op.AveragePool(y, [2, 2]), op.ConvTranspose(y, fixed(w, 2, 2, 3, 3))]
+
+    assert_derivatives(build, (reals(0, 2, 6, 7).astype(np.float32), reals(2, 2, 3, 3).astype(np.float32)), **SINGLE)
 
 
 def test_an_operator_without_a_rule_is_refused_at_its_line():

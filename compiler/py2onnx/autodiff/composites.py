@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.autodiff.recurrent import unrolled
 from py2onnx.autodiff.regions import emitting, nested
 from py2onnx.errors import Refusal
 from py2onnx.ir import Node, Region, Value
 from py2onnx.ops import Tensor
+from py2onnx.ops.recurrent import unrolled
 
 _Attributes = Mapping[str, Any]
 

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, pad_spatially
 from py2onnx.ops import Tensor
-
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"Tanh": op.Tanh, "Relu": op.Relu, "Sigmoid": op.Sigmoid}
-_DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+from py2onnx.ops.recurrent import unrolled
 
 
 def _windows(x: Tensor, kernel: Sequence[int | Tensor], attributes: dict[str, Any]) -> Tensor:
@@ -66,60 +64,5 @@ def average_pool(call: Call) -> Tensor:
     return pool(x) if call.attributes["count_include_pad"] else pool(x) / pool(op.full(x.shape, 1, x.dtype))
 
 
-def recurrent(call: Call) -> list[Tensor] | None:
-    attributes = call.attributes
-    backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
-    directions = backwards[attributes.get("direction", "forward")]
-    names = attributes.get("activations", _DEFAULT_ACTIVATIONS[call.name] * len(directions))
-    if call.get(7) is not None or {"clip", "input_forget"} & set(attributes) or not set(names) <= set(_ACTIVATIONS):
-        return None
-    functions, count = [_ACTIVATIONS[name] for name in names], len(_DEFAULT_ACTIVATIONS[call.name])
-    runs = [_run(call, index, backward, functions[index * count :]) for index, backward in enumerate(directions)]
-    stacked = zip([1, 0, 0], zip(*runs))
-    return [op.Concat([op.Unsqueeze(part, [axis]) for part in parts], axis) for axis, parts in stacked]
-
-
-def _run(call: Call, index: int, backward: bool, functions: Sequence[Callable[[Tensor], Tensor]]) -> list[Tensor]:
-    """One direction: the output of every step, then the final states."""
-    x, r, lengths, width = call[0], call[2][index].T, call.get(4), call.attributes["hidden_size"]
-    biases = op.full([r.size_of(1) * 2], 0, x.dtype) if call.get(3) is None else call[3][index]
-    input_bias, bias = op.Split(biases, 2)
-    projected, steps = x @ call[1][index].T + input_bias, x.size_of(0)
-    given = [call.get(position) for position in range(5, 4 + len(call.types))]
-    initial = [op.full([x.size_of(1), width], 0, x.dtype) if state is None else state[index] for state in given]
-
-    def step(trip: Tensor, *states: Tensor) -> tuple[None, Sequence[Tensor], list[Tensor]]:
-        time = steps - 1 - trip if backward else trip
-        updated = _cell(call, op.Gather(projected, time), r, bias, states, functions)
-        if lengths is None:
-            return None, updated, updated[:1]
-        active = (time < lengths)[:, None]
-        return None, [op.Where(active, *pair) for pair in zip(updated, states)], [op.Where(active, updated[0], 0.0)]
-
-    final, [y] = op.loop(steps, None, initial, step)
-    y = op.Reshape(y, [steps, x.size_of(1), width])  # for when there were no steps
-    return [y[::-1] if backward else y, *final]
-
-
-def _cell(
-    call: Call,
-    x: Tensor,
-    r: Tensor,
-    bias: Tensor,
-    states: Sequence[Tensor],
-    functions: Sequence[Callable[[Tensor], Tensor]],
-) -> list[Tensor]:
-    h, gate, width = states[0], functions[0], call.attributes["hidden_size"]
-    lateral = h @ r + bias
-    if call.name == "RNN":
-        return [gate(x + lateral)]
-    if call.name == "LSTM":
-        enter, leave, keep, candidate = op.Split(x + lateral, 4, 1)
-        c = gate(keep) * states[1] + gate(enter) * functions[1](candidate)
-        return [gate(leave) * functions[2](c), c]
-    keep, reset, _ = op.Split(gate(x + lateral), 3, 1)
-    if call.attributes.get("linear_before_reset"):
-        recalled = reset * lateral[:, -width:]
-    else:
-        recalled = (reset * h) @ r[:, -width:] + bias[-width:]
-    return [(1 - keep) * functions[1](x[:, -width:] + recalled) + keep * h]
+def recurrent(call: Call) -> list[Tensor]:
+    return unrolled(call.name, call.attributes, *map(call.get, range(len(call.inputs))))

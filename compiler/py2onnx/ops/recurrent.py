@@ -1,4 +1,4 @@
-"""`LSTM`, `GRU` and `RNN` as loops, since the native operators do not give out their gates."""
+"""`LSTM`, `GRU` and `RNN` as loops: for gradients, which need the gates, and for dtypes that have no kernel."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from py2onnx import ops as op
+import py2onnx.ops as op
 from py2onnx.errors import Refusal
-from py2onnx.ir import TensorType
-from py2onnx.ops import Tensor
+from py2onnx.ir import TensorType, dims
+from py2onnx.ops.core import Tensor
 
 _FUNCTIONS = {"Tanh": op.Tanh, "Relu": op.Relu, "Sigmoid": op.Sigmoid}
 _DEFAULT_FUNCTIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
@@ -61,7 +61,7 @@ def unrolled(kind: str, attributes: Mapping[str, Any], *operands: Any) -> list[T
     directions, count = _BACKWARDS[attributes.get("direction", "forward")], len(_DEFAULT_FUNCTIONS[kind])
     names = attributes.get("activations", _DEFAULT_FUNCTIONS[kind] * len(directions))
     if unknown := [name for name in names if name not in _FUNCTIONS]:
-        raise Refusal(f"this needs the gradient of a recurrent layer with the activation {unknown[0]}, which has none")
+        raise Refusal(f"a recurrent layer with the activation {unknown[0]} has no gradient, and no float64 form")
     width, runs = attributes["hidden_size"], []
     for index, backwards in enumerate(directions):
         projected, inner_bias = x @ w[index].T, None
@@ -98,7 +98,8 @@ def _run(
         return None, updated, updated[:1]
 
     final, [y] = op.loop(steps, None, initial, trip)
-    y.value.type = TensorType(y.dtype, (x.dims[0], *initial[0].dims))
+    y.value.type = TensorType(y.dtype, (dims.fresh(), dims.fresh(), dims.fresh()))
+    y = op.Reshape(y, [steps, *initial[0].shape])  # after no steps, the stack does not know the shape of its rows
     y = y[::-1] if backwards else y
     return [y if alive is None else op.Where(alive, y, 0.0), *final]
 
