@@ -182,7 +182,7 @@ def looping_graph():
 def test_form_of_the_model():
     model = Compiled(looping_graph()).model
     nodes = list(all_nodes(model.graph))
-    assert {node.op_type for node in nodes} == {"MatMul", "Loop", "Identity"}
+    assert {node.op_type for node in nodes} == {"MatMul", "Max", "Loop", "Identity"}
     assert [tensor.name for tensor in model.graph.initializer] == ["/l/W"]
     assert len({node.name for node in nodes}) == len(nodes)
     assert nodes[0].doc_string == "model.py:14" and "model.py:14" in nodes[0].name

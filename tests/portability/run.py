@@ -24,7 +24,7 @@ py2onnx.compat.enable()
 
 import oracle
 
-_PATIENCE = 120  # seconds for one model
+_PATIENCE = 30  # seconds for one model
 
 
 class Recorder:

@@ -40,6 +40,7 @@ class _Emitter:
         self._graph, self._main = graph, _Scope(proto, 0)
         self._names = Names([*(value.name for value in graph.body.parameters), *graph.output_names])
         self._values: dict[Value, str] = {value: value.name for value in graph.body.parameters}
+        self._any_rank = _of_varying_rank(graph.body, set())
 
     def write_main(self) -> None:
         body, proto = self._graph.body, self._main.proto
@@ -51,14 +52,14 @@ class _Emitter:
             if value.weight is not None:
                 _write_tensor(proto.initializer.add(name=value.name), value.weight)
         for value, name in zip(body.results, self._graph.output_names):
-            if value.node is not None and not _rank_varies(value):
+            if value.node is not None and value not in self._any_rank:
                 self._values.setdefault(value, name)
         for node in body.nodes:
             self._write_node(node, self._main)
         for value, name in zip(body.results, self._graph.output_names):
             if self._values.get(value) != name:
                 self._write_identity(self._read(value, self._main), name, self._main)
-            _write_type(proto.output.add(name=name).type, value.type, labels, sizes=not _rank_varies(value))
+            _write_type(proto.output.add(name=name).type, value.type, labels, sizes=value not in self._any_rank)
 
     def _write_subgraph(self, node: Node, region: Region, scope: _Scope) -> None:
         proto = scope.proto
@@ -67,11 +68,8 @@ class _Emitter:
             hint = "flatten the nesting: a table lookup or `np.where` can replace a long chain of branches"
             raise CompileError(cause, [node.location] if node.location else [], hint)
         parameters, results = list(region.parameters), list(region.results)
-        go_on = Value(TensorType(np.dtype(bool), ()), "go_on")
         if node.op == "Loop":
-            parameters.insert(1, go_on)
-            if results[0].const is not None and results[0].const:
-                results[0] = go_on  # handing the condition straight back costs no node
+            parameters.insert(1, Value(TensorType(np.dtype(bool), ()), "go_on"))
         for value in parameters:
             self._declare(proto.input.add(name=self._define(value)), value, scope)
         for inner in region.nodes:
@@ -79,14 +77,16 @@ class _Emitter:
         listed: set[Value] = set()
         for value in results:  # the runtime wants each output to come from a node of its own
             name = self._read(value, scope)
-            if value is not go_on and (value.node is None or value.region is not region or value in listed):
+            # A constant condition needs none. Nor would handing `go_on` straight back, but OpenVINO refuses that.
+            is_free = node.op == "Loop" and not listed and value.const is not None
+            if not is_free and (value.node is None or value.region is not region or value in listed):
                 name = self._write_identity(name, self._names.unique(f"{name}_out"), scope)
             listed.add(value)
             self._declare(proto.output.add(name=name), value, scope)
 
     def _declare(self, info: onnx.ValueInfoProto, value: Value, scope: _Scope) -> None:
         too_deep = scope.depth == MAX_DEPTH and not isinstance(value.type, TensorType)
-        _write_type(info.type, value.type, {}, rank=not too_deep and not _rank_varies(value))
+        _write_type(info.type, value.type, {}, rank=not too_deep and value not in self._any_rank)
 
     def _write_node(self, node: Node, scope: _Scope) -> None:
         inputs = ["" if value is None else self._read(value, scope) for value in node.inputs]
@@ -129,14 +129,17 @@ class _Emitter:
         return scope.stored[key]
 
 
-def _rank_varies(value: Value | None) -> bool:
-    node = value.node if value else None
-    if value is None or node is None:
-        return False
-    if node.op != "If":
-        return node.op in ("Optional", "Cast") and any(map(_rank_varies, node.inputs))
-    results = [branch.results[node.outputs.index(value)] for branch in node.regions]
-    return any(result.type.rank != value.type.rank or _rank_varies(result) for result in results)
+def _of_varying_rank(region: Region, found: set[Value]) -> set[Value]:
+    """`found`, with the values of `region` whose rank depends on which branch ran."""
+    for node in region.nodes:
+        for inner in node.regions:
+            _of_varying_rank(inner, found)
+        if node.op in ("Optional", "Cast") and not found.isdisjoint(node.inputs):
+            found.update(node.outputs)
+        for branch in node.regions if node.op == "If" else ():
+            pairs = zip(node.outputs, branch.results)
+            found.update(output for output, result in pairs if result.type.rank != output.type.rank or result in found)
+    return found
 
 
 def _write_tensor(proto: onnx.TensorProto, array: np.ndarray) -> None:

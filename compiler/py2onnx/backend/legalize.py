@@ -117,6 +117,8 @@ class _Copier:
             body.results.insert(1 + carried, self.ordering.token.value.value)
             types.insert(carried, token.value.type)
             inputs = [*inputs, before.value.value]
+        if inputs[0] is not None and not node.attributes.get("entered"):  # OpenVINO takes -1 for "no limit"
+            inputs = [op.Max(inputs[0], 0).value, *inputs[1:]]
         if inputs[0] is None and inputs[1] is None:  # to ONNX that would mean that the body cannot stop it
             inputs = [None, op.tensor(True).value, *inputs[2:]]
         elif inputs[1] is None and (body.results[0].const is None or not body.results[0].const):
