@@ -25,7 +25,8 @@ def entry_test(count: Value | None, condition: Value | None) -> Tensor:
 
 def no_rows(dtype: np.dtype, row_shape: Sequence[Size | None]) -> Value:
     """What a loop stacks in no trips."""
-    return op.full(compute_shape([0, *(size if is_visible([size]) else 0 for size in row_shape)]), 0, dtype).value
+    sizes = [dims.maximum(size, 0) if size is not None and is_visible([size]) else 0 for size in row_shape]
+    return op.full(compute_shape([0, *sizes]), 0, dtype).value
 
 
 def _is_predictable(copier: Copier, parameter: Value, result: Value) -> bool:
@@ -214,4 +215,8 @@ class _LoopCopy:
         if row.region is self.body:  # after no trips, the runtime knows only the constant sizes that the row declares
             row.type = with_sizes(row.type, [earlier if isinstance(earlier, int) else size for size, earlier in pairs])
         shape = [size if earlier is None and is_visible([size]) else earlier for size, earlier in pairs]
+        if not is_true(self.entered):  # a size such as `n - 2` may be negative where there is no trip
+            shape = [
+                size if size is None or self.builder.is_nonnegative(size) else dims.maximum(size, 0) for size in shape
+            ]
         return Value(with_sizes(old.type, [length, *shape]), old.name)
