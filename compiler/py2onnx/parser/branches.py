@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _DEEPEST = 48  # some levels vanish in the passes; the back end holds what is left to the runtime's limit
 _MOST_NESTED_SPLITS = 12
+_MOST_CONSEQUENCES = 48
 Action = Callable[[], Outcome]
 
 
@@ -42,8 +44,7 @@ def decided(vm: Interpreter, condition: bool | Tensor) -> bool | Tensor:
 
 def assume(vm: Interpreter, condition: Value, truth: bool) -> None:
     pending = [(condition, truth)]
-    while pending:
-        value, truth = pending.pop()
+    for value, truth in itertools.islice(pending, _MOST_CONSEQUENCES):  # it grows as it is read
         if value.const is not None:
             continue
         if value not in vm.facts:

@@ -46,6 +46,7 @@ class Frame:
     cells: dict[str, Cell]
     result: Cell  # what is returned or yielded
     node: Any = None  # the statement or expression being run
+    statement: ast.stmt | None = None  # the one at the top of the body that is running
     namespace: Cell | None = None  # of a class body
     # Generators only:
     resume_point: Cell | None = None

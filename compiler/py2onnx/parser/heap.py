@@ -36,13 +36,14 @@ Holds: TypeAlias = Literal["value", "array", "items", "entries", "attributes", "
 class Cell:
     """One mutable place. Its content is in the heap, so that each path through the program can have its own."""
 
-    __slots__ = ("aliases", "birth", "holds", "home", "initial", "name", "serial")
+    __slots__ = ("aliases", "birth", "holds", "home", "initial", "name", "retired", "serial")
 
     def __init__(self, heap: Heap, holds: Holds = "value", name: str = "", initial: Any = DEAD, old: bool = False):
         self.serial = heap.tick()
         self.birth = 0 if old else self.serial  # 0: it was there before the program ran
         self.holds, self.name, self.initial = holds, name, initial
         self.aliases: dict[Cell, None] = {}  # cells that may be this one at run time, in a fixed order
+        self.retired: Any = None  # its content on every path from now on; see `Heap.retire`
         self.home: Cell | None = None  # a note on where this object sits in a list; of that note, the object
 
 
@@ -66,6 +67,8 @@ class Heap:
         return self.clock
 
     def get(self, cell: Cell) -> Any:
+        if cell.retired:
+            return cell.retired
         for overlay in reversed(self._overlays):
             if cell in overlay:
                 return overlay[cell]
@@ -116,6 +119,13 @@ class Heap:
         if b not in a.aliases:
             a.aliases[b] = b.aliases[a] = None
             self.alias_log.append((a, b))
+
+    def retire(self, cell: Cell, content: Any) -> None:
+        """Stop tracking the aliases of a cell that is probably garbage. `content` must refuse any later read."""
+        cell.retired = content
+        for alias in list(cell.aliases):
+            del alias.aliases[cell]
+        cell.aliases.clear()
 
     def live_aliases(self, cell: Cell) -> list[Cell]:
         return [alias for alias in cell.aliases if alias is not cell and self.get(alias) is not DEAD]

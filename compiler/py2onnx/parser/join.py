@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
 
 _MOST_OPTIONS = 256
+_MOST_FACTS = 32
 _MOST_STRINGS_IN_A_LOOP = 12
 _MOST_RANKS_IN_A_LOOP = 3
 
@@ -74,6 +75,11 @@ class Join:
             else:
                 self.changes[cell] = after
         self._inherit_aliases()
+        facts = [cell for cell in self.changes if cell.holds == "note" and cell.home is None]
+        for cell in facts[:-_MOST_FACTS]:  # or a long run of early exits would take quadratic time
+            del self.changes[cell]
+        for cell in () if self.loop or self.vm.nesting.loops else self._sources:
+            pools.thin_out(self.vm, cell)
         return self.changes
 
     def _note(self, token: object) -> None:

@@ -14,7 +14,7 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Node, Region, Symbol, TensorType, Value, dims
 from py2onnx.ops import Tensor
 from py2onnx.ops.builder import claim_symbols
-from py2onnx.parser import branches, recursion
+from py2onnx.parser import branches, pools, recursion
 from py2onnx.parser.frames import Exit, Outcome
 from py2onnx.parser.heap import DEAD, Cell, Changes
 from py2onnx.parser.join import Join, Side
@@ -243,6 +243,8 @@ class _Fixpoint:
             if is_stable(before, outline) and not new_alias:
                 if not sketch or nesting.sketches == sketches:
                     self._emit(carried, body, go_on)
+                    for cell in () if nesting.loops else widened:
+                        pools.thin_out(vm, cell)
                     return heap.apply(widened)
                 sketch = False
             growing = next((new[0] for old, new in zip(before or (), outline, strict=False) if old != new), growing)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
 
 EXACT_ALIASES = "exact aliases"  # a remedy: where one of several arrays is picked, keep a `Choice` of them
+_ALL_ALIASES = "all aliases"  # a remedy: retire none
+_MOST_ALIASES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +94,19 @@ def is_at(vm: Interpreter, value: Any, owner: Any, place: int | Tensor) -> bool:
     cell = _only_cell(vm, value)
     home = _home_of(vm, cell) if cell else None
     return home is not None and home.item is value and home.owner is owner and lists.difference(home.index, place) == 0
+
+
+def thin_out(vm: Interpreter, cell: Cell) -> None:
+    """An array that many joins have renewed may be any of its forebears. Tracking them all takes quadratic time."""
+    if len(cell.aliases) <= _MOST_ALIASES or _ALL_ALIASES in vm.remedies:
+        return
+    variables = (vm.heap.get(variable) for frame in vm.frames for variable in frame.cells.values())
+    held = {value.storage for value in variables if isinstance(value, Array)}
+    forebears = sorted(
+        (a for a in cell.aliases if a.holds == "array" and a.birth and a not in held), key=lambda a: a.birth
+    )
+    for forebear in forebears[: -_MOST_ALIASES // 4]:
+        vm.heap.retire(forebear, Conflict("this array has too many possible aliases", remedy=_ALL_ALIASES))
 
 
 def spread_write(vm: Interpreter, cell: Cell) -> None:

@@ -36,6 +36,13 @@ class Scope:
         """The locals whose every use is in plain sight, so that liveness can tell when they are dead."""
         return [name for name in self.locals if name not in self.shared]
 
+    @functools.cached_property
+    def assigned_in(self) -> dict[ast.stmt, list[str]]:
+        """For each statement at the top of the body, the private locals that it may bind."""
+        private = set(self.private)
+        bound = ((s, (name for part in ast.walk(s) for name in _names_bound(part))) for s in self.body)
+        return {statement: [name for name in dict.fromkeys(names) if name in private] for statement, names in bound}
+
 
 def hidden_name(statement: ast.AST) -> str:
     """The variable that holds the iterator of a `for`, or the manager of a `with`, while a generator is paused."""

@@ -33,6 +33,8 @@ def block(
     outcome: Outcome = Exit.NORMAL
     for index in range(first, len(body)):
         statement = body[index]
+        if body is frame.scope.body:
+            frame.statement = statement
         if outcome is Exit.NORMAL and _is_guard_clause(vm, statement):
             assert isinstance(statement, ast.If)
             frame.node = statement
@@ -74,7 +76,13 @@ def _execute(vm: Interpreter, statement: ast.stmt, last: bool) -> Outcome:
 def retain(vm: Interpreter, live: Collection[str]) -> None:
     """Forget the variables that nothing will read, so that no join has to merge them."""
     frame, heap = vm.frame, vm.heap
-    for name in () if frame.namespace else frame.scope.private:
+    # Paths can differ only in what the current statement assigns, until the function returns or pauses.
+    names = (
+        frame.scope.assigned_in[frame.statement]
+        if live and frame.statement and not frame.resume_point
+        else frame.scope.private
+    )
+    for name in () if frame.namespace else names:
         if name not in live and heap.get(cell := frame.cells[name]) is not DEAD:
             heap.set(cell, DEAD)
 
