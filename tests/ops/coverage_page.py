@@ -54,8 +54,12 @@ CHAINER_NOTES = """\
 | `fft`, `ifft` | A matrix product, whose cost is quadratic in the length |
 
 `make zoo` compiles one model from each family in `chainercv2`, and Chainer's own vision links, with random weights. It
-compiles for a batch of one, and compares with Chainer on a batch of two, within 1e-3 of the largest output.
+compiles for a batch of one, and compares with Chainer on a batch of two, within 1e-3 of the largest output. All 126
+families and the 6 links agree, with no size pinned. Eleven families are built with an option that lets them run, or run
+sooner, in Chainer; `tests/zoo/families.py` gives each reason.
+
 `make large` compiles and saves a model of 2.25 GiB, and checks that the weights are held at most three times over.
+Its peak resident memory is 2.0 times the weights.
 """
 
 

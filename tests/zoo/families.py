@@ -16,8 +16,20 @@ import chainer.links as L
 from chainercv2 import model_provider
 
 TOLERANCE = 1e-3  # relative to the largest output: some random networks give outputs near 1e-8
-VISION_LINKS = ("VGG16Layers", "VGG19Layers", "GoogLeNet", "ResNet50Layers", "ResNet101Layers", "ResNet152Layers")
-STREET_SCENES = ("cgnet", "dabnet", "fpenet", "lednet", "sinet")  # Chainer takes minutes over their 1024 x 2048
+VISION_LINKS = {  # and the layer to compare, since a softmax would hide any error
+    **dict.fromkeys(["VGG16Layers", "VGG19Layers"], "fc8"),
+    **dict.fromkeys(["ResNet50Layers", "ResNet101Layers", "ResNet152Layers"], "fc6"),
+    "GoogLeNet": "loss3_fc",
+}
+SPEECH = ("jasper", "jasperdr", "quartznet")
+OPTIONS = {
+    # Chainer takes minutes over their usual 1024 x 2048.
+    **dict.fromkeys(["cgnet", "dabnet", "fpenet", "lednet", "sinet"], {"in_size": (256, 512)}),
+    # Their last step calls `int` on an array of rank 1, which NumPy no longer allows.
+    **dict.fromkeys(["alphapose_coco", "simplepose_coco", "simpleposemobile_coco"], {"return_heatmap": True}),
+    # From spectrograms: the step before needs an old librosa.
+    **dict.fromkeys(SPEECH, {"from_audio": False}),
+}
 
 
 def families():
@@ -25,7 +37,7 @@ def families():
     found = {}
     for build in model_provider._models.values():
         found.setdefault(build.__module__.rpartition(".")[2], build)
-    found |= {name: functools.partial(found[name], in_size=(256, 512)) for name in STREET_SCENES}
+    found |= {name: functools.partial(found[name], **options) for name, options in OPTIONS.items()}
     return found | {name: functools.partial(getattr(L, name), pretrained_model=None) for name in VISION_LINKS}
 
 
@@ -34,12 +46,14 @@ def arguments(family, model, batch):
         return np.random.uniform(-1, 1, (batch, *shape)).astype(np.float32)
 
     if family == "voca":
-        return data(1, 16, 29), np.full((batch, 1), 3, np.int32)
+        return data(1, 16, 29), np.full(batch, 3, np.float32)
     if family == "nvpattexp":
         return data(8, 16, 29), np.full(batch, 3, np.int32)
-    if family in ("jasper", "jasperdr", "quartznet"):
+    if family in SPEECH:
         steps = 40 + 10 * batch
         return data(64, steps), np.arange(steps, steps - batch, -1)
+    if family in VISION_LINKS:
+        return data(3, 224, 224), [VISION_LINKS[family]]
     return (data(3, *getattr(model, "in_size", (224, 224))),)
 
 
