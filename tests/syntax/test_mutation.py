@@ -89,6 +89,19 @@ def test_array_is_the_argument_until_some_trip_replaces_it():
     assert_agrees(f, (floats(2), 1), (floats(3), 0), (floats(1), 5))
 
 
+def test_write_after_a_long_run_of_joins_reaches_the_first_array():
+    def f(x, n):
+        kept = {"first": x + 0}
+        y = kept["first"]
+        for k in tuple(map(str, range(50))):
+            if n > int(k):
+                y = y * 1.01
+        y += 1
+        return kept["first"], y
+
+    assert_agrees(f, (floats(2), 3), (floats(3), 0), settings=[True])
+
+
 def test_one_of_two_lists_grows():
     def f(x):
         low, high = [], []

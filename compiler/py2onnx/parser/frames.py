@@ -57,6 +57,11 @@ class Frame:
     sink_may_stop: bool = False
     _locations: dict[int, Location] = field(default_factory=dict)
 
+    def needed_later(self) -> list[Cell]:
+        """The variables that may be read after the current statement."""
+        live = self.scope.liveness.after[self.statement] | self.scope.shared if self.statement else self.cells
+        return [self.cells[name] for name in live if name in self.cells]
+
     @property
     def location(self) -> Location:
         node = self.node

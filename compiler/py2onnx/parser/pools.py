@@ -100,7 +100,7 @@ def thin_out(vm: Interpreter, cell: Cell) -> None:
     """An array that many joins have renewed may be any of its forebears. Tracking them all takes quadratic time."""
     if len(cell.aliases) <= _MOST_ALIASES or _ALL_ALIASES in vm.remedies:
         return
-    variables = (vm.heap.get(variable) for frame in vm.frames for variable in frame.cells.values())
+    variables = (vm.heap.get(variable) for frame in vm.frames for variable in frame.needed_later())
     held = {value.storage for value in variables if isinstance(value, Array)}
     forebears = sorted(
         (a for a in cell.aliases if a.holds == "array" and a.birth and a not in held), key=lambda a: a.birth
