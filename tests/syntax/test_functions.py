@@ -139,6 +139,24 @@ def test_generator_is_lazy():
     assert_agrees(f, (floats(6, 2),), (floats(0, 1),), (floats(9, 3),))
 
 
+def test_loop_closes_the_generator_that_it_leaves():
+    def f(x):
+        log = []
+
+        def values():
+            try:
+                yield from x
+            finally:
+                log.append(1)
+
+        for value in values():
+            if value > 0:
+                break
+        return log
+
+    assert_agrees(f, (np.ones(2),), (-np.ones(2),), (np.ones(0),))
+
+
 def test_generators_in_step():
     def positives(x):
         for value in x:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import enum
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -204,25 +205,19 @@ class Outputs:
         if len(options) == 1:
             return self._values(options[0][1], layout)
         builder = self.vm.builder
-        regions = [Region(builder.region), Region(builder.region)]
-        for region, part in zip(regions, (options[:1], options[1:]), strict=True):
+        regions, half = [Region(builder.region), Region(builder.region)], len(options) // 2
+        for region, part in zip(regions, (options[:half], options[half:]), strict=True):
             with builder.inside(region):
                 region.results = self._chosen(part, layout)
         pairs = [(a.type, b.type) for a, b in zip(regions[0].results, regions[1].results, strict=True)]
+        inner = [node for region in regions for node in region.nodes]
+        any_rank = any(a.rank != b.rank for a, b in pairs) or any(node.attributes.get("any_rank") for node in inner)
         outputs = [
-            Value(op.join_types(pair) if pair[0].rank == pair[1].rank else _type_of_output(leaf))
-            for pair, leaf in zip(pairs, leaves(layout), strict=True)
+            Value(kind) for kind in (map(_type_of_output, leaves(layout)) if any_rank else map(op.join_types, pairs))
         ]
-        any_rank = any(a.rank != b.rank for a, b in pairs) or any(
-            n.attributes.get("any_rank") for r in regions for n in r.nodes
-        )
-        if any_rank:
-            outputs = [Value(_type_of_output(leaf)) for leaf in leaves(layout)]
-        builder.add(
-            Node(
-                "If", [options[0][0].value], outputs, {"any_rank": True} if any_rank else {}, regions, builder.locate()
-            )
-        )
+        condition = functools.reduce(op.Or, [guard for guard, _ in options[:half]])
+        attributes = {"any_rank": True} if any_rank else {}
+        builder.add(Node("If", [condition.value], outputs, attributes, regions, builder.locate()))
         return outputs
 
     def _columns(self, rows: Rows, layout: Layout) -> list[Value]:

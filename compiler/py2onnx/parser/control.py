@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from py2onnx.ops import Tensor
-from py2onnx.parser import branches, iteration, loops, patterns, statements
+from py2onnx.parser import branches, generators, iteration, loops, patterns, statements
 from py2onnx.parser.frames import Exit, Outcome
 from py2onnx.parser.scopes import hidden_name
 
@@ -88,11 +88,25 @@ def execute_for(vm: Interpreter, node: ast.For) -> Outcome:
 
     if pausing and frame.seeking:
         return _resume_loop(vm, node, lambda: iteration.go_on(vm, vm.read(pausing), body, site))
+    started = vm.heap.tick()
     iterable = vm.evaluate(node.iter)
     statements.retain(vm, frame.scope.liveness.at_head[node])
-    return _conclude(
-        vm, node, branches.fork_on(vm, iterable, lambda source: iteration.for_each(vm, source, body, site, pausing))
-    )
+    outcome = branches.fork_on(vm, iterable, lambda source: iteration.for_each(vm, source, body, site, pausing))
+
+    def abandon(way: Exit) -> Outcome:
+        if way is not Exit.YIELD:
+            vm.call_method(iterable, "close")
+        return way
+
+    # Nothing else holds a generator that was made for this loop, so Python closes it as the loop ends.
+    if (
+        site.may_leave
+        and isinstance(iterable, generators.Generator)
+        and iterable.birth > started
+        and iterable.is_guarded
+    ):
+        outcome = branches.finish(vm, outcome, abandon)
+    return _conclude(vm, node, outcome)
 
 
 def execute_while(vm: Interpreter, node: ast.While) -> Outcome:

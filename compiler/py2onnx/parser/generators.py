@@ -33,6 +33,11 @@ class Generator(Iterator):
         generator.template, generator.kind = frame, frame.scope
         return generator
 
+    @property
+    def is_guarded(self) -> bool:
+        """Whether it can pause inside a `try` or a `with`."""
+        return any(isinstance(node, (ast.Try, ast.With)) for node in self.template.scope.suspending)
+
     def _frame(self, vm: Interpreter) -> Frame:
         point, *cells = vm.settle(vm.read(self))
         variables = dict(zip(self.template.cells, cells, strict=True))
@@ -60,7 +65,16 @@ class Generator(Iterator):
             vm.heap.set(point, DEAD)  # every way out sets it, and a loop must not keep the old one as an option
             return branches.finish(vm, vm.execute(frame.scope.body), conclude)
 
-        calls.run_in(vm, frame, lambda: branches.fork_on(vm, vm.read(point), run))
+        def close(place: Any) -> Outcome:
+            try:
+                return run(place)
+            except Raised as raised:
+                if raised.exception is not thrown:
+                    raise
+                return conclude(Exit.RETURN)
+
+        action = close if isinstance(thrown, GeneratorExit) else run
+        calls.run_in(vm, frame, lambda: branches.fork_on(vm, vm.read(point), action))
         item = vm.read(frame.result)
         vm.heap.set(frame.result, DEAD)
         return item
@@ -69,8 +83,7 @@ class Generator(Iterator):
         frame, consumers = self._frame(vm), list(vm.frames)
         assert frame.resume_point is not None
         # The consumer's exceptions would pass through the generator's own handlers.
-        guarded = any(isinstance(node, (ast.Try, ast.With)) for node in frame.scope.suspending)
-        if guarded or vm.read(frame.resume_point) is not _START:
+        if self.is_guarded or vm.read(frame.resume_point) is not _START:
             return False
 
         def hand_over(item: Any) -> Outcome:

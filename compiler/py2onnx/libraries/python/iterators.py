@@ -234,7 +234,7 @@ def throw(vm: Interpreter, self: Any, error: Any, /) -> Any:
 @implements(types.GeneratorType.close)
 def close(vm: Interpreter, self: Any, /) -> None:
     generator: Generator = _own(self)
-    if any(type(node).__name__ in ("Try", "With") for node in generator.template.scope.suspending):
+    if generator.is_guarded:
         if exceptions.catching(vm, GeneratorExit, lambda: resume(vm, self, thrown=GeneratorExit()), DONE) is not DONE:
             raise Raised(RuntimeError("generator ignored GeneratorExit"))
     vm.write(generator, DONE)
