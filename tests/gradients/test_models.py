@@ -262,6 +262,21 @@ def test_a_state_of_one_row_meets_a_batch():
     )
 
 
+def test_what_a_skipped_branch_would_have_saved_tells_no_sizes():
+    def forward(self, x, n, flag):
+        c, h = None, self.a(x)
+        if flag:
+            for row in h:
+                c, h = self.cell(c, h, x * row)
+        for _ in range(n):
+            for row in h:
+                c, h = self.cell(c, h, x * row)
+        return h
+
+    model = chain(forward, a=L.Linear(3, 3), cell=L.StatelessLSTM(3, 3))
+    assert_gradients(model, (floats(3, 3), 2, True), (floats(4, 3), 2, False), settings=[False])
+
+
 def test_the_same_model_gives_the_same_bytes():
     def forward(self, x, y, n):
         for t in range(n):

@@ -105,7 +105,9 @@ class Sizes:
             result = op.tensor(0)
             for monomial, factor in sorted(size.terms.items(), key=lambda term: self._order(Dim(dict([term])))):
                 factors = sorted((dims.of(atom) for atom, power in monomial for _ in range(power)), key=self._order)
-                result = result + reduce(op.multiply, [self.compute(part, region) for part in (factor, *factors)])
+                result = result + reduce(
+                    op.multiply, [self.compute(part, region) for part in factors], op.tensor(factor)
+                )
         if result.const is None and result.value.sizes is None:
             result.value.sizes = (size,)
         return result

@@ -64,8 +64,10 @@ class _Branches:
         for arm, forward in zip(self.arms, node.regions):
             BranchTape(node, forward, self.sizes).close(arm)
         self.builder.add(Node("If", node.inputs[:1], self.outputs, {}, self.arms, node.location))
-        for value, contribution in [*terms, *sums]:
-            outer.add(value, contribution)
+        for value, term in terms:
+            outer.add(value, term)
+        for value, total in sums:
+            outer.add(value, total)
 
     def _deferred(self, inner: Gradients) -> list[tuple[Value, Term]]:
         """The terms that a loop around the `If` can stack."""

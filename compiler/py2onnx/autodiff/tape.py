@@ -159,7 +159,8 @@ class LoopTape(Tape):
         if isinstance(value.type, SequenceType):  # there are no sequences of sequences
             with emitting(self.forward, self.node.location):
                 packed = _pack(value)
-            return _unpack(*(Tensor(self._load(part.value, backward)) for part in packed), value.type.rank)
+            elements, shapes = (Tensor(self._load(part.value, backward)) for part in packed)
+            return _unpack(elements, shapes, value.type.rank)
         if self.can_stack(value):
             return op.Gather(self.stack(value), trip).value
         shape = self.sizes.seen_from_outside(SequenceType(value.type.dtype, value.type.shape), self.forward).shape

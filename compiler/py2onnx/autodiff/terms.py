@@ -7,7 +7,7 @@ the same kind with one more such axis, and the gradient of a value from outside 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -30,7 +30,7 @@ class Term:
         return (0,) * len(self.parts)
 
     @property
-    def kind(self) -> Hashable:
+    def kind(self) -> tuple[object, ...]:
         """Equal for the terms of one target that can be merged."""
         return type(self), self.starts, tuple(part.ndim - self.depth for part in self.parts)
 

@@ -43,7 +43,8 @@ class _Cut:
         region = node.outputs[0].region
         while region is not None:
             self.places.append((region, node))
-            region, node = region.parent, owners.get(region, node)
+            node = owners.get(region, node)
+            region = region.parent
         # The values that may be this very Variable, before an `If`, a `Loop` or a list handed it on.
         self.aliases = reachable([self.value], {x: found for x, found in flow.sources.items() if _hands_on(x)})
 

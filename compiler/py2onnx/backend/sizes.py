@@ -27,12 +27,13 @@ class SizeSources:
         """`size` as a scalar, or None if it depends on something that is not visible."""
         if not isinstance(size, Dim):
             return size
-        for value, axis in self._places.get(size, ()):  # the earliest is the least likely to be a placeholder
-            if op.current().region.sees(value):
-                return Tensor(value, weak=True) if axis is None else Tensor(value).size_of(axis)
         atom = dims.as_atom(size)
-        if isinstance(atom, dims.Symbol):
-            return None
+        # A value whose size is a formula may be a placeholder, while the first to have a symbol seldom is.
+        if isinstance(atom, dims.Symbol) or not all(self._place(dims.of(symbol)) for symbol in dims.symbols(size)):
+            if (place := self._place(size)) is not None:
+                return Tensor(place[0], weak=True) if place[1] is None else Tensor(place[0]).size_of(place[1])
+            if isinstance(atom, dims.Symbol):
+                return None
         if atom is not None:
             operands = atom.operands if isinstance(atom.operands, tuple) else sorted(atom.operands, key=self._key)
             return self._combine(atom.function, [self.compute(operand) for operand in operands])
@@ -41,6 +42,9 @@ class SizeSources:
             factors = sorted((dims.of(atom) for atom, power in monomial for _ in range(power)), key=self._key)
             terms.append(self._combine("product", [factor, *map(self.compute, factors)]))
         return self._combine("sum", terms)
+
+    def _place(self, size: Size) -> tuple[Value, int | None] | None:
+        return next((place for place in self._places.get(size, ()) if op.current().region.sees(place[0])), None)
 
     def _key(self, size: Size) -> tuple[str, list[int]]:
         """An order that does not depend on memory addresses, so that the same program gives the same bytes."""

@@ -116,7 +116,7 @@ def _of_last_writers(s: Step, g: Tensor, x: Tensor, updates: Tensor, put: Any, g
     indices = Tensor(s.node.inputs[1])  # type: ignore[arg-type]
     tuples = indices.dims[:-1] if s.node.op == "ScatterND" else [indices.dims[s["axis"]]]
     if all(size == 1 for size in tuples):
-        return get(g)
+        return op.tensor(get(g))
     shape = s.shape(updates)
     order = op.Reshape(op.arange(math.prod(shape)), shape)
     return masked(op.Equal(get(put(op.full(s.shape(x), 0, np.int64), order, "none")), order), get(g))
