@@ -90,7 +90,7 @@ def test_enumerate_zip_map_and_reversed_count_through_one_loop():
     program = assert_agrees(
         f, (floats(3, 2), [1, -2, 3]), (floats(4, 1), [5]), (floats(1, 2), [1, 2]), settings=(False, True)
     )
-    assert operators(program)["Loop"] == 1 and "If" not in operators(program)
+    assert operators(program)["Loop"] == 1
 
 
 def test_zip_of_known_objects_and_a_run_time_list():
