@@ -57,7 +57,8 @@ class _Cell:
 
 def unrolled(kind: str, attributes: Mapping[str, Any], *operands: Any) -> list[Tensor]:
     """The outputs of the operator `kind`."""
-    x, w, r, b, lengths, h, c, p = [*operands, *[None] * (8 - len(operands))]
+    given: list[Any] = [*operands, *[None] * (8 - len(operands))]
+    x, w, r, b, lengths, h, c, p = given
     directions, count = _BACKWARDS[attributes.get("direction", "forward")], len(_DEFAULT_FUNCTIONS[kind])
     names = attributes.get("activations", _DEFAULT_FUNCTIONS[kind] * len(directions))
     if unknown := [name for name in names if name not in _FUNCTIONS]:
