@@ -224,3 +224,18 @@ def test_checks_keep_their_order():
         else:
             raise AssertionError("the run did not fail")
     assert program(ints(0), 0, 0).shape == (0,)
+
+
+def test_list_of_vectors_as_a_stack():
+    def f(x):
+        pending, total = [], x.sum(axis=0)
+        for row in x:
+            pending.append(row * 2)
+            if row[0] > 0:
+                pending.insert(1, total * 1)
+                pending[0] = -row
+        while pending:
+            total = np.sin(total + pending.pop())
+        return total
+
+    assert not uses_sequences(canonical(f, *ROWS, NO_ROWS))

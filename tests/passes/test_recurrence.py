@@ -168,6 +168,10 @@ def rnn_sigmoid(x, h):
     return sigmoid(np.tanh(x) @ WN + h * BN)
 
 
+def rnn_by_einsum(x, h):
+    return np.tanh(np.einsum("bd,dh->bh", x, WN) + np.einsum("hk,bk->bh", UN, h))
+
+
 def rnn_leaky(x, h):
     return 0.9 * h + 0.1 * np.tanh(x @ WN + h @ UN)
 
@@ -192,7 +196,7 @@ def test_gru(step):
     assert_fused("GRU", run_cell(step), series())
 
 
-@pytest.mark.parametrize("step", [rnn_tanh, rnn_relu, rnn_sigmoid])
+@pytest.mark.parametrize("step", [rnn_tanh, rnn_relu, rnn_sigmoid, rnn_by_einsum])
 def test_rnn(step):
     assert_fused("RNN", run_cell(step), series())
 
@@ -376,3 +380,25 @@ def test_weights_are_stored_once():
     program = assert_agrees(run, (floats(3, 2, 64), floats(2, 64)))
     assert operators(program)["RNN"] == 1
     assert sum(len(tensor.raw_data) for tensor in program.model.graph.initializer) < 1.5 * big.nbytes
+
+
+class OverList(chainer.Chain):
+    def __init__(self, link):
+        super().__init__()
+        with self.init_scope():
+            self.cell = link(D, H)
+
+    def forward(self, xs):
+        self.cell.reset_state()
+        return [self.cell(x) for x in xs]
+
+
+@pytest.mark.parametrize("link, operator, ragged", [(L.LSTM, "LSTM", [3, 3, 2, 1]), (L.GRU, "GRU", [3, 3, 1, 3])])
+def test_steps_given_as_a_list(link, operator, ragged):
+    inputs = [([floats(rows, D) for rows in batches],) for batches in ([2] * 4, [5] * 7, [1], ragged)]
+    assert_fused(operator, OverList(link), inputs, loops=None)
+
+
+@pytest.mark.parametrize("link, operator", [(L.LSTM, "LSTM"), (L.GRU, "GRU")])
+def test_link_with_state_over_an_array(link, operator):
+    assert_fused(operator, OverList(link), series(SHAPES[:4]), loops=None)

@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, Region, SequenceType, Size, Symbol, TensorType, Value, dims
 from py2onnx.ops import Builder
-from py2onnx.passes.editing import Loop, define, made_by, operands
+from py2onnx.passes.editing import Loop, define, made_by, move_axis, operands
 from py2onnx.passes.simplify.loops import no_rows
-from py2onnx.passes.simplify.rules import rows_of
 from py2onnx.passes.sizes import is_visible, symbol_of
 
 Shape = tuple[Size, ...]
@@ -85,7 +84,7 @@ class _Survey:
         return [web for web in webs.values() if web.is_carried or not web.is_returned]
 
     def item_shape(self, web: _Web) -> Shape | None:
-        """The shape of every item, if there is one, and the web only grows at its end."""
+        """The shape of every item, if there is one, and a tensor can do what the web does."""
         shapes: set[Shape | None] = set()
         for value in web.values:
             node = value.node
@@ -94,6 +93,11 @@ class _Survey:
             elif node.op == "SequenceConstruct" or (node.op == "SequenceInsert" and len(node.inputs) == 2):
                 items = operands(node)[node.op == "SequenceInsert" :]
                 shapes.update(self._settled(item.type.shape, value.region) for item in items)
+            elif node.op in ("SequenceInsert", "SequenceErase"):
+                # This copies every row where a sequence copies only references, so it is for short rows.
+                if node.failure or value.type.rank > 1:
+                    return None
+                shapes.update(self._settled(item.type.shape, value.region) for item in operands(node)[1:-1])
             elif node.op == "SplitToSequence" and len(node.inputs) == 1 and not node.attributes["keepdims"]:
                 shapes.add(self._settled(value.type.shape, value.region))
             elif node.op not in ("SequenceEmpty", "Placeholder", "If", "Loop") or node.attributes.get("any_rank"):
@@ -170,8 +174,11 @@ def _as_rows(node: Node, shape: Shape) -> op.Tensor | Value:
     if node.op == "SequenceEmpty":
         return no_rows(node.outputs[0].type.dtype, shape)
     if node.op == "SplitToSequence":
-        rows = rows_of(node.outputs[0])
-        assert rows is not None
-        return rows
+        return move_axis(op.Tensor(inputs[0]), node.attributes["axis"], 0)
+    if node.op == "SequenceErase" or (node.op == "SequenceInsert" and len(inputs) == 3):
+        rows, at = op.Tensor(inputs[0]), op.tensor(inputs[-1] if len(inputs) > 1 else -1)
+        at = op.Where(at < 0, at + rows.size_of(0), at)
+        back = [op.Unsqueeze(inputs[1], [0]), rows[at:]] if node.op == "SequenceInsert" else [rows[at + 1 :]]
+        return op.Concat([rows[:at], *back], 0)
     front = [inputs.pop(0)] if node.op == "SequenceInsert" else []
     return op.Concat([*front, *(op.Unsqueeze(item, [0]) for item in inputs)], 0)

@@ -129,6 +129,13 @@ class AffineForms:
                 return self._product(inputs[0], self.invariant(inputs[1]))
             case "MatMul" if not self._rows:
                 return self._product(inputs[1], op.Transpose(self.invariant(inputs[0])))
+            case "Einsum" if len(inputs) == 2:
+                *terms, output = node.attributes["equation"].replace("->", ",").split(",")
+                side = int(inputs[1] in self._varying)
+                x, w, matrix = terms[side], terms[1 - side], self.invariant(inputs[1 - side])
+                require(x and output and len(set(x + output)) == len(x) + 1 and x[:-1] == output[:-1])
+                require(w in (x[-1] + output[-1], output[-1] + x[-1]))
+                return self._product(inputs[side], matrix if w[0] == x[-1] else op.Transpose(matrix))
             case "Gemm" if not node.attributes["transA"]:
                 matrix = self.invariant(inputs[1])
                 result = self._product(inputs[0], op.Transpose(matrix) if node.attributes["transB"] else matrix)

@@ -7,7 +7,8 @@ widths. The loop stays as the fallback for any other sizes, which broadcast or f
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
@@ -30,40 +31,80 @@ def fuse_recurrence(node: Node) -> bool:
     loop = Loop(node)
     if not loop.is_counted or node.attributes.get(PLAIN) or not any(map(is_state, loop.carried)) or not has_room(node):
         return False
-    if not contains(node, {"MatMul", "Gemm"}) or not contains(node, {"Tanh", "Sigmoid", "Relu", "Max", "Exp"}):
+    if not contains(node, {"MatMul", "Gemm", "Einsum"}) or not contains(
+        node, {"Tanh", "Sigmoid", "Relu", "Max", "Exp"}
+    ):
         return False
+    lists = _lists_read_by(loop)
+    try:
+        return _fuse_over_lists(loop, lists) if lists else _fuse_some_version(loop)
+    except (NoMatch, Raised, Refusal):
+        return False
+
+
+def _lists_read_by(loop: Loop) -> list[Value]:
+    """Those from which a trip takes an item whose shape could differ from the last one's."""
+    picks = [node for node in loop.body.nodes if node.op == "SequenceAt" and not is_visible(node.outputs[0].type.shape)]
+    return list(dict.fromkeys(x for node in picks if (x := operands(node)[0]).region is not loop.body))
+
+
+def _fuse_over_lists(loop: Loop, lists: list[Value]) -> bool:
+    """Where the items of each list have one shape, the loop reads the rows of their stack instead."""
+
+    def is_uniform(items: Value) -> Tensor:
+        length = op.SequenceLength(items)
+        [shapes] = op.loop(length, None, [], lambda at: (None, [], [op.Shape(op.SequenceAt(items, at))]))[1]
+        return op.And(length > 0, op.ReduceMin(op.Equal(shapes, shapes[:1]), keepdims=0))
+
+    def fused() -> list[Value]:
+        copier = Copier()
+        for items in lists:
+            copier.values[items] = op.SplitToSequence(op.ConcatFromSequence(items, new_axis=1), keepdims=0)
+        return _on_a_copy(loop, copier, lambda copy: require(_fuse_some_version(copy)))
+
+    _replace(loop, op.cond(reduce(op.And, map(is_uniform, lists)), fused, lambda: _plain_copy(loop)))
+    return True
+
+
+def _replace(loop: Loop, values: Sequence[Tensor | Value]) -> None:
+    for output, value in zip(loop.node.outputs, values):
+        define(output, value)
+
+
+def _fuse_some_version(loop: Loop) -> bool:
     builder = op.current()
-    likely = _likely_sizes(loop)
-    for assumed in [{}, likely] if likely else [{}]:
+    for versioned in (False, True):
         checkpoint = builder.checkpoint()
         try:
-            _branch(loop, assumed)
+            _branch(loop, versioned)
             return True
         except (NoMatch, Raised, Refusal):
             builder.rewind(checkpoint)
     return False
 
 
-def _branch(loop: Loop, assumed: dict[Symbol, Size]) -> None:
-    test = entry_test(loop.count, None)
-    for symbol, size in assumed.items():
-        test = op.And(test, op.Equal(compute(dims.of(symbol)), compute(size)))
+def _branch(loop: Loop, versioned: bool) -> None:
+    assumed, batch = _likely_sizes(loop) if versioned else ({}, 1)
+    # Some cells, such as Chainer's `LSTM`, branch on an empty batch.
+    facts = [entry_test(loop.count, None), op.Greater(compute(batch), 0)]
+    tests = [*facts, *(op.Equal(compute(dims.of(symbol)), compute(size)) for symbol, size in assumed.items())]
+    test = reduce(op.And, reversed(tests))  # the facts come last, where `simplify` looks first
 
     def fused() -> list[Value]:
-        Conditions().learn(entry_test(loop.count, None).value, True)
+        for fact in facts:
+            Conditions().learn(fact.value, True)
         try:
-            return _fuse_copy(loop, assumed) if assumed else _fuse(loop)
+            return _fuse_copy(loop, assumed) if versioned else _fuse(loop)
         except Raised:
             raise NoMatch from None
 
     def otherwise() -> list[Value]:
-        if assumed:
+        if versioned:
             return _plain_copy(loop)
         empty = [no_rows(scan.output.type.dtype, scan.output.type.shape[1:]) for scan in loop.scanned]
         return [slot.initial for slot in loop.carried] + empty
 
-    for output, value in zip(loop.node.outputs, op.cond(test, fused, otherwise)):
-        define(output, value)
+    _replace(loop, op.cond(test, fused, otherwise))
 
 
 def _fuse(loop: Loop) -> list[Value]:
@@ -88,6 +129,23 @@ def _fuse_copy(loop: Loop, assumed: dict[Symbol, Size]) -> list[Value]:
     for value in dict.fromkeys(reads(loop.node)):
         if value.region is not None and builder.region.sees(value):
             copier.values[value] = _under(assumed, value)
+    # By induction: the states are taken to have their initial shapes, and a trip must then give them those again.
+    for slot in filter(is_state, loop.carried):
+        for size, first in zip(slot.parameter.type.shape, copier.read(slot.initial).type.shape):
+            if (changing := symbol_of(size)) and first is not None and not is_visible([size]):
+                require(copier.symbols.get(changing) in (None, first))
+                copier.symbols.set(changing, first)
+
+    def fuse(copy: Loop) -> None:
+        require(all(slot.result.type == slot.parameter.type for slot in filter(is_state, copy.carried)))
+        _replace(copy, _fuse(copy))
+
+    return _on_a_copy(loop, copier, fuse)
+
+
+def _on_a_copy(loop: Loop, copier: Copier, replace: Callable[[Loop], None]) -> list[Value]:
+    """The outputs of a simplified copy of `loop`, for which `replace` emits something else."""
+    builder = op.current()
     source = Region(nodes=[loop.node], results=loop.node.outputs)
     for _ in range(_COPIES):
         with builder.inside(Region(builder.region)) as copy:
@@ -100,8 +158,7 @@ def _fuse_copy(loop: Loop, assumed: dict[Symbol, Size]) -> list[Value]:
             builder.region.add(node)
             continue
         node.regions[0].parent = builder.region
-        for output, value in zip(node.outputs, _fuse(Loop(node))):
-            define(output, value)
+        replace(Loop(node))
     return source.results
 
 
@@ -124,7 +181,8 @@ def _under(assumed: dict[Symbol, Size], value: Value, depth: int = 4) -> Value:
     return value
 
 
-def _likely_sizes(loop: Loop) -> dict[Symbol, Size]:
+def _likely_sizes(loop: Loop) -> tuple[dict[Symbol, Size], Size]:
+    """What to assume of the symbols, and the batch size."""
     states = [slot for slot in loop.carried if is_state(slot)]
     lead = int(any(slot.parameter.type.rank == 2 for slot in states))
     varying = dependents(loop.body, loop.body.parameters)
@@ -132,14 +190,14 @@ def _likely_sizes(loop: Loop) -> dict[Symbol, Size]:
     matrices = []
     for node in loop.body.nodes:
         values += [x for x in node.outputs if x in varying and isinstance(x.type, TensorType) and x.sizes is None]
-        if node.op in ("MatMul", "Gemm", "Add") and node.outputs[0] in varying:
+        if node.op in ("MatMul", "Gemm", "Einsum", "Add") and node.outputs[0] in varying:
             matrices += [x for x in operands(node) if x not in varying and (node.op != "Add" or x.type.rank == 1)]
     batches = [part for x in values for size in Tensor(x).dims[:lead] for part in _parts(size)]
     widths = [size for x in values for size in Tensor(x).dims[lead:]] + [
         size for x in matrices for size in Tensor(x).dims
     ]
     assumed: dict[Symbol, Size] = {}
-    batch = min(batches, key=lambda size: (symbol_of(size) is not None, isinstance(size, Dim)), default=1)
+    batch = min(batches, key=lambda size: isinstance(size, Dim), default=1)
     for size in batches:
         examples = {dims.example(size), dims.example(batch)} - {None}
         if (symbol := symbol_of(size)) and size != batch and len(examples) < 2:
@@ -152,13 +210,13 @@ def _likely_sizes(loop: Loop) -> dict[Symbol, Size]:
         for symbol in sorted(dims.symbols(size), key=repr):
             if symbol.example is not None:
                 assumed.setdefault(symbol, symbol.example)
-    return assumed
+    return assumed, batch
 
 
 def _parts(size: Size) -> Iterator[Size]:
-    """The visible sizes that `size` is a broadcast of, other than 1."""
+    """The visible sizes that `size` is a broadcast of, other than 0 and 1."""
     atom = dims.as_atom(size)
     if isinstance(atom, dims.Derived) and atom.function == "broadcast":
         yield from (part for operand in sorted(atom.operands, key=str) for part in _parts(operand))
-    elif size != 1 and is_visible([size]):
+    elif size not in (0, 1) and is_visible([size]):
         yield size
