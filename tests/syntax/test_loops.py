@@ -67,6 +67,22 @@ def test_state_is_set_up_on_the_first_trip():
     assert_agrees(f, (floats(3, 2),), (floats(1, 4),), failing=[(floats(0, 2),)])
 
 
+def test_arrays_that_take_turns_being_none_have_their_own_sizes():
+    def f(x):
+        a = b = None
+        sizes = []
+        for k in x:
+            sizes.append(len(a) if a is not None else len(b) if b is not None else -1)
+            part = x[:k]
+            if k % 2:
+                a, b = part * 2, None
+            else:
+                a, b = None, part * 3
+        return sizes
+
+    assert_agrees(f, (np.array([1, 2, 3]),), (np.array([3, 4, 5, 2, 2, 0]),), (ints(0),))
+
+
 def test_shape_grows():
     def f(x, n):
         for _ in range(n):

@@ -175,7 +175,7 @@ def _join_arms(vm: Interpreter, condition: Tensor, arms: Sequence[_Arm], since: 
     for way in ways:
         taken = [way in arm for arm in paths]
 
-        def phi(sources: Sequence[Value | None], name: str, taken: list[bool] = taken) -> Value:
+        def phi(sources: Sequence[Value | None], name: str, _: bool, taken: list[bool] = taken) -> Value:
             remaining = iter(sources)
             return outputs.add(next(remaining) if taken[0] else None, next(remaining) if taken[1] else None, name)
 

@@ -31,7 +31,7 @@ from py2onnx.parser import (
 from py2onnx.parser.frames import Exit, Frame, Nesting, Outcome
 from py2onnx.parser.heap import Cell, Heap
 from py2onnx.parser.registry import Registry
-from py2onnx.parser.values import Array, Choice, Conflict, Undecided, type_of
+from py2onnx.parser.values import Array, Choice, Conflict, Undecided, Unreadable, type_of
 
 
 class Interpreter:
@@ -181,7 +181,7 @@ class Interpreter:
         """`value` without the options that this path has ruled out. Refuses a `Conflict`."""
         value = branches.narrow(self, value)
         if type(value) is Conflict:
-            raise value.refusal(self.location())
+            raise Unreadable(value, self.location())
         return value
 
     def settle(self, value: Any) -> Any:

@@ -7,7 +7,6 @@ joined by its state into a new object, which is recorded as a possible alias of 
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,21 +16,19 @@ from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.ir import Region, Value
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, branches, forms, kinds, lists, pools
-from py2onnx.parser.heap import CONTAINERS, DEAD, UNBOUND, Cell, Changes, Holds
-from py2onnx.parser.values import Array, Choice, Composite, Conflict, Rows, Text, is_number
+from py2onnx.parser import arrays, branches, grouping, kinds, lists, pools
+from py2onnx.parser.grouping import Option
+from py2onnx.parser.heap import DEAD, UNBOUND, Cell, Changes, Holds
+from py2onnx.parser.values import Array, Choice, Conflict, Rows, Unreadable, is_number
 
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
 
-_MOST_OPTIONS = 256
 _MOST_FACTS = 32
-_MOST_STRINGS_IN_A_LOOP = 12
-_MOST_RANKS_IN_A_LOOP = 3
 
-# Makes the value that is `sources[i]` on side `i`; None where nothing will read it. The string suggests a name.
-Phi = Callable[[Sequence[Value | None], str], Value]
-Option = tuple[bool | Tensor, Any]
+# Makes the value that is `sources[i]` on side `i`; None where nothing will read it. The string suggests a name, and
+# the flag says that it is part of an option, so a placeholder at times.
+Phi = Callable[[Sequence[Value | None], str, bool], Value]
 
 
 @dataclass(frozen=True)
@@ -54,9 +51,10 @@ class Join:
         self.outline: list[tuple[str, object]] = []  # equal for two results that differ only in their tensors
         self.first_trip_differs = False  # a value enters the loop as a kind that no trip leaves it as
         self._phi, self._outer = phi, vm.builder.region
-        self._peeled = peeled
-        self._exact = pools.EXACT_ALIASES in vm.remedies
-        self._name = ""
+        self.peeled = peeled
+        self.exact = pools.EXACT_ALIASES in vm.remedies
+        self.name = ""  # of the variable or attribute being joined
+        self._in_option = False
         self._made: dict[object, tuple[int, Any]] = {}
         self._sources: dict[Cell, Sequence[Any]] = {}
 
@@ -67,7 +65,7 @@ class Join:
             contents = [side.changes.get(cell, before) for side in self.sides]
             if all(content is before for content in contents):
                 continue
-            self._name, start = cell.name, len(self.outline)
+            self.name, start = cell.name, len(self.outline)
             self._note(cell.serial)
             after = self._note_after(cell, contents) if cell.holds == "note" else self._content(contents, cell.holds)
             if after is before:
@@ -83,18 +81,19 @@ class Join:
         return self.changes
 
     def _note(self, token: object) -> None:
-        self.outline.append((self._name, token))
+        self.outline.append((self.name, token))
 
     @contextmanager
-    def _on(self, index: int) -> Iterator[None]:
+    def on(self, index: int) -> Iterator[None]:
+        """Read and build as one side does."""
         with self.vm.heap.overlay(self.sides[index].changes), self.vm.builder.inside(self.sides[index].region):
             yield
 
-    def _each(self, values: Sequence[Any], read: Callable[[Any], Any]) -> list[Any]:
+    def each(self, values: Sequence[Any], read: Callable[[Any], Any]) -> list[Any]:
         """`read(value)` as each side sees it."""
         results = []
         for index, value in enumerate(values):
-            with self._on(index):
+            with self.on(index):
                 results.append(DEAD if value is DEAD else read(value))
         return results
 
@@ -112,11 +111,11 @@ class Join:
             return self._value(contents, holds)
         present = _present(contents)
         names = dict.fromkeys(name for content in present for name in content)
-        joined, owner = {}, self._name
+        joined, owner = {}, self.name
         for name in names:
-            self._name = name
+            self.name = name
             joined[name] = self._value([c if c is DEAD else c.get(name, UNBOUND) for c in contents])
-        self._name = owner
+        self.name = owner
         unchanged = present and len(joined) == len(present[0]) and all(v is present[0][k] for k, v in joined.items())
         return present[0] if unchanged else joined if present else DEAD
 
@@ -146,10 +145,12 @@ class Join:
             self._note("kept")
             return first
         try:
-            options = self._each(values, self._options)
-            groups = self._group([[] if side is DEAD else side for side in options], holds)
+            options = self.each(values, self._options)
+            groups = grouping.group(self, [[] if side is DEAD else side for side in options], holds)
         except Refusal as refusal:  # it is made of something unreadable
             self._note(Conflict)
+            if isinstance(refusal, Unreadable):
+                return refusal.conflict
             return Conflict(
                 refusal.cause, refusal.hint, refusal.stack or self.vm.stack(), next(iter(refusal.remedies), None)
             )
@@ -158,15 +159,17 @@ class Join:
         for key, members in groups.items():
             self._note(key)
             alike = [DEAD if member is None else member[1] for member in members]
+            outer, self._in_option = self._in_option, self._in_option or len(groups) > 1
             value = self._alike(alike) if shared is None else {name: shared(name, alike) for name in _present(alike)[0]}
+            self._in_option = outer
             if len(groups) == 1:
                 return value
             guards = [DEAD if v is DEAD else m[0] if m else False for v, m in zip(values, members, strict=True)]
             joined.append((self._tensor(guards), value))
             if self.loop and members[0] and members[0][1] is not UNBOUND and not members[-1] and values[-1] is not DEAD:
                 self.first_trip_differs = True
-        from_loop = self.loop or self._peeled or any(isinstance(v, Choice) and v.from_loop for v in values)
-        name = f"`{self._name}`" if self._name.isidentifier() else ""
+        from_loop = self.loop or self.peeled or any(isinstance(v, Choice) and v.from_loop for v in values)
+        name = f"`{self.name}`" if self.name.isidentifier() else ""
         return Choice(tuple(joined), self.vm.stack(), name, from_loop)
 
     def _options(self, value: Any) -> list[Option]:
@@ -174,103 +177,24 @@ class Join:
         options = value.options if isinstance(value, Choice) else [(True, value)]
         return [(guard, self.vm.lift(option)) for guard, option in options]
 
-    # Which options are of one kind
-
-    def _group(self, sides: list[list[Option]], holds: Holds) -> dict[object, list[Option | None]]:
-        sides = self._with_common_rows(sides, holds)
-        values = [value for side in sides for _, value in side]
-        if self.loop and (
-            len({v for v in values if type(v) is str}) > _MOST_STRINGS_IN_A_LOOP or Text in map(type, values)
-        ):
-            sides = [
-                [(True, Text())] if side and all(isinstance(v, (str, Text)) for _, v in side) else side
-                for side in sides
-            ]
-        remade = {_object_key(value) for value in values if self.vm.heap.birth(value) >= self.since}
-        groups: dict[object, list[Option | None]] = {}
-        for index, side in enumerate(sides):
-            seen: Counter[object] = Counter()
-            for option in side:
-                with self._on(index):
-                    key = self._kind(option[1], holds, remade)
-                if seen[key] and self.loop and (earlier := groups[key, 1][index]):
-                    if (either := self._either(index, earlier, option)) is not None:
-                        groups[key, 1][index] = either
-                        continue
-                seen[key] += 1
-                groups.setdefault((key, seen[key]), [None] * len(sides))[index] = option
-        self._limit(list(groups))
-        return groups
-
-    def _kind(self, value: Any, holds: Holds, remade: set[object]) -> object:
-        if is_number(value):
-            tensor = op.tensor(value)
-            return "tensor", tensor.dtype, tensor.ndim, tensor.weak and holds != "array"
-        if isinstance(value, Array):
-            data = self.vm.data(value)
-            if self._exact and value.storage.birth < self.since:
-                return "view", value.storage, value.views and data.ndim, bool(value.views)
-            return "array", data.dtype, data.ndim
-        if holds == "entries":
-            return "entries", tuple(value)
-        if isinstance(value, (Rows, Text)):
-            return type(value), getattr(value, "form", None)
-        value = kinds.as_composite(value)
-        if (parts := kinds.parts(value)) is not None:
-            return value.kind if isinstance(value, Composite) else type(value), len(parts)
-        key = _object_key(value)
-        by_state = self.loop and self.vm.heap.birth(value) >= self.since if self._exact else key in remade
-        return key if by_state or type(value) is Cell else kinds.constant_key(value)
-
-    def _either(self, index: int, a: Option, b: Option) -> Option | None:
+    def either(self, index: int, a: Option, b: Option) -> Option | None:
         """Two mutable options of one side as one. Otherwise every trip would add another."""
         if not isinstance(a[1], Array) and not self.vm.heap.birth(a[1]):
             return None
         guard, side = op.tensor(a[0]), self.sides[index]
 
-        def select(sources: Sequence[Any], name: str) -> Value:
+        def select(sources: Sequence[Any], *_: object) -> Value:
             if None in sources:
                 return next(filter(None, sources))  # type: ignore[no-any-return]
             return lists.values_of([op.cond(guard, lambda: sources[0], lambda: sources[1])])[0]
 
-        with self._on(index):
+        with self.on(index):
             inner = Join(self.vm, [Side(side.region, {})] * 2, self.vm.heap.tick(), select)
-            inner._exact = isinstance(a[1], Array) and a[1].storage is b[1].storage
+            inner.exact = isinstance(a[1], Array) and a[1].storage is b[1].storage
             value = (inner._array if isinstance(a[1], Array) else inner._object)([a[1], b[1]])
             inner._inherit_aliases()
             side.changes.update(inner.changes)
             return op.Or(guard, b[0]), value
-
-    def _with_common_rows(self, sides: list[list[Option]], holds: Holds) -> list[list[Option]]:
-        """Lists of different lengths become rows of one form; so do tuples, where they could grow without end."""
-        found = [(i, value) for i, side in enumerate(sides) for _, value in side if type(value) in (tuple, Rows)]
-        lengths = {None if isinstance(value, Rows) else len(value) for _, value in found}
-        if None not in lengths and (len(lengths) < 2 or not (self.loop or holds == "items")):
-            return sides
-        self.first_trip_differs |= self.loop and holds != "items" and None not in lengths
-        try:
-            form: forms.Form = forms.Nothing()
-            for index, value in found:
-                with self._on(index):
-                    form = forms.merge(form, lists.form_of_items(self.vm, value))
-            return self._each(
-                sides,
-                lambda side: [(g, lists.to_rows(self.vm, v, form) if type(v) in (tuple, Rows) else v) for g, v in side],
-            )
-        except Refusal:
-            if self.loop:
-                raise
-            return sides
-
-    def _limit(self, keys: list[Any]) -> None:
-        ranks = list(dict.fromkeys(key[2] for key, _ in keys if isinstance(key, tuple) and key[0] == "array"))
-        name = f"`{self._name}`"
-        if self.loop and len(ranks) > _MOST_RANKS_IN_A_LOOP:
-            before, after = (rank - self._peeled * (ranks[1] - ranks[0]) for rank in ranks[:2])
-            cause = f"{name} has rank {before} before this loop and rank {after} after one trip; a graph needs one rank"
-            raise Refusal(cause, f"give {name} its final rank before the loop")
-        if len(keys) > _MOST_OPTIONS:
-            raise Refusal(f"{name} can be any of more than {_MOST_OPTIONS} different things here")
 
     # Joining values of one kind
 
@@ -322,7 +246,9 @@ class Join:
         if all(source is present[0] for source in present) and self._outer.sees(present[0]):
             self._note("kept")
             return present[0]
-        joined: Value = self._once(sources, lambda: self._phi([None if s is DEAD else s for s in sources], self._name))
+        joined: Value = self._once(
+            sources, lambda: self._phi([None if s is DEAD else s for s in sources], self.name, self._in_option)
+        )
         if self.vm.incidental.issuperset(present):
             self.vm.incidental.add(joined)
         return joined
@@ -351,14 +277,14 @@ class Join:
         storages = [value if value is DEAD else value.storage for value in values]
         readonly = all(array.readonly for array in present)
         one_base = all(array.storage is present[0].storage and array.views for array in present)
-        if self._exact and one_base and present[0].storage.birth < self.since:
-            places = self._tensor(self._each(values, lambda array: arrays.positions(self.vm, array)))
+        if self.exact and one_base and present[0].storage.birth < self.since:
+            places = self._tensor(self.each(values, lambda array: arrays.positions(self.vm, array)))
             view = arrays.at_positions(self.vm, present[0].storage, places)
             return replace(view, wrapper=wrapper, wrapped=wrapped if wrapped.const is None else None, readonly=readonly)
         if any(array.views for array in present):
-            storage = Cell(self.vm.heap, "array", self._name)
+            storage = Cell(self.vm.heap, "array", self.name)
             self._sources[storage] = storages
-            self.changes[storage] = self._tensor(self._each(values, self.vm.data))
+            self.changes[storage] = self._tensor(self.each(values, self.vm.data))
         else:
             storage = self._cell(storages)
         return Array(storage, (), wrapper, wrapped if wrapped.const is None else None, readonly=readonly)
@@ -393,7 +319,7 @@ class Join:
         for index, target in enumerate(targets):
             cells = [v if v is DEAD or isinstance(v, Cell) else heap.cells_of(v)[index] for v in values]
             self._sources[target] = cells
-            self.changes[target] = self._content(self._each(cells, heap.get), target.holds)
+            self.changes[target] = self._content(self.each(cells, heap.get), target.holds)
         return made
 
     def _inherit_aliases(self) -> None:
@@ -420,9 +346,3 @@ class Join:
 
 def _present(values: Sequence[Any]) -> list[Any]:
     return [value for value in values if value is not DEAD]
-
-
-def _object_key(value: Any) -> object:
-    if isinstance(value, Cell):
-        return type(value), getattr(value, "kind", None)
-    return kinds.object_key(value) if isinstance(value, CONTAINERS) else (type(value), None)

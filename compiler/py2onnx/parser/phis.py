@@ -38,7 +38,7 @@ def joined_value(
     for sizes in axes:
         size = common(sizes)
         if size is None:
-            size = dims.fresh() if shared is None else shared.setdefault((*map(bool, sources), sizes), dims.fresh())
+            size = dims.fresh() if shared is None else shared.setdefault(sizes, dims.fresh())
         shape.append(size)
     value = Value(TensorType(first.dtype, tuple(shape)), name)
     if first.dtype == np.int64 and not shape:
@@ -112,8 +112,9 @@ class Carried:
         self.values: list[Value] = []
         self._sources: list[Sequence[Value | None]] = []
 
-    def add(self, sources: Sequence[Value | None], name: str) -> Value:
-        self.values.append(joined_value(self._builder, sources, name, self._shared))
+    def add(self, sources: Sequence[Value | None], name: str, in_option: bool) -> Value:
+        always_real = not in_option and None not in sources  # a placeholder's sizes must not speak for others
+        self.values.append(joined_value(self._builder, sources, name, self._shared if always_real else None))
         self._sources.append(sources)
         return self.values[-1]
 

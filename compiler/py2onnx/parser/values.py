@@ -83,10 +83,15 @@ class Conflict:
     stack: tuple[Location, ...] = ()
     remedy: Hashable = None
 
-    def refusal(self, reader: Location | None = None) -> Refusal:
-        elsewhere = reader and self.stack and reader.lineno != self.stack[0].lineno
-        cause = f"{self.cause} (it is read at {reader})" if elsewhere else self.cause
-        return Refusal(cause, self.hint, self.stack, [self.remedy] if self.remedy else [])
+
+class Unreadable(Refusal):
+    """A `Conflict` was read at `reader`."""
+
+    def __init__(self, conflict: Conflict, reader: Location | None) -> None:
+        elsewhere = reader and conflict.stack and reader.lineno != conflict.stack[0].lineno
+        cause = f"{conflict.cause} (it is read at {reader})" if elsewhere else conflict.cause
+        super().__init__(cause, conflict.hint, conflict.stack, [conflict.remedy] if conflict.remedy else [])
+        self.conflict = conflict
 
 
 class Undecided(Exception):
