@@ -77,6 +77,18 @@ def test_write_through_a_view_that_a_loop_picked():
     assert_agrees(f, (floats(4, 2),), (floats(1, 3),), (floats(9, 2),))
 
 
+def test_view_that_no_trip_picked_is_not_read_from_an_empty_array():
+    def f(x, n):
+        part = x * 2
+        for i in range(n):
+            if i == 1:
+                part = x[::-1]
+        x += 1
+        return part
+
+    assert_agrees(f, (floats(3), 2), (floats(0), 0), (floats(0), 1), (floats(2), 1))
+
+
 def test_array_is_the_argument_until_some_trip_replaces_it():
     def f(x, n):
         y = x

@@ -96,7 +96,12 @@ def positions(vm: Interpreter, array: Array) -> Tensor:
 
 def at_positions(vm: Interpreter, storage: Cell, places: Tensor) -> Array:
     """The view that has these `positions`."""
-    step = View(lambda base: op.Gather(op.Reshape(base, [-1]), places), None, vm.heap.tick(), places)
+
+    def gather(base: Tensor) -> Tensor:
+        # As an option that is not the one, the view is still read, and its placeholder points at element 0.
+        return op.Gather(op.Pad(op.Reshape(base, [-1]), [0, 1]), places)
+
+    step = View(gather, None, vm.heap.tick(), places)
     return Array(storage, (step,), base=Array(storage))
 
 
