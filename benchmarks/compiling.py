@@ -34,7 +34,8 @@ def figures(threads):
             path = Path(folder, f"long_{blocks}.py")
             path.write_text(programs.long_source(blocks))
             jobs.append(partial(py2onnx.compile_model, runpy.run_path(str(path))["program"], (np.ones(4), 3)))
-        short, long = best_times(*jobs, rounds=3)
-        yield Figure("Compiling 800 lines: time", long / short, long, "80 lines", at_most=13)
+        # Ten short runs are timed as one, so that both sides meet as many garbage collections and disturbances.
+        ten_short, long = best_times(lambda: [jobs[0]() for _ in range(10)], jobs[1], rounds=3)
+        yield Figure("Compiling 800 lines: time", 10 * long / ten_short, long, "80 lines", at_most=13)
         short, long = map(peak_memory, jobs)
         yield Figure("Compiling 800 lines: memory", long / short, None, "80 lines", at_most=13)

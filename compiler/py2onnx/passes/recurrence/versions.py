@@ -131,8 +131,8 @@ def _fuse_copy(loop: Loop, assumed: dict[Symbol, Size]) -> list[Value]:
             copier.values[value] = _under(assumed, value)
     # By induction: the states are taken to have their initial shapes, and a trip must then give them those again.
     for slot in filter(is_state, loop.carried):
-        for size, first in zip(slot.parameter.type.shape, copier.read(slot.initial).type.shape):
-            if (changing := symbol_of(size)) and first is not None and not is_visible([size]):
+        for size, first in zip(Tensor(slot.parameter).dims, Tensor(copier.read(slot.initial)).dims):
+            if (changing := symbol_of(size)) and not is_visible([size]):
                 require(copier.symbols.get(changing) in (None, first))
                 copier.symbols.set(changing, first)
 
