@@ -47,6 +47,8 @@ def parse(
     """
     if not callable(model):
         raise UsageError(f"the model must be callable, not {type(model).__name__}")
+    if isinstance(model, type) and any("__call__" in vars(base) for base in model.__mro__):
+        raise UsageError(f"`{model.__name__}` is a class; pass an instance of it")
     if not isinstance(inputs, (list, tuple)):
         raise UsageError(f"`inputs` must be a list or tuple of arguments, not {type(inputs).__name__}; write `[x]`")
     layouts = describe(argument_names(model, len(inputs)), inputs, static=static_shapes)

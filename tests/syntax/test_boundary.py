@@ -122,6 +122,15 @@ def test_static_shapes_leave_no_shape_arithmetic():
     assert not operators(assert_agrees(f, args, static_shapes=True))["Shape"]
 
 
+def test_model_must_be_an_instance():
+    class Model:
+        def __call__(self, x):
+            return x
+
+    with pytest.raises(TypeError, match="pass an instance"):
+        py2onnx.compile_model(Model, [floats(2)])
+
+
 def test_inputs_must_be_a_list():
     with pytest.raises(TypeError, match="list or tuple"):
         py2onnx.compile_model(lambda x: x, floats(2))
