@@ -166,3 +166,14 @@ def test_table_is_filled_row_by_row():
     inputs = [(ints(m, high=3), ints(n, high=3)) for m, n in [(5, 7), (0, 2), (3, 0), (1, 1)]]
     program = assert_agrees(longest_common_subsequence, *inputs)
     assert scatters(program) <= 1, "one for each row, none for each element"
+
+
+def test_index_that_wraps_onto_the_row_just_written():
+    def f(x):
+        out, total = x.copy(), x.sum(axis=0)
+        for t in range(len(x)):
+            out[t] = np.cos(total)
+            total = total + out[t - 1]
+        return out, total
+
+    assert_agrees(f, *ROWS)

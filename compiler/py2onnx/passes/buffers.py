@@ -201,9 +201,10 @@ def scan_rows(node: Node) -> bool:
 def _lags(table: _Table, step: int) -> dict[Node, int] | None:
     """For each read of a row that an earlier trip wrote, how many trips ago. None if an index could wrap around."""
     lags = {read: -d // step for read, d in table.distances.items() if d % step == 0 and -d // step > 0}
-    # One trip back from the first is the initial array, wherever that index points.
+    # Until the first trip writes, the array is the initial one, wherever an index points.
     ordinary = all(
-        lags.get(read) == 1 or table.is_nonnegative(table.index + d, read) for read, d in table.distances.items()
+        (lags.get(read) == 1 and read.inputs[0] is table.slot.parameter) or table.is_nonnegative(table.index + d, read)
+        for read, d in table.distances.items()
     )
     return (
         lags
