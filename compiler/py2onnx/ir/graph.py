@@ -120,7 +120,7 @@ class Region:
 
 @dataclass(eq=False, repr=False)
 class Graph:
-    """A whole program. Its inputs are the parameters of `body`, under their exact names, and its outputs the results."""
+    """A whole program. Its inputs are the parameters of `body`, under their exact names; its outputs, the results."""
 
     body: Region = field(default_factory=Region)
     output_names: list[str] = field(default_factory=list)

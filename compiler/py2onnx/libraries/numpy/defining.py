@@ -16,7 +16,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import Wrap, Adapter, implements
+from py2onnx.libraries.convention import Adapter, Wrap, implements
 from py2onnx.libraries.numpy import memory
 from py2onnx.ops import Tensor
 from py2onnx.parser import calls, forms

@@ -13,8 +13,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import keys, objects, pure
-from py2onnx.parser import pools
-from py2onnx.parser import arrays, attributes, classes, forms, kinds, lists
+from py2onnx.parser import arrays, attributes, classes, forms, kinds, lists, pools
 from py2onnx.parser.heap import CONTAINERS, Cell
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, BoundMethod, Composite, Rows, Text, is_number

@@ -13,8 +13,7 @@ from py2onnx.libraries.convention import Index, implements, inlines
 from py2onnx.libraries.python import searching, sequences
 from py2onnx.libraries.python.common import is_empty_form, methods, weak
 from py2onnx.ops import Tensor
-from py2onnx.parser import pools
-from py2onnx.parser import classes, forms, iteration, lists
+from py2onnx.parser import classes, forms, iteration, lists, pools
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Rows
 

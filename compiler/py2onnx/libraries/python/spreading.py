@@ -9,7 +9,7 @@ from typing import Any
 from py2onnx import ops as op
 from py2onnx.parser import iteration, lists
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE, hook, hook
+from py2onnx.parser.registry import DECLINE, hook
 from py2onnx.parser.values import Rows
 
 
