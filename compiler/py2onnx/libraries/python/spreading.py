@@ -14,7 +14,6 @@ from py2onnx.parser.values import Rows
 
 
 @hook("spread")
-@hook("spread")
 def call_on_rows(vm: Interpreter, function: Any, rows: Rows, kwargs: Mapping[str, Any]) -> Any:
     if function is print:
         return None
