@@ -1,8 +1,10 @@
 """Holds one generated program against Python."""
 
+import contextlib
 import copy
 import hashlib
 import linecache
+import threading
 import warnings
 import zlib
 
@@ -95,13 +97,25 @@ def _gradient_programs(model, example):
     return [py2onnx.compile_gradient(model, example, optimize=optimize) for optimize in (False, True)]
 
 
+def _ends(session, feeds, seconds=5):
+    """A miscompiled loop may run for ever, and only the runtime itself can stop it."""
+    run = onnxruntime.RunOptions()
+    timer = threading.Timer(seconds, setattr, (run, "terminate", True))
+    timer.start()
+    with contextlib.suppress(Exception):  # whether it should fail is for the comparison to say
+        session.run(None, feeds, run)
+    timer.cancel()
+    return not run.terminate
+
+
 def _compare(program, cases, wanted, level, tolerance, setting):
     onnx.checker.check_model(program.model, full_check=True)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level, options.intra_op_num_threads, options.log_severity_level = level, 1, 4
-    program.open_session(options)
+    session = program.open_session(options)
     for index, (args, want) in enumerate(zip(cases, wanted)):
         where = f"input {index}, {setting}, {level.name}"
+        assert _ends(session, program.feeds(*args)), f"{where}: the graph does not end"
         try:
             got = program(*args)
         except py2onnx.RunError as error:

@@ -23,7 +23,7 @@ def test_it_finds_the_miscompile_when_the_fixpoint_is_off(monkeypatch):
     monkeypatch.setattr(loops._Fixpoint, "_pass", lambda self, state, *rest: run_pass(self, {}, *rest))
 
     def miscompiles():
-        for seed in range(20):
+        for seed in range(60):
             verdicts = batch(seed, deadline=time.monotonic() + 3).values()
             yield from (verdict for verdict in verdicts if "assert_same" in verdict)
 
