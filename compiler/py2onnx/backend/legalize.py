@@ -113,6 +113,7 @@ class _Copier:
             token = Tensor(body.add_parameter(Value(before.value.value.type, "token"))) if has_checks else before.value
             self.ordering.token = Token(token)
             self.copy_region(node.regions[0])
+        self.builder.location = node.location
         if has_checks:
             body.results.insert(1 + carried, self.ordering.token.value.value)
             types.insert(carried, token.value.type)
