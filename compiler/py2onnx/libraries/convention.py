@@ -28,7 +28,7 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import SequenceType, Value
 from py2onnx.libraries import conversions
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, calls, lists
+from py2onnx.parser import arrays, calls, lists, orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.registry import Implementation, declare
 from py2onnx.parser.values import Array, make_tuple
@@ -163,6 +163,7 @@ class Adapter:
             rows = lists.of_arrays(vm, result, self.wrapper)
             assert rows.pool is not None
             arrays.may_be(vm, rows.pool, base.storage)
+            orders.note(vm, base.storage, None, result.type.rank)
             return vm.new_list(rows)
         views = [self._views(vm, base, part, lambda data, i=i: read(data)[i]) for i, part in enumerate(result)]  # type: ignore[misc]
         return vm.new_list(views) if isinstance(result, list) else tuple(views)

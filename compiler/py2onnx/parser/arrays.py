@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ops import Tensor
+from py2onnx.parser import orders
 from py2onnx.parser.heap import Cell
-from py2onnx.parser.values import Array, View
+from py2onnx.parser.values import Array, Order, View
 
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
@@ -55,15 +56,18 @@ def view(
     wrapper: type | None = None,
     readonly: bool = False,
     first: Tensor | None = None,
+    order: Order | None = None,
 ) -> Array:
     """A view of `array`. `reader` only moves elements about, whatever their dtype, and may be called again later.
 
-    `first` is what it gives now, if the caller has that already.
+    `first` is what it gives now, if the caller has that already. `order` is how it lies in memory, if that is
+    certain.
     """
-    step = View(reader, writer, vm.heap.tick())
+    step = View(reader, writer, vm.heap.tick(), order=order)
     result = Array(array.storage, (*array.views, step), wrapper, readonly=readonly or array.readonly, base=array)
     result.cache = None if first is None else (vm.read(array.storage), first)
-    read(vm, result)  # a bad index fails here, not where the view is first used
+    rank = read(vm, result).ndim  # a bad index fails here, not where the view is first used
+    orders.note(vm, array.storage, order, rank)
     return result
 
 
@@ -76,6 +80,7 @@ def maybe_view(vm: Interpreter, array: Array, data: Tensor, wrapper: type | None
     """A new array that may or may not share memory with `array`: after a write to one, reading the other is refused."""
     result = vm.new_array(data, wrapper)
     may_be(vm, result.storage, array.storage)
+    orders.declare(vm, result.storage, None, data.ndim)
     return result
 
 

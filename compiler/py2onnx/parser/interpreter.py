@@ -25,6 +25,7 @@ from py2onnx.parser import (
     known,
     lists,
     operators,
+    orders,
     pools,
     statements,
 )
@@ -170,7 +171,10 @@ class Interpreter:
         return {key: self.lift(value) for key, value in content.items()}
 
     def new_array(self, data: Tensor, wrapper: type | None = None) -> Array:
-        return Array(self.heap.new(data, "array"), wrapper=wrapper)
+        array = Array(self.heap.new(data, "array"), wrapper=wrapper)
+        if wrapper is not None and isinstance(data, Tensor) and data.ndim > 1:
+            orders.record(self, array.storage, None)  # a framework lays out its results as it likes
+        return array
 
     def data(self, array: Array) -> Tensor:
         return arrays.read(self, array)

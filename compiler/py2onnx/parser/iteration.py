@@ -16,7 +16,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, attributes, branches, exceptions, lists, loops
+from py2onnx.parser import arrays, attributes, branches, exceptions, lists, loops, orders
 from py2onnx.parser.frames import Exit, Outcome
 from py2onnx.parser.heap import DEAD, Cell, Marker
 from py2onnx.parser.values import Array, Conflict, Range, Rows, is_number
@@ -204,7 +204,8 @@ def _array_rows(vm: Interpreter, array: Array) -> Indexed:
         def put(base: Tensor, new: Tensor) -> Tensor:
             return op.ScatterND(base, op.Unsqueeze(op.tensor(index, np.int64), [0]), new)
 
-        view = arrays.view(vm, array, lambda base: op.Gather(base, index), put, array.wrapper)
+        order = orders.indexed(orders.of(vm, array), [index, *[slice(None)] * (data.ndim - 1)])
+        view = arrays.view(vm, array, lambda base: op.Gather(base, index), put, array.wrapper, order=order)
         view.wrapped = array.wrapped
         return view
 

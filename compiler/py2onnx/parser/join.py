@@ -16,7 +16,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.ir import Region, Value
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, branches, grouping, kinds, lists, pools
+from py2onnx.parser import arrays, branches, grouping, kinds, lists, orders, pools
 from py2onnx.parser.grouping import Option
 from py2onnx.parser.heap import DEAD, UNBOUND, Cell, Changes, Holds
 from py2onnx.parser.values import Array, Choice, Conflict, Rows, Unreadable, is_number
@@ -281,12 +281,15 @@ class Join:
             places = self._tensor(self.each(values, lambda array: arrays.positions(self.vm, array)))
             view = arrays.at_positions(self.vm, present[0].storage, places)
             return replace(view, wrapper=wrapper, wrapped=wrapped if wrapped.const is None else None, readonly=readonly)
+        order = orders.common(_present(self.each(values, lambda array: orders.of(self.vm, array))))
+        self._note(order)
         if any(array.views for array in present):
             storage = Cell(self.vm.heap, "array", self.name)
             self._sources[storage] = storages
             self.changes[storage] = self._tensor(self.each(values, self.vm.data))
         else:
             storage = self._cell(storages)
+        orders.record(self.vm, storage, order)
         return Array(storage, (), wrapper, wrapped if wrapped.const is None else None, readonly=readonly)
 
     def _rows(self, values: Sequence[Any]) -> Rows:

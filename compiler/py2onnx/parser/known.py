@@ -13,7 +13,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, lists
+from py2onnx.parser import arrays, lists, orders
 from py2onnx.parser.heap import Cell, Marker
 from py2onnx.parser.registry import DECLINE
 from py2onnx.parser.values import DTYPES, Array, Choice, Closure, Composite, Conflict, Range, Rows, Text, make_tuple
@@ -74,6 +74,7 @@ def _lift_array(vm: Interpreter, array: np.ndarray, name: str) -> Array:
             if vm.heap.get(cell) is not cell.initial:
                 storage.initial = Conflict(f"`{name}` shares memory with an array that the program has written to")
     neighbours.append((array, storage))
+    orders.declare(vm, storage, orders.of_real(array), array.ndim)
     return Array(storage, origin=array, readonly=not array.flags.writeable)
 
 
@@ -107,7 +108,9 @@ def constant(vm: Interpreter, value: Any, why: str) -> Any:
     if isinstance(value, (Tensor, Array)):
         data = value if isinstance(value, Tensor) else vm.data(value)
         if isinstance(value, Array):
-            return data.const.copy() if data.const is not None else _pinned_array(vm, data, why)
+            if data.const is None:
+                return _pinned_array(vm, data, why)
+            return orders.laid_out(data.const, orders.of(vm, value))
         number = _pinned(vm, data, why)
         return number if data.weak else data.dtype.type(number)
     if isinstance(value, Range):
@@ -190,9 +193,16 @@ class _Adopter:
         if isinstance(result, np.ndarray):
             array = vm.new_array(vm.narrow(_content(vm, result, "")))
             array.readonly = not result.flags.writeable
+            order = orders.of_real(result)
             for copy, source in self.arrays:
+                given = orders.of(vm, source)  # the copy has no gaps, and guesses at an order that is not certain
+                if (given is None or not given.dense) and np.may_share_memory(result, copy):
+                    order = None
+                if result.ndim > 1 and orders.nesting(vm, source) is None:
+                    order = None
                 if np.may_share_memory(result, copy):
                     arrays.may_be(vm, array.storage, source.storage)
+            orders.declare(vm, array.storage, order, result.ndim)
             return array
         if isinstance(result, tuple) and hasattr(type(result), "n_fields"):
             return result  # a struct sequence, which cannot be rebuilt

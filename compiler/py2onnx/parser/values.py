@@ -26,6 +26,14 @@ if TYPE_CHECKING:
 DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()))
 
 
+@dataclass(frozen=True)
+class Order:
+    """How an array lies in memory. See `orders`."""
+
+    axes: tuple[int, ...]  # from the one with the longest step to that with the shortest
+    dense: bool = True  # it runs forwards through its memory, without gaps
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """One step from an array to a view of it. Without `write`, a write goes back through a map of positions."""
@@ -34,6 +42,7 @@ class View:
     write: Callable[[Tensor, Tensor], Tensor] | None  # (base, the view's new data) -> the base's new data
     birth: int
     places: Tensor | None = None  # its positions in the flattened storage, if it was made from them
+    order: Order | None = None
 
 
 @dataclass(eq=False)

@@ -15,9 +15,9 @@ from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, convert, converted, inexact, require_cast, strong, to_dtype
 from py2onnx.libraries.numpy.defining import as_result, defines, every, in_any_order, moved, only
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays
+from py2onnx.parser import arrays, orders
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import DTYPES, Array, Choice
+from py2onnx.parser.values import DTYPES, Array
 
 # `subok` changes nothing here: a graph has no subclasses of `ndarray`.
 
@@ -33,21 +33,34 @@ def array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Any:
-    source = vm.narrow(vm.lift(object))
+    source, order = vm.narrow(vm.lift(object)), memory.letter(order, "K")
     data = converted(vm, source, None if dtype is None else to_dtype(dtype))
+    source = vm.narrow(source)
     if copy or not isinstance(source := vm.settle(source), Array) or vm.data(source).dtype != data.dtype:
         if copy is False:
             raise Raised(ValueError("Unable to avoid copy while creating an array as requested."))
-        result = memory.fresh(vm, data, order)
-        if order in ("K", None):  # an array made of lists is in C order
-            memory.inheriting(vm, result, *([source] if isinstance(source, (Array, Choice)) else []))
-    elif order in (None, "K", "A") or (order == "C" and memory.is_contiguous(vm, source)):
+        result = memory.fresh(vm, data, order, source)
+    elif order in "KA" or orders.is_contiguous(vm, source, memory.named(order, data.ndim)):
         result = source
     else:
-        result = memory.fresh(vm, data, order)
-        arrays.may_be(vm, result.storage, source.storage)
+        result = _in_order(vm, source, order, copy)
     missing = range(ndmin - data.ndim)
     return memory.reshaped(vm, result, lambda x: op.Unsqueeze(x, missing)) if missing else result
+
+
+def _in_order(vm: Interpreter, source: Array, order: str, copy: bool | None) -> Array:
+    """`source` if it lies in `order` already, which depends on its sizes at least; otherwise a copy that does."""
+    data = vm.data(source)
+    fits = orders.contiguity(vm, source, memory.named(order, data.ndim))
+    if copy is False:
+        if fits is None:
+            raise memory.uncertain("`copy=False`")
+        vm.check(fits, ValueError, "Unable to avoid copy while creating an array as requested.")
+        return source
+    result = memory.fresh(vm, data, order)
+    if fits is not False:
+        arrays.may_be(vm, result.storage, source.storage)
+    return result
 
 
 @defines(np.asarray, np.asanyarray)
@@ -86,7 +99,7 @@ def _copy(vm: Interpreter, a: Any, order: str = "K", subok: bool = False) -> Any
 
 @defines(np.ndarray.copy)
 def _copy_method(vm: Interpreter, self: Any, /, order: str = "C") -> Any:
-    return array(vm, self, order=order) if isinstance(self, Array) else self
+    return array(vm, self, order=memory.letter(order)) if isinstance(self, Array) else self
 
 
 @defines(np.ndarray.__copy__, np.ndarray.__deepcopy__)
@@ -159,8 +172,8 @@ def full_like(
     shape: Sizes | None = None,
 ) -> Any:
     model = conversions.to_tensor(vm, a)
-    result = full(vm, model.shape if shape is None else shape, fill_value, to_dtype(dtype, model.dtype), order)
-    return result if order == "F" else memory.inheriting(vm, result, a)
+    result = full(vm, model.shape if shape is None else shape, fill_value, to_dtype(dtype, model.dtype))
+    return memory.fresh(vm, vm.data(result), memory.letter(order, "K"), vm.lift(a))
 
 
 GENERATED = (

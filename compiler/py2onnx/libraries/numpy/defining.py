@@ -19,10 +19,10 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Adapter, Wrap, implements
 from py2onnx.libraries.numpy import memory
 from py2onnx.ops import Tensor
-from py2onnx.parser import calls, forms
+from py2onnx.parser import calls, forms, orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.registry import Implementation, declare
-from py2onnx.parser.values import Array, Rows, is_number
+from py2onnx.parser.values import Array, Rows, is_number, make_tuple
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Run = Callable[[Interpreter, Sequence[Any], Mapping[str, Any]], Any]
@@ -77,7 +77,11 @@ def composes(*targets: Any, pure: bool = True) -> Callable[[_Function], _Functio
                 inspect.signature(function).bind(*args, **kwargs)
             except TypeError as error:
                 raise Refusal(f"`{calls.name_of(target)}` is not supported with these arguments: {error}") from None
-            return vm.apply(function, args, kwargs)
+            start = vm.heap.tick()
+            result = vm.apply(function, args, kwargs)
+            if orders.is_mixed(vm, start) or (orders.is_mixed(vm) and not memory.keep_rows(vm, tuple(args))):
+                return _in_no_certain_order(vm, result, start)
+            return result
 
         for target in targets:
             declare(
@@ -87,6 +91,15 @@ def composes(*targets: Any, pure: bool = True) -> Callable[[_Function], _Functio
         return function
 
     return decorate
+
+
+def _in_no_certain_order(vm: Interpreter, result: Any, since: int) -> Any:
+    """NumPy gets to the same values by other steps than a composed definition, so the order of these says nothing."""
+    if isinstance(result, tuple):
+        return make_tuple(type(result), [_in_no_certain_order(vm, item, since) for item in result])
+    if not isinstance(result, Array) or result.storage.birth < since or vm.data(result).ndim < 2:
+        return result
+    return memory.view(vm, result, op.Identity, lambda _, new: new)
 
 
 def _has_out(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
@@ -114,7 +127,11 @@ def _run(
 
     try:
         if not (eager and is_callable_now()):
-            return run(vm, args, kwargs)
+            start = vm.heap.tick()
+            result = run(vm, args, kwargs)
+            if not orders.is_mixed(vm, start) and any(memory.new_arrays(vm, result, start)):
+                memory.following(vm, result, *args, *kwargs.values())
+            return result
     except Refusal:
         if not (pure and is_callable_now()):
             raise

@@ -42,7 +42,7 @@ GENERATED = (
     ),
     refuses(
         *(np.ndarray.resize, np.ndarray.setflags, np.ndarray.setfield, np.ndarray.byteswap, np.ndarray),
-        *(np.nested_iters, np.shares_memory, np.may_share_memory, np.isfortran),
+        *(np.nested_iters, np.shares_memory, np.may_share_memory),
         because="it depends on how an array lies in memory, which a graph does not define",
     ),
     refuses(np.matrix, np.asmatrix, np.bmat, np.recarray, because="only plain arrays are supported"),

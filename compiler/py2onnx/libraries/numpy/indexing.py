@@ -14,7 +14,7 @@ from py2onnx.libraries.convention import implements
 from py2onnx.libraries.numpy import casting, memory, subscripts
 from py2onnx.libraries.numpy.defining import as_result, require_bare
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, attributes
+from py2onnx.parser import arrays, attributes, orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Range, Rows, is_number
 
@@ -73,20 +73,14 @@ def getitem(vm: Interpreter, array: Array, index: Any, wrapper: type | None = No
     is_element = all(isinstance(item, (int, Tensor)) for item in basic) and not any(item is ... for item in items)
     if subscript.arrays or is_element or any(isinstance(part, Array) for part in _parts(vm, index)):
         result = subscripts.read(data, subscript)
-        if subscript.arrays and subscript.place:
-            memory.note_other_order(vm)
-        return as_result(vm, result) if is_element and wrapper is None else vm.new_array(result, wrapper)
-    selection = _Selection(index, subscript)
-    return memory.view(vm, array, selection, selection.write, _keeps_order(basic), wrapper=wrapper)
-
-
-def _keeps_order(items: tuple[Any, ...]) -> bool:
-    """Whether `items` pick one run of a contiguous array: integers, then one plain slice, then whole axes."""
-    used = [item for item in items if item is not None]
-    first = next((position for position, item in enumerate(used) if isinstance(item, slice)), len(used))
-    return all(item.step is None for item in used[first : first + 1]) and all(
-        map(subscripts.is_whole, used[first + 1 :])
-    )
+        if is_element and wrapper is None:
+            return as_result(vm, result)
+        if result.ndim > 1 and subscript.arrays and (subscript.place or not subscript.together):
+            memory.note_other_order(vm)  # NumPy puts the arrays' axes first in memory
+            return vm.new_array(result, wrapper)
+        return memory.following(vm, vm.new_array(result, wrapper), array, *_parts(vm, index))
+    selection, order = _Selection(index, subscript), orders.indexed(orders.of(vm, array), basic)
+    return memory.view(vm, array, selection, selection.write, order, wrapper=wrapper)
 
 
 @implements(np.ndarray.__getitem__)

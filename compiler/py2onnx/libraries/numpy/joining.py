@@ -17,7 +17,7 @@ from py2onnx.libraries.numpy.casting import DTypeSpec, indices, require_cast, st
 from py2onnx.libraries.numpy.defining import at, defines, flat
 from py2onnx.libraries.numpy.shapes import NEW_AXES, moveaxis
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, lists
+from py2onnx.parser import arrays, lists, orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Range, is_number
 
@@ -129,6 +129,8 @@ def _run_time_parts(vm: Interpreter, array: Array, axis: int, bounds: Tensor) ->
     rows = lists.of_arrays(vm, op.loop(count, None, [empty], add)[0][0], length=op.known(count))
     assert rows.pool is not None
     arrays.may_be(vm, rows.pool, array.storage)
+    if axis:
+        orders.note(vm, array.storage, None, rank=1)  # the parts have gaps
     return vm.new_list(rows)
 
 

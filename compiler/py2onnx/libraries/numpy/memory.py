@@ -1,14 +1,8 @@
-"""Views, copies and whole-array writes.
-
-Whether `reshape` copies depends on how an array lies in memory, which a graph does not have. So this module keeps track
-of which arrays are certainly C-contiguous, and the others get a `maybe_view`.
-"""
+"""Views, copies and whole-array writes, and the order in memory that NumPy gives each. See `parser.orders`."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from py2onnx import ops as op
@@ -17,58 +11,37 @@ from py2onnx.ir import Size
 from py2onnx.libraries import conversions
 from py2onnx.ops import Tensor
 from py2onnx.ops.emission import differ, show
-from py2onnx.parser import arrays
-from py2onnx.parser.heap import Cell
+from py2onnx.parser import arrays, orders
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, View, is_number
+from py2onnx.parser.values import Array, Choice, Order, Rows
+
+note_other_order = orders.note_mixed
 
 
-@dataclass
-class _Layouts:
-    dense: set[Cell | View] = field(default_factory=set)  # storage in C order, and views that keep that order
-    gapped: set[Cell] = field(default_factory=set)  # storage that some other view has been taken of
-    # When the program first had an array in another order. Later results may have inherited it from their operands.
-    mixed_since: float = math.inf
-
-
-def _layouts(vm: Interpreter) -> _Layouts:
-    layouts: _Layouts = vm.state("numpy layouts", _Layouts()).initial
-    return layouts
-
-
-def note_other_order(vm: Interpreter) -> None:
-    """Record that the program has an array that may not be in C order."""
-    layouts = _layouts(vm)
-    layouts.mixed_since = min(layouts.mixed_since, vm.heap.clock)
-
-
-def is_contiguous(vm: Interpreter, array: Array) -> bool:
-    """Whether `array` is certainly in C order, without gaps."""
-    layouts = _layouts(vm)
-    if array.origin is not None and array.wrapper is None:
-        return bool(array.origin.flags.c_contiguous)
-    if array.views:
-        return array.views[-1] in layouts.dense and array.base is not None and is_contiguous(vm, array.base)
-    storage = array.storage
-    if storage in layouts.dense:
-        return True
-    if any(alias in layouts.gapped and alias.birth < storage.birth for alias in storage.aliases):
-        return False  # it may be that view
-    if vm.data(array).ndim < 2:
-        return True
-    outside = (user_array for sharing in vm.memory_owners.values() for user_array, _ in sharing)
-    return storage.birth <= layouts.mixed_since and all(a.ndim < 2 or a.flags.c_contiguous for a in outside)
-
-
-def fresh(vm: Interpreter, data: Tensor, order: str | None = "C") -> Array:
-    """A new array that owns its memory."""
-    if order not in ("C", "F", "A", "K", None):
+def letter(order: str | None, default: str = "C") -> str:
+    """An `order` argument as one of the four capitals."""
+    if order is not None and (not isinstance(order, str) or order.upper() not in ("C", "F", "A", "K")):
         raise Raised(ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})"))
-    array = vm.new_array(Tensor(data.value))
-    if order == "C" or data.ndim < 2:
-        _layouts(vm).dense.add(array.storage)
-    elif order == "F":
-        note_other_order(vm)
+    return default if order is None else order.upper()
+
+
+def named(order: str, rank: int) -> Order:
+    return orders.column_major(rank) if order == "F" else orders.row_major(rank)
+
+
+def uncertain(user: str) -> Refusal:
+    cause = f"{user} depends on how this array lies in memory, which is not certain"
+    return Refusal(cause, "use a `.copy()`, which is in C order")
+
+
+def fresh(vm: Interpreter, data: Tensor, order: str | None = "C", like: Any = None) -> Array:
+    """A new array that owns its memory. The orders "K" and "A" follow the array `like`."""
+    array, order = vm.new_array(Tensor(data.value)), letter(order)
+    found: Order | None = named(order, data.ndim)
+    if order in "KA" and isinstance(like, Array) and not orders.keeps_rows(vm, like) and data.ndim > 1:
+        follows = order == "K" or orders.is_contiguous(vm, like, named("F", vm.data(like).ndim))
+        found = orders.inherited(vm, data.dims, [like]) if follows else None
+    orders.declare(vm, array.storage, found, data.ndim)
     return array
 
 
@@ -77,17 +50,12 @@ def view(
     source: Any,
     read: Callable[[Tensor], Tensor],
     write: Callable[[Tensor, Tensor], Tensor] | None = None,
-    dense: bool = False,
+    order: Order | None = None,
     readonly: bool = False,
     wrapper: type | None = None,
 ) -> Array:
-    """A view of any array-like. It is `dense` if it is contiguous whenever `source` is."""
-    result = arrays.view(vm, as_ndarray(vm, source), read, write, wrapper, readonly)
-    if dense:
-        _layouts(vm).dense.add(result.views[-1])
-    else:
-        _layouts(vm).gapped.add(result.storage)
-    return result
+    """A view of any array-like."""
+    return arrays.view(vm, as_ndarray(vm, source), read, write, wrapper, readonly, order=order)
 
 
 def overlapping(vm: Interpreter, source: Any, read: Callable[[Tensor], Tensor], writeable: bool = True) -> Array:
@@ -99,25 +67,68 @@ def overlapping(vm: Interpreter, source: Any, read: Callable[[Tensor], Tensor], 
     return view(vm, source, read, write, readonly=not writeable)
 
 
-def inheriting(vm: Interpreter, result: Any, *operands: Any) -> Any:
-    """The `result` of an elementwise function, which is in C order if its operands are."""
-    layouts = _layouts(vm)
-    if layouts.mixed_since < math.inf and isinstance(result, Array) and not result.views:
-        given = [x for x in map(vm.lift, operands) if not is_number(x)]
-        if all(isinstance(x, Array) and (vm.data(x).ndim < 2 or is_contiguous(vm, x)) for x in given):
-            layouts.dense.add(result.storage)
-    return result
-
-
 def reshaped(vm: Interpreter, source: Any, read: Callable[[Tensor], Tensor]) -> Array:
     """A view with all the elements of `source`, in their order."""
-    return view(vm, source, read, lambda base, new: op.Reshape(new, base.shape), dense=True)
+    array = as_ndarray(vm, source)
+    order = orders.reshaped(vm, array, read(vm.data(array)).dims)
+    return view(vm, array, read, lambda base, new: op.Reshape(new, base.shape), order)
+
+
+def transposed(vm: Interpreter, array: Array, axes: Sequence[int]) -> Array:
+    inverse = sorted(range(len(axes)), key=axes.__getitem__)
+    order = orders.rearranged(orders.of(vm, array), axes) if len(axes) == vm.data(array).ndim else None
+    return view(vm, array, lambda x: op.Transpose(x, axes), lambda _, new: op.Transpose(new, inverse), order)
 
 
 def view_or_copy(vm: Interpreter, array: Array, data: Tensor) -> Array:
     """`data` as an array that may share the memory of `array`, depending on how that is laid out."""
-    _layouts(vm).gapped.add(array.storage)
     return arrays.maybe_view(vm, array, data)
+
+
+def new_arrays(vm: Interpreter, result: Any, since: int) -> Iterator[Array]:
+    """The whole arrays in `result` that were made after the heap's time `since`."""
+    if isinstance(result, Array) and not result.views and result.storage.birth > since:
+        yield result
+    elif isinstance(result, (tuple, list)):
+        items = result if isinstance(result, tuple) else vm.heap.get(vm.heap.contents_cell(result))
+        for item in items if isinstance(items, tuple) else ():
+            yield from new_arrays(vm, item, since)
+
+
+def keep_rows(vm: Interpreter, value: Any) -> bool:
+    """Whether all the arrays in `value` are certainly in C order, but for gaps."""
+    value = vm.lift(value)
+    if isinstance(value, Array):
+        return isinstance(vm.heap.get(value.storage), Tensor) and orders.keeps_rows(vm, value)
+    if isinstance(value, list):
+        value = vm.heap.get(vm.heap.contents_cell(value))
+    if isinstance(value, tuple):
+        return all(keep_rows(vm, item) for item in value)
+    if isinstance(value, Choice):
+        return all(not isinstance(option, (Array, tuple, list, Rows)) for _, option in value.options)
+    return not isinstance(value, Rows) and not vm.heap.birth(value)
+
+
+def following(vm: Interpreter, result: Any, *operands: Any) -> Any:
+    """The new `result` of a function of which no more is known than that it keeps its operands' C order."""
+    if orders.is_mixed(vm) and keep_rows(vm, operands):
+        for array in new_arrays(vm, result, 0):
+            if not orders.is_recorded(vm, array.storage) and not array.storage.aliases:
+                orders.record(vm, array.storage, orders.row_major(vm.data(array).ndim))
+    return result
+
+
+def inheriting(vm: Interpreter, result: Any, *operands: Any) -> Any:
+    """The new `result` of an elementwise function, which is in the order of its operands."""
+    if orders.is_mixed(vm) and isinstance(result, Array) and vm.data(result).ndim > 1:
+        given = [x for x in (vm.narrow(vm.lift(x)) for x in operands) if not keep_rows(vm, x) or isinstance(x, Array)]
+        sizes = vm.data(result).dims
+        if all(isinstance(x, Array) for x in given):
+            # An array that is made from a list is in C order, and has a say as well.
+            order = orders.inherited(vm, sizes, given)
+            has_lists = any(isinstance(x, (tuple, list)) for x in operands)
+            orders.record(vm, result.storage, None if has_lists and order != named("C", len(sizes)) else order)
+    return result
 
 
 def as_ndarray(vm: Interpreter, value: Any) -> Array:

@@ -86,8 +86,7 @@ def _binary(name: str, ufunc: np.ufunc, reflected: bool = False) -> Callable[...
         result = ufuncs.compute(ufunc, y, x) if reflected else ufuncs.compute(ufunc, x, y)
         if ufunc.nout > 1:
             return tuple(as_result(vm, part) for part in result)
-        operands = () if ufunc is np.matmul and result.ndim == 2 else (self, other)  # a matrix product is in C order
-        return memory.inheriting(vm, as_result(vm, result), *operands)
+        return ufuncs.laid_out(vm, ufunc, as_result(vm, result), self, other)
 
     return method
 
@@ -102,9 +101,9 @@ def _in_place(name: str, ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def _unary(name: str, ufunc: np.ufunc) -> Callable[..., Any]:
-    @implements(vars(np.ndarray)[f"__{name}__"], wrap=as_result)
-    def method(self: Tensor, /) -> Tensor:
-        return op.tensor(ufuncs.compute(ufunc, self))
+    @implements(vars(np.ndarray)[f"__{name}__"])
+    def method(vm: Interpreter, self: Any, /) -> Any:
+        return memory.inheriting(vm, as_result(vm, ufuncs.compute(ufunc, conversions.to_tensor(vm, self))), self)
 
     return method
 

@@ -14,11 +14,12 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Sizes
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, to_dtype
-from py2onnx.libraries.numpy.defining import as_result, defines, flat, only
+from py2onnx.libraries.numpy.defining import as_result, defines, flat
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.ops import Tensor
+from py2onnx.parser import orders, pools
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, is_number
+from py2onnx.parser.values import Array, Order, is_number
 
 
 def _rank(vm: Interpreter, a: Any) -> int:
@@ -31,43 +32,89 @@ def _keeping_scalars(vm: Interpreter, source: Any, result: Array) -> Any:
     return source if is_scalar else result
 
 
-def _in_order(vm: Interpreter, array: Array, order: str | None, read: Callable[[Tensor], Tensor]) -> Tensor:
-    """`read` takes the elements in C order; this is its result for `order`."""
-    if order == "F":
-        return op.Transpose(read(op.Transpose(vm.data(array))))
-    if order not in ("C", None) and not memory.is_contiguous(vm, array):
-        raise Refusal(f"`order={order!r}` depends on how this array lies in memory", "use 'C' or 'F'")
-    return read(vm.data(array))
+def _by_letter(vm: Interpreter, array: Array, order: str | None, action: Callable[[Sequence[int]], Any]) -> Any:
+    """`action(axes)`, where `order` takes the elements of `array` as C order takes those of `array.transpose(axes)`."""
+    order, rank = memory.letter(order), vm.data(array).ndim
+    rows, columns = orders.row_major(rank), orders.column_major(rank)
+    if order in "CF" or orders.keeps_rows(vm, array):
+        return action(memory.named(order, rank).axes)
+    actual = orders.of(vm, array)
+    if order == "K" and actual is not None:
+        return action(actual.axes)
+    by_rows, by_columns = (orders.contiguity(vm, array, wanted) for wanted in (rows, columns))
+    if by_rows is None or by_columns is None:
+        raise memory.uncertain(f"`order={order!r}`")
+    return vm.branch(
+        vm.truth(op.And(by_columns, op.Not(by_rows))), lambda: action(columns.axes), lambda: action(rows.axes)
+    )
 
 
-@defines(np.reshape)
+def _turned(vm: Interpreter, array: Array, axes: Sequence[int]) -> Array:
+    return array if list(axes) == sorted(axes) else memory.transposed(vm, array, axes)
+
+
+def _flattened(vm: Interpreter, array: Array, read: Callable[[Tensor], Tensor]) -> Any:
+    """A view where `array` is contiguous, and otherwise a copy."""
+    data = vm.data(array)
+    is_view = orders.contiguity(vm, array, orders.row_major(data.ndim))
+    if isinstance(is_view, bool) or (is_view is not None and pools.EXACT_ALIASES in vm.remedies):
+        return vm.branch(is_view, lambda: memory.reshaped(vm, array, read), lambda: memory.fresh(vm, read(data)))
+    return memory.view_or_copy(vm, array, read(data))
+
+
+@defines(np.reshape, pure=False)
 def reshape(vm: Interpreter, a: Any, /, shape: Sizes, order: str | None = "C", *, copy: bool | None = None) -> Any:
-    array, sizes = memory.as_ndarray(vm, a), shape[::-1] if order == "F" else shape
-    if not copy and order != "F" and (memory.is_contiguous(vm, array) or vm.data(array).ndim < 2):
-        return _keeping_scalars(vm, a, memory.reshaped(vm, array, lambda x: op.Reshape(x, sizes)))
-    only(copy, "copy", None, True)
-    data = _in_order(vm, array, order, lambda x: op.Reshape(x, sizes))
-    if order == "F":
-        memory.note_other_order(vm)
-    return memory.fresh(vm, data, order) if copy else memory.view_or_copy(vm, array, data)
+    array, order = memory.as_ndarray(vm, a), memory.letter(order)
+    if order == "K":
+        raise Raised(ValueError("order 'K' is not permitted for reshaping"))
+
+    def in_order(axes: Sequence[int]) -> Any:
+        if order != "F" and list(axes) == sorted(axes):
+            return _reshaped(vm, array, shape, copy)
+        result = _reshaped(vm, _turned(vm, array, axes), shape[::-1], copy)
+        return vm.split(result, lambda each: _turned(vm, each, range(len(shape))[::-1]))
+
+    result = _by_letter(vm, array, order, in_order)
+    return _keeping_scalars(vm, a, result)
 
 
-@defines(np.ndarray.reshape)
+def _reshaped(vm: Interpreter, array: Array, shape: Sizes, copy: bool | None) -> Any:
+    def read(x: Tensor) -> Tensor:
+        return op.Reshape(x, shape)
+
+    data, order = read(vm.data(array)), orders.of(vm, array)
+    if copy:
+        return memory.fresh(vm, data)
+    if vm.data(array).ndim < 2 or orders.reshaped(vm, array, data.dims) is not None:
+        return memory.reshaped(vm, array, read)
+    if copy is False:
+        raise memory.uncertain("`copy=False`")
+    if data.ndim == 1 and order is not None and order.dense:
+        return _flattened(vm, array, read)
+    result = memory.view_or_copy(vm, array, data)
+    if order is not None and orders.keeps_rows(vm, array):
+        orders.record(vm, result.storage, Order(tuple(range(data.ndim)), dense=False))
+    return result
+
+
+@defines(np.ndarray.reshape, pure=False)
 def _reshape_method(vm: Interpreter, self: Any, /, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
     return reshape(vm, self, conversions.to_sizes(vm, shape[0] if len(shape) == 1 else shape), order, copy=copy)
 
 
-@defines(np.ravel, np.ndarray.ravel)
+@defines(np.ravel, np.ndarray.ravel, pure=False)
 def ravel(vm: Interpreter, a: Any, order: str | None = "C") -> Any:
     array = memory.as_ndarray(vm, a)
-    if order != "F" and memory.is_contiguous(vm, array):
-        return memory.reshaped(vm, array, flat)
-    return memory.view_or_copy(vm, array, _in_order(vm, array, order, flat))
+    result = _by_letter(vm, array, order, lambda axes: _flattened(vm, _turned(vm, array, axes), flat))
+    if isinstance(result, Array) and not result.views:
+        orders.record(vm, result.storage, orders.row_major(1))  # unlike `reshape`, it closes any gaps
+    return result
 
 
-@defines(np.ndarray.flatten)
-def _flatten(vm: Interpreter, self: Any, /, order: str = "C") -> Tensor:
-    return _in_order(vm, memory.as_ndarray(vm, self), order, flat)
+@defines(np.ndarray.flatten, pure=False)
+def _flatten(vm: Interpreter, self: Any, /, order: str = "C") -> Any:
+    array = memory.as_ndarray(vm, self)
+    return _by_letter(vm, array, order, lambda axes: memory.fresh(vm, flat(op.Transpose(vm.data(array), axes))))
 
 
 @defines(np.ndarray.view)
@@ -86,11 +133,7 @@ def _view(vm: Interpreter, self: Any, /, dtype: DTypeSpec = None) -> Any:
 def transpose(vm: Interpreter, a: Any, axes: Sequence[int] | None = None) -> Any:
     rank = _rank(vm, a)
     order = list(range(rank))[::-1] if axes is None else op.normalize_axes(axes, rank)
-    inverse, unchanged = np.argsort(order).tolist(), order == sorted(order)
-    if not unchanged:
-        memory.note_other_order(vm)
-    result = memory.view(vm, a, lambda x: op.Transpose(x, order), lambda _, new: op.Transpose(new, inverse), unchanged)
-    return _keeping_scalars(vm, a, result)
+    return _keeping_scalars(vm, a, memory.transposed(vm, memory.as_ndarray(vm, a), order))
 
 
 @defines(np.ndarray.transpose, vars(np.ndarray)["T"])
@@ -253,5 +296,4 @@ def _sliding_window_view(
             data = op.Transpose(data, [*range(place + 1), *range(place + 2, data.ndim), place + 1])
         return data
 
-    memory.note_other_order(vm)
     return memory.overlapping(vm, x, windows, writeable)

@@ -8,19 +8,25 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy.casting import strong
-from py2onnx.libraries.numpy.defining import at, composes, defines, flat, only
+from py2onnx.libraries.numpy.defining import as_result, at, composes, defines, flat, only
 from py2onnx.libraries.numpy.sorting import search
 from py2onnx.ops import Tensor
+from py2onnx.parser.interpreter import Interpreter
 
 _LONG_SIGNAL = 512  # beyond this, a loop over the taps is faster than a matrix of all the windows
 
 
 @defines(np.diff)
-def _diff(a: Tensor, n: int = 1, axis: int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+def _diff(
+    vm: Interpreter, a: Any, n: int = 1, axis: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Any:
     op.check(n >= 0, ValueError, "order must be non-negative")
-    if not n:
-        return a
+    return as_result(vm, _differences(conversions.to_tensor(vm, a), n, axis, prepend, append)) if n else a
+
+
+def _differences(a: Tensor, n: int, axis: int, prepend: Tensor | None, append: Tensor | None) -> Tensor:
     axis = op.normalize_axis(axis, a.ndim)
     edge = [1 if each == axis else a.size_of(each) for each in range(a.ndim)]
     x = op.Concat(

@@ -1,35 +1,100 @@
-"""What depends on an array's place in memory, for arrays that are certainly in C order; and the bits of bytes."""
+"""What depends on how an array lies in memory, where that is certain; and the bits of bytes."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.convention import Index, Sizes
+from py2onnx.errors import Raised
+from py2onnx.libraries.convention import Index, Sizes, implements, refuses
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.creation import require_size
-from py2onnx.libraries.numpy.defining import along, at, defines, every, flat, moved, only
+from py2onnx.libraries.numpy.defining import along, at, composes, defines, every, flat, moved, only, refuse
 from py2onnx.libraries.numpy.subscripts import OUT_OF_BOUNDS
 from py2onnx.ops import Tensor
+from py2onnx.parser import orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array
 
 
-def contiguous(vm: Interpreter, value: Any, user: str) -> Array:
-    array = memory.as_ndarray(vm, value)
-    if not memory.is_contiguous(vm, array):
-        raise Refusal(f"`{user}` depends on how this array lies in memory, which is not certain", "use a `.copy()`")
-    return array
+def dense_axes(vm: Interpreter, array: Array, user: str) -> tuple[int, ...]:
+    """The axes of `array` from the longest step to the shortest, if it is certain to have no gaps."""
+    order = orders.of(vm, array)
+    if order is None or not order.dense:
+        raise memory.uncertain(f"`{user}`")
+    return order.axes
 
 
 @defines(vars(np.ndarray)["strides"], pure=False)
 def _strides(vm: Interpreter, self: Any) -> Any:
-    data = vm.data(contiguous(vm, self, "strides"))
-    return tuple(op.known(math.prod(data.shape[axis + 1 :]) * data.dtype.itemsize) for axis in range(data.ndim))
+    array = memory.as_ndarray(vm, self)
+    if array.origin is not None:
+        return array.origin.strides
+    steps = orders.steps(vm, array)
+    if steps is None:
+        raise memory.uncertain("`strides`")
+    return tuple(op.known(step * vm.data(array).dtype.itemsize) for step in steps)
+
+
+def _is_contiguous(array: Any, order: str) -> bool:
+    return bool(array.flags[order])
+
+
+@implements(_is_contiguous)
+def _contiguity(vm: Interpreter, array: Any, order: str) -> Any:
+    array = memory.as_ndarray(vm, array)
+    if array.origin is not None:
+        return _is_contiguous(array.origin, order)
+    answer = orders.contiguity(vm, array, memory.named(order, vm.data(array).ndim))
+    if answer is None:
+        raise memory.uncertain("`flags`")
+    return answer
+
+
+class _Flags:
+    """`array.flags`, as far as they concern its order."""
+
+    def __init__(self, array: Any) -> None:
+        object.__setattr__(self, "array", array)
+
+    def __getitem__(self, name: str) -> Any:
+        if name in ("C", "C_CONTIGUOUS", "CONTIGUOUS"):
+            return _is_contiguous(self.array, "C")
+        if name in ("F", "F_CONTIGUOUS", "FORTRAN"):
+            return _is_contiguous(self.array, "F")
+        if name == "FORC":
+            return self["F"] or self["C"]
+        if name != "FNC":
+            refuse(f"the flag `{name}` of an array is not supported")
+        return self["F"] and not self["C"]
+
+    def __getattr__(self, name: str) -> Any:
+        return self[name.upper()]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        refuse("setting an array's flags is not supported")
+
+    __setattr__ = __setitem__
+
+
+@composes(vars(np.ndarray)["flags"], pure=False)
+def _flags(self: Any) -> Any:
+    return _Flags(self)
+
+
+@composes(np.isfortran, pure=False)
+def _isfortran(a: Any) -> Any:
+    return a.flags.fnc
+
+
+GENERATED = (
+    refuses(
+        *(vars(np.ndarray)[name] for name in ("base", "data", "ctypes", "__array_interface__")),
+        because="a graph does not define where an array's memory is",
+    ),
+)
 
 
 @defines(np.lib.stride_tricks.as_strided, pure=False)
@@ -41,7 +106,8 @@ def _as_strided(
     subok: bool = False,
     writeable: bool = True,
 ) -> Any:
-    array = contiguous(vm, x, "as_strided")
+    array = memory.as_ndarray(vm, x)
+    axes = dense_axes(vm, array, "as_strided")
     itemsize, places = vm.data(array).dtype.itemsize, op.tensor(np.int64(0))
     shape = vm.data(array).shape if shape is None else shape
     steps = _strides(vm, array) if strides is None else strides
@@ -52,8 +118,11 @@ def _as_strided(
         vm.check(op.equal(step % itemsize, 0), ValueError, "a graph cannot stride by part of an element")
         places = places[..., None] + op.arange(size) * (step // itemsize)
     vm.check(every(places >= 0), IndexError, "`as_strided` reads outside of the array")
-    memory.note_other_order(vm)
-    return memory.overlapping(vm, array, lambda data: op.Gather(flat(data), places, 0, OUT_OF_BOUNDS), writeable)
+
+    def read(data: Tensor) -> Tensor:
+        return op.Gather(flat(op.Transpose(data, axes)), places, 0, OUT_OF_BOUNDS)
+
+    return memory.overlapping(vm, array, read, writeable)
 
 
 def _place_values(bitorder: str) -> np.ndarray:

@@ -12,9 +12,9 @@ from py2onnx.errors import Refusal
 from py2onnx.libraries.convention import implements
 from py2onnx.libraries.numpy import creation, indexing, memory, subscripts
 from py2onnx.libraries.numpy.defining import composes, defines, flat, only, refuse
-from py2onnx.libraries.numpy.strides import contiguous
+from py2onnx.libraries.numpy.strides import dense_axes
 from py2onnx.libraries.numpy.writing import put_flat
-from py2onnx.parser import iteration
+from py2onnx.parser import iteration, orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array
 
@@ -85,10 +85,11 @@ def _ndenumerate(arr: Any) -> Any:
 
 
 class _Walk:
-    """`np.nditer` over one array, in C order."""
+    """`np.nditer` over one array, whose `axes` change from the slowest to the fastest."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Any, axes: tuple[int, ...]) -> None:
         self.array, self.iterindex, self.itersize, self.shape = array, 0, array.size, array.shape
+        self._axes = axes
 
     def __getitem__(self, operand: int) -> Any:
         return (self.value,)[operand]
@@ -109,13 +110,16 @@ class _Walk:
 
     @property
     def index(self) -> int:
-        return self.iterindex
+        if list(self._axes) == sorted(self._axes):
+            return self.iterindex
+        return sum([place * math.prod(self.shape[axis + 1 :]) for axis, place in enumerate(self.multi_index)])
 
     @property
     def multi_index(self) -> Any:
         if self.finished:
             raise ValueError("Iterator is past the end")
-        return _coordinates(self.iterindex, self.shape)
+        found = _coordinates(self.iterindex, tuple([self.shape[axis] for axis in self._axes]))
+        return tuple([found[self._axes.index(axis)] for axis in range(len(found))])
 
     @property
     def value(self) -> Any:
@@ -137,15 +141,17 @@ class _Walk:
 def _nditer(vm: Interpreter, op: Any, flags: Flags = (), op_flags: Flags = None, *, order: str = "K") -> Any:
     if not isinstance(op, Array):
         raise Refusal("`numpy.nditer` is supported only over one array", "use `np.ndindex`")
-    only(order, "order", "K", "C")
+    only(order, "order", "K", "C", "F")
     for flag in flags or ():
         only(flag, "flags", "multi_index", "c_index", "zerosize_ok")
     access = np.ravel(op_flags or "readonly").tolist()
     only(access, "op_flags", ["readonly"], ["readwrite"], ["writeonly"])
     if "zerosize_ok" not in (flags or ()):
         vm.check(vm.data(op).size > 0, ValueError, "Iteration of zero-sized operands is not enabled")
-    array = op if order == "C" or vm.data(op).ndim == 0 else contiguous(vm, op, "numpy.nditer")
-    return vm.call(_Walk, memory.view(vm, array, lambda x: x, lambda _, new: new, True, access == ["readonly"]))
+    rank = vm.data(op).ndim
+    axes = dense_axes(vm, op, "numpy.nditer") if order == "K" and rank else memory.named(order, rank).axes
+    array = memory.view(vm, op, lambda x: x, lambda _, new: new, orders.of(vm, op), access == ["readonly"])
+    return vm.call(_Walk, array, axes)
 
 
 @composes(np.apply_along_axis, pure=False)

@@ -12,11 +12,12 @@ from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DType, DTypeSpec, convert, require_cast, strong, to_dtype
-from py2onnx.libraries.numpy.defining import as_result, defines, only
+from py2onnx.libraries.numpy.defining import as_result, defines
 from py2onnx.libraries.numpy.kernels import COMPARISONS, KERNELS
 from py2onnx.ops import Tensor
 from py2onnx.ops.emission import try_fold
 from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array
 
 _ALL_KERNELS = {**KERNELS, np.matmul: op.MatMul}
 
@@ -60,6 +61,15 @@ def deliver(vm: Interpreter, data: Tensor, out: Any, where: Tensor | None = None
     return out
 
 
+def laid_out(vm: Interpreter, ufunc: np.ufunc, result: Any, *operands: Any) -> Any:
+    """A ufunc's new `result`, with its order in memory recorded."""
+    if ufunc is not np.matmul:
+        return memory.inheriting(vm, result, *operands)
+    is_matrix = isinstance(result, Array) and vm.data(result).ndim == 2
+    of_matrices = is_matrix and all(conversions.to_tensor(vm, x).ndim == 2 for x in operands)
+    return memory.following(vm, result, *(() if of_matrices else operands))
+
+
 def _define(ufunc: np.ufunc) -> Callable[..., Any]:
     @defines(ufunc, pure=False)
     def call(
@@ -72,16 +82,25 @@ def _define(ufunc: np.ufunc) -> Callable[..., Any]:
         order: str = "K",
         subok: bool = True,  # there are no subclasses in a graph
     ) -> Any:
-        only(order, "order", "K", "C")
+        order = memory.letter(order, "K")
         if not ufunc.nin <= len(args) <= ufunc.nargs or (out is not None and len(args) > ufunc.nin):
             raise Raised(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands but {len(args)} were given"))
         outs = [*(args[ufunc.nin :] or (out if isinstance(out, tuple) else [out])), None]
         operands = [conversions.to_tensor(vm, x) for x in args[: ufunc.nin]]
         result = compute(ufunc, *operands, dtype=dtype, casting=casting)
-        if ufunc.nout == 1:
-            delivered = deliver(vm, result, outs[0], where, casting)
-            return memory.inheriting(vm, delivered, *args[: ufunc.nin]) if outs[0] is None else delivered
-        return tuple(deliver(vm, data, target, where, casting) for data, target in zip(result, outs))
+
+        def give(data: Tensor, target: Any) -> Any:
+            made = deliver(vm, data, target, where, casting)
+            if target is not None or not data.ndim:
+                return made
+            if order in "CF":
+                return memory.fresh(vm, vm.data(made), order)
+            if where is not None and where.ndim > 1:  # the mask has a say too
+                memory.note_other_order(vm)
+                return vm.new_array(vm.data(made))
+            return laid_out(vm, ufunc, made, *args[: ufunc.nin]) if order == "K" else made
+
+        return give(result, outs[0]) if ufunc.nout == 1 else tuple(map(give, result, [*outs, None]))
 
     return call
 
