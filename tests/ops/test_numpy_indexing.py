@@ -170,13 +170,13 @@ def test_an_element_is_written_with_one_scatter():
     assert operators(program)["ScatterND"] == 2
 
 
-def test_a_write_that_depends_on_the_memory_order_is_refused():
+def test_a_write_that_depends_on_the_memory_order():
     def f(a):
         doubled = a.T * 2  # in Fortran's order, so `ravel` copies it
-        doubled.ravel()[0] = 0  # here
+        doubled.ravel()[0] = 0
         return doubled
 
-    assert_refused(f, (floats(3, 4),), "may or may not")
+    assert_agrees(f, (floats(3, 4),), (floats(1, 4),))
 
 
 def test_a_broadcast_view_is_read_only():

@@ -75,7 +75,7 @@ REFUSED = [
     ("Variable", lambda a: np.sum(F.relu(a))),  # here
     ("Variable", lambda a: np.array([F.relu(row) for row in a])),  # here
     ("Variable", lambda a: a.__setitem__(0, F.relu(a)[0])),  # here
-    ("memory", lambda a: a.T.strides),  # here
+    ("memory", lambda a: (a.T + a).strides),  # here
     ("memory", lambda a: np.linspace(a, 1, 2, axis=-1).strides),  # here
     ("more than once", lambda a: np.broadcast_arrays(a[0], a)[0].fill(0)),  # here
     ("out of bounds for array of dimension 2", lambda a: a.sum(axis=2)),  # here

@@ -118,10 +118,13 @@ def test_a_matrix_constant_is_refused():
     assert_refused(product, (floats(2, 2),), "matrix")
 
 
-def test_diff_of_order_zero_is_its_argument():
+@pytest.mark.parametrize(
+    "same", [lambda x: np.diff(x, n=0), lambda x: np.linalg.matrix_power(x, 1), lambda x: np.ix_(x[0], x[1])[1]]
+)
+def test_a_function_that_returns_its_argument_or_a_view_of_it(same):
     def bump(x):
         x = x.copy()
-        np.diff(x, n=0)[0] += 1
+        same(x)[0] += 1
         return x
 
-    assert_agrees(bump, (floats(3),), (floats(5),))
+    assert_agrees(bump, (floats(3, 3),), (floats(2, 2),))

@@ -22,7 +22,7 @@ from py2onnx.ops import Tensor
 from py2onnx.parser import calls, forms, orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.registry import Implementation, declare
-from py2onnx.parser.values import Array, Rows, is_number, make_tuple
+from py2onnx.parser.values import Array, Order, Rows, is_number, make_tuple
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Run = Callable[[Interpreter, Sequence[Any], Mapping[str, Any]], Any]
@@ -41,6 +41,14 @@ def in_any_order(vm: Interpreter, data: Tensor) -> Any:
     if data.ndim > 1:
         memory.note_other_order(vm)
     return as_result(vm, data)
+
+
+def with_gaps(vm: Interpreter, data: Tensor) -> Any:
+    """Likewise, for a result that NumPy may give as one column of a larger array."""
+    result = as_result(vm, data)
+    if data.ndim:
+        orders.declare(vm, result.storage, Order(tuple(range(data.ndim)), dense=False), data.ndim)
+    return result
 
 
 def as_array(vm: Interpreter, data: Tensor) -> Array:

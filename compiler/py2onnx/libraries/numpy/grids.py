@@ -15,7 +15,7 @@ from py2onnx.libraries.convention import Sizes
 from py2onnx.libraries.numpy import casting, memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, to_dtype
 from py2onnx.libraries.numpy.creation import arange, linspace, require_size
-from py2onnx.libraries.numpy.defining import defines, every, flat, only
+from py2onnx.libraries.numpy.defining import defines, every, flat, only, with_gaps
 from py2onnx.libraries.numpy.selection import confined, flatnonzero
 from py2onnx.ops import Tensor
 from py2onnx.parser.interpreter import Interpreter
@@ -60,10 +60,16 @@ def _indices(dimensions: Sizes, dtype: DTypeSpec = int, sparse: bool = False) ->
 
 
 @defines(np.ix_)
-def _ix(*args: Tensor) -> tuple[Tensor, ...]:
-    if any(x.ndim != 1 for x in args):
-        raise Raised(ValueError("Cross index must be 1 dimensional"))
-    return _open_grid([flatnonzero(x) if x.dtype == bool else op.Cast(x, int) if x.dims == (0,) else x for x in args])
+def _ix(vm: Interpreter, *args: Any) -> Any:
+    def line(given: Any, axis: int) -> Any:
+        x = conversions.to_tensor(vm, given)
+        if x.ndim != 1:
+            raise Raised(ValueError("Cross index must be 1 dimensional"))
+        if x.dtype == bool or x.dims == (0,):
+            given = memory.fresh(vm, flatnonzero(x) if x.dtype == bool else op.Cast(x, int))
+        return memory.reshaped(vm, given, lambda data: _on_axis(data, axis, len(args)))
+
+    return tuple(line(given, axis) for axis, given in enumerate(args))
 
 
 def _line(vm: Interpreter, item: Any) -> Tensor:
@@ -110,7 +116,7 @@ def _ravel_multi_index(
     return position
 
 
-@defines(np.unravel_index)
+@defines(np.unravel_index, wrap=with_gaps)
 def _unravel_index(indices: Tensor, shape: Sizes, order: str = "C") -> tuple[Tensor, ...]:
     only(order, "order", "C", "F")
     rest, coordinates = casting.indices(indices), []

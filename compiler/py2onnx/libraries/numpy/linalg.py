@@ -129,6 +129,8 @@ def _matrix_power(a: Any, n: Any) -> Any:
     a = np.asarray(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+    if n == 1:
+        return a
     if n < 0:
         a = np.linalg.inv(a)
     result, rest = np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape).copy(), abs(n)

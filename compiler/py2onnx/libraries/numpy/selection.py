@@ -10,22 +10,22 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import casting, subscripts
-from py2onnx.libraries.numpy.defining import along, as_array, defines, every, flat, in_any_order, only
+from py2onnx.libraries.numpy.defining import along, as_array, defines, every, flat, in_any_order, only, with_gaps
 from py2onnx.libraries.numpy.shapes import broadcast_together
 from py2onnx.ops import Tensor
 from py2onnx.parser.interpreter import Interpreter
 
 
-@defines(np.where, wrap=as_array)
-def where(condition: Tensor, x: Tensor | None = None, y: Tensor | None = None, /) -> Tensor | tuple[Tensor, ...]:
+@defines(np.where)
+def _where(vm: Interpreter, condition: Tensor, x: Tensor | None = None, y: Tensor | None = None, /) -> Any:
     if x is None and y is None:
-        return nonzero(condition)
+        return tuple(with_gaps(vm, found) for found in nonzero(condition))
     if x is None or y is None:
         raise Raised(ValueError("either both or neither of x and y should be given"))
-    return op.Where(condition, x, y)
+    return as_array(vm, op.Where(condition, x, y))
 
 
-@defines(np.nonzero, np.ndarray.nonzero)
+@defines(np.nonzero, np.ndarray.nonzero, wrap=with_gaps)
 def nonzero(a: Tensor) -> tuple[Tensor, ...]:
     found = op.NonZero(a)
     return tuple(found[axis] for axis in range(a.ndim))

@@ -12,7 +12,7 @@ from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import strong
-from py2onnx.libraries.numpy.defining import along, composes, defines, every, flat, only
+from py2onnx.libraries.numpy.defining import along, composes, defines, every, flat, in_any_order, only
 from py2onnx.ops import Tensor
 from py2onnx.parser.interpreter import Interpreter
 
@@ -158,7 +158,7 @@ def _distinct(x: Tensor, axis: int, equal_nan: bool) -> tuple[Tensor, Tensor, Te
     return op.Gather(x, first, axis), first, inverse, counts
 
 
-@defines(np.unique, eager=True)
+@defines(np.unique, wrap=in_any_order, eager=True)
 def _unique(
     ar: Tensor,
     return_index: bool = False,

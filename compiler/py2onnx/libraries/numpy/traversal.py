@@ -14,6 +14,7 @@ from py2onnx.libraries.numpy import creation, indexing, memory, subscripts
 from py2onnx.libraries.numpy.defining import composes, defines, flat, only, refuse
 from py2onnx.libraries.numpy.strides import dense_axes
 from py2onnx.libraries.numpy.writing import put_flat
+from py2onnx.ops import Tensor
 from py2onnx.parser import iteration, orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array
@@ -188,6 +189,16 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> A
     return result
 
 
+def _ordered_like(result: Any, *operands: Any) -> Any:
+    """For a definition in plain NumPy: `result`, in the order that a ufunc would give it."""
+    return result
+
+
+@implements(_ordered_like)
+def _inheriting(vm: Interpreter, result: Tensor, *operands: object) -> Any:
+    return memory.inheriting(vm, vm.new_array(result), *operands)
+
+
 def _map_elements(function: Any, otypes: Any, excluded: Any, args: Any, kwargs: Any) -> Any:
     given = dict(enumerate(args)) | kwargs
     keys = [key for key in given if key not in excluded]
@@ -206,7 +217,7 @@ def _map_elements(function: Any, otypes: Any, excluded: Any, args: Any, kwargs: 
         parts = apply([column[position].item() for column in columns])
         for result, part in zip(results, parts if len(results) > 1 else (parts,)):
             result[position] = part
-    shaped = [result.reshape(arrays[0].shape) for result in results]
+    shaped = [_ordered_like(result.reshape(arrays[0].shape), *given.values()) for result in results]
     return tuple(shaped) if len(shaped) > 1 else shaped[0]
 
 
