@@ -17,7 +17,7 @@ setup(
     packages=find_packages("compiler") + find_packages("tools"),
     package_data={"py2onnx": ["py.typed"]},
     # Chainer is no extra, since pip cannot build it unaided: `py2onnx install-chainer` installs it.
-    install_requires=["numpy>=2,<3", "onnx>=1.17", "onnxruntime>=1.20", "graphviz>=0.20", "rich>=13"],
+    install_requires=["numpy>=2,<3", "onnx>=1.17", "onnxruntime>=1.26", "graphviz>=0.20", "rich>=13"],
     extras_require={
         "hdf5": ["h5py"],
         "dev": [
@@ -38,6 +38,7 @@ setup(
         "Programming Language :: Python :: 3.11",
         "Programming Language :: Python :: 3.12",
         "Programming Language :: Python :: 3.13",
+        "Programming Language :: Python :: 3.14",
         "Topic :: Software Development :: Compilers",
     ],
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
 import tempfile
@@ -20,20 +21,40 @@ class RunError(RuntimeError):
 
 
 def open_session(model: onnx.ModelProto, options: Any = None, providers: Sequence[Any] | None = None) -> Any:
-    """An `onnxruntime.InferenceSession` for a model of any size."""
+    """An `onnxruntime.InferenceSession` for a model of any size, on the providers that were asked for."""
     import onnxruntime
 
+    providers = [providers] if isinstance(providers, str) else list(providers or ["CPUExecutionProvider"])
+    names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
+    _require_installed(names, onnxruntime.get_available_providers())
     if options is None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # a failure is raised, and need not be printed as well
-    providers = providers or ["CPUExecutionProvider"]
+    session = _load(model, options, providers)
+    if failed := [name for name in names if name not in session.get_providers()]:  # the runtime would use the CPU
+        raise RunError(f"ONNX Runtime could not start {failed[0]}; are its drivers and libraries installed?")
+    return session
+
+
+def _require_installed(names: Sequence[str], installed: Sequence[str]) -> None:
+    for name in names:
+        if name not in installed:
+            short = {other.removesuffix("ExecutionProvider").lower(): other for other in installed}
+            near = difflib.get_close_matches(str(name).lower().removesuffix("executionprovider"), short, 1)
+            hint = f"did you mean {short[near[0]]!r}?" if near else f"it has {', '.join(installed)}"
+            raise ValueError(f"this ONNX Runtime has no provider {name!r}; {hint}")
+
+
+def _load(model: onnx.ModelProto, options: Any, providers: Sequence[Any]) -> Any:
+    from py2onnx.interrupting import InterruptibleSession
+
     try:
         if not is_large(model):
-            return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
+            return InterruptibleSession(model.SerializeToString(), options, providers, enable_fallback=False)
         folder = tempfile.TemporaryDirectory(prefix="py2onnx-", ignore_cleanup_errors=True)
         path = Path(folder.name, "model.onnx")
         write_model(model, path)
-        session = onnxruntime.InferenceSession(str(path), options, providers)
+        session = InterruptibleSession(str(path), options, providers, enable_fallback=False)
     except Exception as error:  # ONNX Runtime's exceptions share no base class
         raise RunError(f"ONNX Runtime cannot load the model: {_reason(str(error))}") from error
     session.weights_folder = folder  # the runtime maps the weights, so the files must last as long as the session

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-import re
+import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from py2onnx import eager
 from py2onnx.errors import CompileWarning
 from py2onnx.program import Program
 from py2onnx.specs import example_of
+from py2onnx.storage import case_names
 from py2onnx.storage.cases import DataSet, check_replaceable, write_case
 from py2onnx.storage.files import PathLike
 from py2onnx.storage.models import all_nodes
@@ -33,8 +33,8 @@ def generate_testcase(
     """Compile `model`, and write it as a test case whose expected outputs come from running the Python.
 
     `model` may also be a class, or a function of no arguments that builds the model; it is called once. The folder is
-    `output_dir`, or `output_dir/subname`; the default is `out/<model's name>[_backprop][_<subname>]`. With `backprop`,
-    the outputs include each parameter's gradient, from Chainer's own backward pass.
+    `output_dir`, or `output_dir/subname`; the default is `out/<script>_<model>[_backprop][_<subname>]`, with a number
+    after it if another case is there. With `backprop`, the outputs include Chainer's own gradient of each parameter.
     """
     if not isinstance(inputs, (list, tuple)):
         raise TypeError(f"`inputs` must be a list or tuple of arguments, not {type(inputs).__name__}; write [x]")
@@ -42,8 +42,9 @@ def generate_testcase(
         raise ValueError(f"`subname` must be a plain name, not {subname!r}")
     if eager.is_factory(model, bool(inputs)):
         model = model()
+    script = case_names.script_of(sys._getframe(1))
     if output_dir is None:
-        folder = Path("out", "_".join(filter(None, [_name_of(model), "backprop" if backprop else "", subname])))
+        folder = case_names.default_folder(script, model, "backprop" if backprop else None, subname)
     else:
         folder = Path(output_dir, subname or "")
     check_replaceable(folder)
@@ -54,7 +55,10 @@ def generate_testcase(
     if place := random_place(program.model):
         message = f"{place} draws random numbers, so no run will reproduce this test case's outputs"
         warnings.warn(message, CompileWarning, stacklevel=2)
-    return write_case(folder, program.model, [data_set(model, args, program, backprop)])
+    sets = [data_set(model, args, program, backprop)]
+    if output_dir is None:
+        return case_names.write_beside_others(folder, script, program.model, sets)
+    return write_case(folder, program.model, sets)
 
 
 def data_set(model: Any, args: Sequence[Any], program: Program, gradient: bool) -> DataSet:
@@ -69,8 +73,3 @@ def random_place(model: onnx.ModelProto) -> str | None:
         if is_training_dropout or node.op_type.startswith(("Random", "Bernoulli", "Multinomial")):
             return str(node.doc_string or node.op_type)
     return None
-
-
-def _name_of(model: Any) -> str:
-    name = model.__name__ if inspect.isroutine(model) else type(model).__name__
-    return re.sub(r"\W", "", name)

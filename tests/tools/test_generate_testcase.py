@@ -33,7 +33,7 @@ def stored(folder, role):
 def test_the_model_is_initialised_and_otherwise_left_alone(cli):
     model = Stateful()
     folder = py2onnx.generate_testcase(model, [X])
-    assert folder == Path("out/Stateful")
+    assert folder == Path("out/test_generate_testcase_Stateful")
     assert model.lstm.h is None and model.calls == [] and model.lstm.lateral.W.array.any()
     with chainer.using_config("train", False):
         np.testing.assert_array_equal(next(iter(stored(folder, "output").values())), model(X).array)
@@ -43,7 +43,7 @@ def test_the_model_is_initialised_and_otherwise_left_alone(cli):
 def test_backprop_stores_chainers_own_gradients(cli):
     model = Stateful()
     folder = py2onnx.generate_testcase(model, [X], subname="small", backprop=True)
-    assert folder == Path("out/Stateful_backprop_small")
+    assert folder == Path("out/test_generate_testcase_Stateful_backprop_small")
     assert not model.bn.avg_mean.any() and np.isnan(model.unused.W.grad).all()
     model.cleargrads()
     F.sum(model(X)).backward()

@@ -105,3 +105,70 @@ def test_unreadable_files(compile_with, trained, here, save):
     assert "cut is truncated or damaged" in compile_with("cut", status=2).err
     assert "neither an NPZ nor an HDF5 file" in compile_with("model.py", status=2).err
     assert "did you mean `whole`" in compile_with("whol", status=2).err
+
+
+UNUSUAL = """
+    import chainer.link_hooks
+
+    class Net(chainer.Chain):
+        def __init__(self, gain=0.0):
+            super().__init__()
+            self.shift = np.zeros(2, np.float32)
+            self.add_persistent("gain", gain)
+            self.add_persistent("activation", "relu")
+            with self.init_scope():
+                self.fc, self.spare = L.Linear(None, 2), L.Linear(None, 2)
+            self.fc.add_hook(chainer.link_hooks.SpectralNormalization(use_gamma=True))
+
+        def serialize(self, serializer):
+            super().serialize(serializer)
+            if isinstance(serializer, chainer.Deserializer):
+                self.shift = serializer("offset", None)
+                try:
+                    serializer("newer", 0)
+                except KeyError:
+                    pass
+            else:
+                serializer("offset", self.shift)
+
+        def forward(self, x):
+            return getattr(F, self.activation)(self.fc(x)) * self.gain + self.shift
+
+        def other(self, x):
+            return self.spare(x)
+"""
+
+
+@pytest.fixture
+def unusual(write):
+    model = runpy.run_path(str(write(UNUSUAL)))["Net"](0.5)
+    model.shift += 3
+    model(X)
+    return model
+
+
+def test_chainer_reads_what_chainer_wrote(compile_with, unusual):
+    unusual.activation = "tanh"
+    serializers.save_npz("w.npz", unusual)
+    assert compile_with("w.npz").err == ""
+    assert_is(unusual, X)
+
+
+@pytest.mark.parametrize("save", [serializers.save_npz, serializers.save_hdf5])
+def test_what_would_load_as_another_value_is_an_error(compile_with, unusual, save):
+    unusual.activation = b"relu"
+    save("w", unusual)
+    assert "/gain is int64 in the model, but float64 in the file" in compile_with("w", target="Net(0)", status=2).err
+    assert "/spare/W was saved uninitialised" in compile_with("w", target="Net().other", status=2).err
+
+
+def test_results_that_are_all_nan_verify_nothing(compile_with, trained):
+    trained["model"].out.b.array[:] = np.nan
+    serializers.save_npz("w.npz", trained["model"])
+    outcome = compile_with("w.npz")
+    assert "verified" not in outcome.out and "the results are all NaN" in outcome.err
+
+
+def test_equal_inputs_count_once(cli, write):
+    write("def double(x): return x * 2\nsample = (np.ones(1),)")
+    assert "on 2 inputs" in cli("compile", "model.py:double", "--example", "sample", "-o", "m.onnx").out

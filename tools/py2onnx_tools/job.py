@@ -26,9 +26,10 @@ from py2onnx_tools import terminal
 from py2onnx_tools.binding import bind, parse_inputs
 from py2onnx_tools.comparison import Mismatch, Tolerance, compare, run_graph, summary
 from py2onnx_tools.errors import REFUSED, CommandError
+from py2onnx_tools.evidence import Evidence
 from py2onnx_tools.samples import Sampler, find_example
 from py2onnx_tools.target import Target, load_example, load_target, users_code
-from py2onnx_tools.weights import load_weights
+from py2onnx_tools.weights import Loaded, load_weights
 
 
 @dataclass
@@ -91,19 +92,17 @@ class Job:
 
     def verify(self, sets: Sequence[DataSet] = ()) -> None:
         """Compare the graph with the Python: on the example or `sets`, then on other sizes of each free dimension."""
-        errors = [self.check(data) for data in sets or [self.example()]]
+        evidence = Evidence()
+        for data in sets or [self.example()]:
+            evidence.add(data, self.check(data))
         dimensions = [] if self.options.static_shapes else self.sampler.dimensions()
         groups = [[name] for name in dimensions] + ([dimensions] if len(dimensions) > 1 else [])
         varied: set[str] = set()
         for group in terminal.progress(groups, "Verifying"):
             for data in self._other_sizes(group):
-                errors.append(self.check(data))
+                evidence.add(data, self.check(data))
                 varied.update(group)
-        runs = terminal.count(len(errors), "input")
-        if place := random_place(self.program.model):
-            terminal.warn(f"{place} draws random numbers, so only shapes and dtypes were verified, on {runs}")
-        else:
-            terminal.say(("verified", "bold green"), f" against Python on {runs}; largest error {max(errors):.2g}")
+        evidence.report(random_place(self.program.model))
         if stuck := [name for name in dimensions if name not in varied and name.isidentifier()]:
             terminal.note(f"no other size was found for {', '.join(stuck)} that both the Python and the graph take")
 
@@ -141,13 +140,15 @@ def prepare(options: argparse.Namespace, runs_python: bool) -> Job:
     np.random.seed(options.seed)
     target = load_target(options.target, has_arguments=bool(specs or options.example))
     inputs = bind(target, specs, load_example(target, options.example) if options.example else [])
-    _set_weights(target, options)
+    loaded = _set_weights(target, options)
 
     sampler = Sampler(inputs)
     if runs_python or eager.has_uninitialised(target.model):
         sampler = find_example(target.model, inputs, options.seed, uniform=options.static_shapes)
         with users_code(f"running `{target.name}`"):
             eager.initialise(target.model, sampler.draw(options.seed), options.gradient)
+    if loaded:
+        loaded.refuse_random_weights()
     if options.static_shapes and (names := [name for name in sampler.dimensions() if name.isidentifier()]):
         terminal.note(f"--static-shapes fixes {', '.join(names)} at the example's size; write a number to choose it")
 
@@ -165,10 +166,12 @@ def prepare(options: argparse.Namespace, runs_python: bool) -> Job:
     return Job(options, target, sampler, program, places)
 
 
-def _set_weights(target: Target, options: argparse.Namespace) -> None:
+def _set_weights(target: Target, options: argparse.Namespace) -> Loaded | None:
     if options.weights:
-        prefix = load_weights(target, options.weights, options.weights_prefix)
-        terminal.say(("loaded", "bold green"), f" {options.weights}", f" from {prefix}" if prefix else "")
-    elif any(True for link in eager.links_of(target.model) for _ in link.params()):
+        loaded = load_weights(target, options.weights, options.weights_prefix)
+        terminal.say(("loaded", "bold green"), f" {options.weights}", f" from {loaded.prefix}" if loaded.prefix else "")
+        return loaded
+    if any(True for link in eager.links_of(target.model) for _ in link.params()):
         unless = "" if target.is_fresh else f", unless {target.source} loads them"
         terminal.note(f"without --weights, the weights of a freshly built model are random{unless}")
+    return None

@@ -1,13 +1,12 @@
-"""Loading a model's weights from a file of Chainer's `save_npz` or `save_hdf5`, wherever in the file they are."""
+"""Loading a model's weights from a snapshot, wherever in the file they are.
+
+Chainer's own deserializers do the reading. We find the place, and object where they would leave a wrong value.
+"""
 
 from __future__ import annotations
 
 import collections
-import contextlib
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,64 +14,150 @@ import numpy as np
 from py2onnx import eager
 from py2onnx_tools import terminal
 from py2onnx_tools.errors import CommandError, suggestion
+from py2onnx_tools.snapshots import PICKLE, Snapshot, open_snapshot
 from py2onnx_tools.target import Target, users_code
 
+_MOST_PROBLEMS = 8
+
 
 @dataclass(frozen=True)
-class _Archive:
+class Loaded:
     path: str
-    keys: frozenset[str]
-    read: Callable[[str], Any]  # an array of numbers, or None for an entry that holds anything else
+    prefix: str  # under which the weights were found
+    unset: dict[str, Any]  # by path, the parameters that were saved before their first use
+
+    def refuse_random_weights(self) -> None:
+        """Call this once the model has run: that fills each unset parameter that it uses with random numbers."""
+        if used := [name for name, param in self.unset.items() if param.array is not None]:
+            raise CommandError(f"{used[0]} was saved uninitialised in {self.path}, but the model uses it")
 
 
-@dataclass(frozen=True)
-class _Visitor:
-    """Chainer's serializer protocol: a link hands over each of its values, and takes back what `visit` returns."""
-
-    visit: Callable[[str, Any], Any]
-    path: str = ""
-
-    def __getitem__(self, key: str) -> _Visitor:
-        return _Visitor(self.visit, f"{self.path}{key.strip('/')}/")
-
-    def __call__(self, key: str, value: Any) -> Any:
-        return self.visit(self.path + key.lstrip("/"), value)
-
-
-def load_weights(target: Target, path: str, prefix: str | None) -> str:
-    """Load the file into the target, and return the prefix under which its weights were found."""
+def load_weights(target: Target, path: str, prefix: str | None) -> Loaded:
     link = eager.root_link(target.model)
     if link is None:
         raise CommandError(f"--weights needs a Chainer link or one of its methods, and `{target.name}` is neither")
-    with _open(path) as archive, users_code(f"loading {path}"):
+    with open_snapshot(path) as snapshot, users_code(f"loading {path}"):
         wanted = _entries(link)
         if not wanted:
             raise CommandError(f"`{target.name}` has no parameters to load")
         # The target may be a Classifier around the model that was saved.
-        if not _prefixes(archive, wanted) and all(key.startswith("predictor/") for key in wanted):
+        if not _prefixes(snapshot, wanted) and all(key.startswith("predictor/") for key in wanted):
             link, wanted = link.predictor, _entries(link.predictor)
         params = {name.lstrip("/") for name, _ in link.namedparams(include_uninit=True)}
-        found = _find_prefix(archive, wanted, params) if prefix is None else f"{prefix.strip('/')}/".lstrip("/")
-        if problems := _problems(archive, found, wanted, params):
-            more = [f"... and {len(problems) - 8} more"] if len(problems) > 8 else []
-            raise CommandError("\n  ".join([f"{path} does not fit `{target.name}`:", *problems[:8], *more]))
-        link.serialize(_Visitor(lambda key, old: _assign(old, archive.read(found + key))))
-        if unused := sorted(key for key in archive.keys if key.startswith(found) and key[len(found) :] not in wanted):
+        if prefix is None:
+            reading = _find_prefix(snapshot, wanted, params)
+        else:
+            reading = _Reading(snapshot, f"{prefix.strip('/')}/".lstrip("/"), wanted, params)
+        try:
+            reading.fill(link)
+        except (_Missing, _Misfit) as error:
+            problems = list(dict.fromkeys([error.args[0], *reading.problems()]))
+            more = [f"... and {len(problems) - _MOST_PROBLEMS} more"] if len(problems) > _MOST_PROBLEMS else []
+            lines = [f"{path} does not fit `{target.name}`:", *problems[:_MOST_PROBLEMS], *more]
+            raise CommandError("\n  ".join(lines)) from None
+        if unused := sorted(key for key in snapshot.keys - reading.used if key.startswith(reading.prefix)):
             terminal.warn(f"the model has no place for {terminal.count(len(unused), 'array')}, such as {unused[0]}")
-    return found
+    unset = {name: param for name, param in link.namedparams(include_uninit=True) if param.array is None}
+    return Loaded(path, reading.prefix, unset)
+
+
+class _Missing(KeyError):
+    """A KeyError, as in Chainer: a link's `serialize` may catch it, to accept older snapshots."""
+
+
+class _Misfit(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """The model's values, held against the snapshot's under one prefix."""
+
+    snapshot: Snapshot
+    prefix: str
+    wanted: dict[str, Any]
+    params: set[str]
+    used: set[str] = field(default_factory=set)
+
+    def fill(self, root: Any) -> None:
+        root.serialize(self._deserializer(""))
+        # A hook on a lazy link makes its own values at the first call. They must exist now, to be loaded too.
+        for path, link in root.namedlinks():
+            for hook in link.local_link_hooks.values():
+                waits = hasattr(hook, "_prepare_parameters") and not hook._initialized
+                if waits and getattr(link, hook.weight_name).array is not None:
+                    hook._prepare_parameters(link)
+                    link.serialize(self._deserializer(f"{path.strip('/')}/".lstrip("/")))
+
+    def _deserializer(self, path: str) -> Any:
+        import chainer
+
+        reading = self
+
+        class Checked(chainer.Deserializer):  # type: ignore[misc]
+            def __getitem__(self, key: str) -> Any:
+                return reading._deserializer(f"{path}{key.strip('/')}/")
+
+            def __call__(self, key: str, value: Any) -> Any:
+                return reading._load(path + key.lstrip("/"), value)
+
+        return Checked()
+
+    def _load(self, name: str, value: Any) -> Any:
+        saved = self._saved(name, value)
+        self.used.add(self.prefix + name)
+        try:
+            return self.snapshot.load(self.prefix + name, saved, value)
+        except (TypeError, ValueError) as error:
+            raise _Misfit(f"/{name} cannot be loaded: {error}") from None
+
+    def _saved(self, name: str, old: Any) -> Any:
+        """What the file has for `name`, if that can take the place of `old`."""
+        key = self.prefix + name
+        if key not in self.snapshot.keys:
+            spare = [key for key in self.snapshot.keys if key.removeprefix(self.prefix) not in self.wanted]
+            raise _Missing(f"/{name} is missing (no {key} in the file){suggestion(key, spare)}")
+        new = self.snapshot.read(key)
+        if new is PICKLE or (new is None and old is not None and name in self.params):
+            raise _Misfit(f"/{name} was saved uninitialised, or as a pickle, which is never read")
+        if new is None or not isinstance(old, (np.ndarray, np.number, int, float)):
+            return new
+        if new.shape != np.shape(old):  # Chainer would broadcast it
+            raise _Misfit(f"/{name} has shape {np.shape(old)} in the model, but {new.shape} in the file")
+        dtype = np.asarray(old).dtype
+        if not np.can_cast(new.dtype, dtype, "same_kind") and not _survives(new, dtype):
+            raise _Misfit(f"/{name} is {dtype} in the model, but {new.dtype} in the file")
+        return new
+
+    def problems(self) -> list[str]:
+        found = []
+        for name, old in self.wanted.items():
+            try:
+                self._saved(name, old)
+            except (_Missing, _Misfit) as error:
+                found.append(error.args[0])
+        return found
+
+
+def _survives(array: Any, dtype: Any) -> bool:
+    with np.errstate(invalid="ignore"):
+        return array.dtype.kind in "biuf" and np.array_equal(array.astype(dtype), array)
 
 
 def _entries(link: Any) -> dict[str, Any]:
-    entries: dict[str, Any] = {}
-    link.serialize(_Visitor(entries.setdefault))
-    return entries
+    """What saving `link` would write."""
+    from chainer.serializers import DictionarySerializer
+
+    serializer = DictionarySerializer()
+    link.serialize(serializer)
+    return {key: None if np.asarray(value).dtype == object else value for key, value in serializer.target.items()}
 
 
-def _prefixes(archive: _Archive, wanted: dict[str, Any]) -> list[str]:
+def _prefixes(snapshot: Snapshot, wanted: dict[str, Any]) -> list[str]:
     """The prefixes under which the most of the model's names are found."""
     votes = collections.Counter(
         key[:start]
-        for key in archive.keys
+        for key in snapshot.keys
         for start in (0, *(index + 1 for index, character in enumerate(key) if character == "/"))
         if key[start:] in wanted
     )
@@ -80,101 +165,15 @@ def _prefixes(archive: _Archive, wanted: dict[str, Any]) -> list[str]:
     return sorted(prefix for prefix, number in votes.items() if number == most)
 
 
-def _find_prefix(archive: _Archive, wanted: dict[str, Any], params: set[str]) -> str:
-    candidates = _prefixes(archive, wanted) or [""]
+def _find_prefix(snapshot: Snapshot, wanted: dict[str, Any], params: set[str]) -> _Reading:
+    candidates = [_Reading(snapshot, prefix, wanted, params) for prefix in _prefixes(snapshot, wanted) or [""]]
     if len(candidates) == 1:
         return candidates[0]
-    fitting = [prefix for prefix in candidates if not _problems(archive, prefix, wanted, params)]
+    fitting = [reading for reading in candidates if not reading.problems()]
     if len(fitting) > 1:
+        places = [reading.prefix or "/" for reading in fitting]
         raise CommandError(
-            f"the prefix is ambiguous: {archive.path} fits the model at {', '.join(p or '/' for p in fitting)}",
-            f"choose one, as in --weights-prefix {fitting[0] or '/'}",
+            f"the prefix is ambiguous: {snapshot.path} fits the model at {', '.join(places)}",
+            f"choose one, as in --weights-prefix {places[0]}",
         )
     return (fitting or candidates)[0]
-
-
-def _problems(archive: _Archive, prefix: str, wanted: dict[str, Any], params: set[str]) -> list[str]:
-    problems = []
-    spare = [key for key in archive.keys if key.removeprefix(prefix) not in wanted]
-    for name, old in wanted.items():
-        key = prefix + name
-        if key not in archive.keys:
-            problems.append(f"/{name} is missing (no {key} in the file){suggestion(key, spare)}")
-        elif (new := archive.read(key)) is None:
-            if old is not None or name in params:
-                problems.append(f"/{name} was saved uninitialised, or as a pickle, which is never read")
-        elif old is not None and new.shape != np.shape(old):
-            problems.append(f"/{name} has shape {np.shape(old)} in the model, but {new.shape} in the file")
-        elif isinstance(old, np.ndarray) and not np.can_cast(new.dtype, old.dtype, "same_kind"):
-            problems.append(f"/{name} is {old.dtype} in the model, but {new.dtype} in the file")
-    return problems
-
-
-def _assign(old: Any, new: Any) -> Any:
-    if old is None or new is None:
-        return new
-    if isinstance(old, np.ndarray):
-        old[...] = new
-        return old
-    return type(old)(new)
-
-
-@contextlib.contextmanager
-def _open(path: str) -> Iterator[_Archive]:
-    """Snapshots often have no file ending, so the first bytes tell the format."""
-    with open(path, "rb") as file:
-        magic = file.read(8)
-    if not magic.startswith((b"PK", b"\x89HDF")):
-        raise CommandError(f"{path} is neither an NPZ nor an HDF5 file", "save it with chainer.serializers.save_npz")
-    with contextlib.ExitStack() as stack:
-        with _readable(path):
-            keys, read = (_open_npz if magic.startswith(b"PK") else _open_hdf5)(path, stack)
-
-        def read_numbers(key: str) -> Any:
-            with _readable(path):
-                return read(key)
-
-        yield _Archive(path, frozenset(keys), read_numbers)
-
-
-@contextlib.contextmanager
-def _readable(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise CommandError(f"{path} is truncated or damaged: {error}") from None
-
-
-def _open_npz(path: str, stack: contextlib.ExitStack) -> tuple[list[str], Callable[[str], Any]]:
-    file = stack.enter_context(zipfile.ZipFile(path))
-    members = {name.removesuffix(".npy").lstrip("/"): name for name in file.namelist() if name.endswith(".npy")}
-
-    def read(key: str) -> Any:
-        with file.open(members[key]) as stream:
-            try:
-                array = np.lib.format.read_array(stream, allow_pickle=False)
-            except ValueError as error:
-                if "allow_pickle" in str(error):  # Chainer stores None in this way
-                    return None
-                raise
-        return array if array.dtype.kind in "biuf" else None
-
-    return list(members), read
-
-
-def _open_hdf5(path: str, stack: contextlib.ExitStack) -> tuple[list[str], Callable[[str], Any]]:
-    try:
-        import h5py
-    except ImportError:
-        raise CommandError(f"{path} is an HDF5 file, and reading it needs h5py", "run `pip install h5py`") from None
-    file = stack.enter_context(h5py.File(path, "r"))
-    keys: list[str] = []
-    file.visititems(lambda name, item: keys.append(name) if isinstance(item, h5py.Dataset) else None)
-
-    def read(key: str) -> Any:
-        data = file[key]
-        if data.external or data.is_virtual:
-            raise CommandError(f"{path} keeps {key} in another file, which is not followed")
-        return np.asarray(data[()]) if data.shape is not None and data.dtype.kind in "biuf" else None
-
-    return keys, read
