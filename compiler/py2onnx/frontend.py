@@ -19,6 +19,7 @@ from py2onnx.layout import Layout
 from py2onnx.parser import branches
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.loops import UnrollingFailed
+from py2onnx.passes.dropped import keep_errors
 
 _MOST_ATTEMPTS = 32
 
@@ -63,7 +64,7 @@ def parse(
         except UnrollingFailed as failure:
             raise earlier or failure from None
         except Refusal as refusal:
-            untried = [remedy for remedy in refusal.remedies if remedy not in remedies]
+            untried = [remedy for remedy in (*refusal.remedies, *vm.last_resorts) if remedy not in remedies]
             if not untried or len(remedies) >= _MOST_ATTEMPTS:
                 raise
             remedies, earlier = remedies | {untried[0]}, refusal
@@ -93,6 +94,7 @@ def _run(vm: Interpreter, graph: Graph, model: Callable[..., Any], inputs: Input
     except (Raised, Refusal) as error:
         error.stack = error.stack or vm.stack()
         raise
+    keep_errors(graph, vm.builder.operations)
     inputs.apply_pins()
     return Parsed(graph, inputs.layouts, result, vm.parameters, new_state)
 

@@ -72,10 +72,10 @@ def _cover_leaves(a: Leaf, b: Leaf) -> Leaf:
 
 
 def as_dtype_of(layout: Layout, other: Layout) -> Layout:
-    """`layout` with the dtype of `other`, if that loses no more than precision."""
+    """`layout` with the dtype of `other`, which the run will check that its values fit in."""
     if not isinstance(layout, Leaf) or not isinstance(other, Leaf) or other.form == "number" or other == NONE:
         return layout
-    return replace(layout, dtype=other.dtype) if np.can_cast(layout.dtype, other.dtype, "same_kind") else layout
+    return replace(layout, dtype=other.dtype)
 
 
 def _or_none(layout: Layout) -> Layout:

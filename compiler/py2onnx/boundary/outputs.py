@@ -17,6 +17,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.boundary import covering
+from py2onnx.boundary.fitting import fitted
 from py2onnx.errors import Refusal
 from py2onnx.ir import Graph, Node, OptionalType, Region, SequenceType, TensorType, Value, dims
 from py2onnx.layout import Constant, Group, Layout, Leaf, Maybe, Table, leaves
@@ -54,11 +55,6 @@ class Outputs:
             return self._options(value, self._plain)
         if isinstance(value, tuple):
             return kinds.rebuild(value, [self._plain(item) for item in lists.content(vm, value)])  # type: ignore[union-attr]
-        if isinstance(value, Array) and (data := vm.data(value)).value in vm.flat_if_empty:
-            filled = op.tensor(data.size_of(0)) > 0
-            return vm.narrow(
-                Choice(((filled, value), (op.Not(filled), vm.new_array(op.tensor(np.zeros(0, data.dtype))))))
-            )
         if isinstance(value, (range, Range)):
             return _List(lists.of_numbers(op.arange(value.start, value.stop, value.step), weak=True))
         if dataclasses.is_dataclass(value) and vm.heap.birth(value):
@@ -120,11 +116,6 @@ class Outputs:
             cast = [
                 covering.as_dtype_of(layout, covered) if main and layout not in main else layout for layout in layouts
             ]
-            if cast != layouts:
-                self.vm.builder.warn(
-                    f"the result is {covering.describe(covered)}; the graph keeps that dtype where Python has another, "
-                    "on inputs for which a Python number never met a NumPy value"
-                )
             return covering.cover_all(cast)
         except covering.Mismatch:
             kinds_found = " on some inputs and ".join(dict.fromkeys(covering.describe(layout) for layout in layouts))
@@ -188,18 +179,7 @@ class Outputs:
         return [op.Optional(v) if leaf.optional else v for v, leaf in zip(results, leaves(layout), strict=True)]
 
     def _tensor(self, value: Any, dtype: np.dtype[Any]) -> Tensor:
-        """A Python number takes the dtype that the result has on other paths. The run fails where it cannot."""
-        data = self.vm.data(value) if isinstance(value, Array) else op.tensor(value)
-        if dtype.kind in "iu" and data.dtype not in (dtype, bool):
-            limits = np.iinfo(dtype)
-            fits = (data >= limits.min) & (data <= min(limits.max, op.INT64_MAX))
-            message = f"the result is a Python number that does not fit in the output's dtype, {dtype}"
-            if fits.const is not None and not fits.const:
-                self.vm.builder.warn(f"the graph fails on inputs for which {message}")
-                op.fail(OverflowError, message)
-                return op.tensor(0, dtype)
-            op.check(fits, OverflowError, message)
-        return op.tensor(data, dtype)
+        return fitted(self.vm.data(value) if isinstance(value, Array) else op.tensor(value), dtype)
 
     def _chosen(self, options: list[tuple[Tensor, Any]], layout: Layout) -> list[Value]:
         if len(options) == 1:
@@ -280,4 +260,9 @@ def _field(vm: Interpreter, rows: Rows, row: Group, index: int) -> Rows:
 
 def _converted(vm: Interpreter, rows: Rows, leaf: Leaf) -> Value:
     dtype = np.dtype(leaf.dtype)
-    return _mapped(vm, rows, lambda item: vm.new_array(to_tensor(vm, item, dtype))).columns[0]
+
+    def convert(item: Any) -> Array:
+        is_data = is_number(item) or isinstance(item, Array)
+        return vm.new_array(fitted(to_tensor(vm, item), dtype) if is_data else to_tensor(vm, item, dtype))
+
+    return _mapped(vm, rows, convert).columns[0]

@@ -11,6 +11,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import SequenceType, Value
+from py2onnx.libraries import list_types
 from py2onnx.ops import Tensor
 from py2onnx.parser import attributes, column_ops, forms, kinds, lists, operators
 from py2onnx.parser.interpreter import Interpreter
@@ -53,24 +54,23 @@ def sequence_items(vm: Interpreter, value: Any) -> lists.Items | None:
 def _from_items(vm: Interpreter, items: lists.Items, dtype: np.dtype[Any] | None) -> Tensor:
     if isinstance(items, tuple) and vm.is_known(items):
         return to_tensor(vm, vm.call_now(np.array, (items, dtype)))
+    return list_types.stacked(vm, items, lambda: _stacked(vm, items, dtype), dtype)
+
+
+def _stacked(vm: Interpreter, items: lists.Items, dtype: np.dtype[Any] | None) -> Tensor:
+    """`items` in `dtype`, or in one that holds all that they may be; with no items, the rank is as with some."""
     items = lists.filled_in(vm, items)
-    empty_dtype = np.dtype(np.float64) if dtype is None else dtype
     if dtype is None:
         parts = [items.form] if isinstance(items, Rows) else [forms.form_of(vm, item) for item in items]
-        dtype = _common_dtype(vm, *parts)
+        dtype = _common_dtype(*parts)
     if isinstance(items, tuple):
         return op.Concat([op.Unsqueeze(to_tensor(vm, item, dtype), [0]) for item in items], 0)
-    if isinstance(items.form, forms.Nothing):
-        return op.tensor(np.zeros(0, dtype))
-    stacked = _from_rows(vm, items, dtype)
-    if stacked.ndim > 1 and dtype == empty_dtype:
-        vm.flat_if_empty.add(stacked.value)
-    return stacked
+    return op.tensor(np.zeros(0, dtype)) if isinstance(items.form, forms.Nothing) else _from_rows(vm, items, dtype)
 
 
 def _from_rows(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Tensor:
     if isinstance(items.form, forms.Record) and (fields := lists.fields(vm, items)):
-        return op.Concat([op.Unsqueeze(_from_items(vm, field, dtype), [1]) for field in fields], 1)
+        return op.Concat([op.Unsqueeze(_stacked(vm, field, dtype), [1]) for field in fields], 1)
     if not _is_one_column(items.form):
         items = _as_arrays(vm, items, dtype)
         if not _is_one_column(items.form):
@@ -86,34 +86,28 @@ def _is_one_column(form: forms.Form) -> bool:
     )
 
 
-def _dtypes(form: forms.Form, certain: bool = True) -> Iterator[tuple[np.dtype[Any], bool, bool]]:
-    """The dtypes among items of `form`, each with whether every item has some, and whether it only stands in."""
+def _dtypes(form: forms.Form) -> Iterator[tuple[np.dtype[Any], bool]]:
+    """The dtypes among items of `form`, each with whether it only stands in."""
     if isinstance(form, (forms.Number, forms.Data)):
-        yield form.dtype, certain, forms.is_stand_in(form)
+        yield form.dtype, forms.is_stand_in(form)
     elif isinstance(form, forms.Nested):
-        yield from _dtypes(form.item, certain)
+        yield from _dtypes(form.item)
     elif isinstance(form, forms.Same) and isinstance(form.value, range):
-        yield np.dtype(np.int64), certain, False
+        yield np.dtype(np.int64), False
     elif isinstance(form, forms.Same) or (isinstance(form, forms.Record) and not issubclass(form.kind, (tuple, list))):
         raise Refusal("object and string arrays are not supported", "a graph holds booleans, integers and floats")
     elif not isinstance(form, forms.Nothing):
         for part in form.fields if isinstance(form, forms.Record) else form.forms:
-            yield from _dtypes(part, certain and isinstance(form, forms.Record))
+            yield from _dtypes(part)
 
 
-def _common_dtype(vm: Interpreter, *parts: forms.Form) -> np.dtype[Any]:
-    """The dtype of an array made of items of the forms `parts`."""
+def _common_dtype(*parts: forms.Form) -> np.dtype[Any]:
+    """The usual dtype of an array made of items of the forms `parts`. See `list_types` for the others."""
     found = [pair for form in parts for pair in _dtypes(form)]
     if not found:
         return np.dtype(np.float64)
-    widest = np.result_type(*(dtype for dtype, _, stands_in in found if not stands_in))
-    widest = np.result_type(widest, *(dtype for dtype, _, _ in found if not np.can_cast(dtype, widest, "same_kind")))
-    certain = [dtype for dtype, always, _ in found if always]
-    if any(np.result_type(dtype, *certain) != widest for dtype, _, _ in found):
-        vm.builder.warn(
-            f"NumPy's dtype here depends on which types the items have at run time; the graph uses {widest}"
-        )
-    return widest
+    widest = np.result_type(*(dtype for dtype, stands_in in found if not stands_in))
+    return np.result_type(widest, *(dtype for dtype, _ in found if not np.can_cast(dtype, widest, "same_kind")))
 
 
 def _as_arrays(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Rows:
@@ -140,7 +134,7 @@ def to_tensors(vm: Interpreter, value: Any) -> list[Tensor] | Value:
     if isinstance(items.form, forms.Nothing):
         return []
     if not _is_one_column(items.form):
-        rows = _as_arrays(vm, items, _common_dtype(vm, items.form))
+        rows = _as_arrays(vm, items, list_types.joined_dtype(vm, items, _common_dtype(items.form)))
         if not _is_one_column(rows.form):
             return [to_tensor(vm, item) for item in lists.unroll(vm, items, "joining arrays of different ranks")]
         items = rows

@@ -44,6 +44,7 @@ class Builder:
         self.pinned: dict[Symbol, int] = {}  # input dimensions that the graph's signature will fix
         self.examples: dict[Value, np.ndarray] = {}  # of the scalar inputs, so that they can be pinned
         self.warnings: list[tuple[str, Location | None]] = []
+        self.operations: list[list[Node]] = []  # the nodes of each of the program's calls to a library
         self.trust_origins = False  # whether `Symbol.origin` is up to date, which holds only while parsing
         self._facts: dict[tuple[Dim, Region], None] = {}  # an ordered set of sizes that are not negative in a region
         self._facts_in: dict[Region, list[Dim]] = {}  # the same, so that a proof need not sift those of other regions

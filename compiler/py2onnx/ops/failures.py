@@ -11,7 +11,7 @@ from py2onnx.ops.core import Tensor
 from py2onnx.ops.emission import product
 from py2onnx.ops.indexing import index_range
 
-_BROADCASTING = frozenset(
+BROADCASTING = frozenset(
     "Add Sub Mul Div Mod Pow Min Max And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Where PRelu "
     "Equal Less LessOrEqual Greater GreaterOrEqual".split()
 )
@@ -63,7 +63,7 @@ def _sizes_fit(node: Node, inputs: list[Value]) -> bool:
     shapes, attributes = [_shape(value) for value in inputs], node.attributes
     operand = inputs[-1].sizes if inputs else None
     match node.op:
-        case name if name in _BROADCASTING:
+        case name if name in BROADCASTING:
             return _broadcastable(*shapes)
         case name if name in _SIZE_SENSITIVE:
             return all(isinstance(size, int) for shape in shapes for size in shape)

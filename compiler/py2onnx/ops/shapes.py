@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Size, Symbol, TensorType, Value, dims
 from py2onnx.ops.builder import current
+from py2onnx.ops.checks import check
 from py2onnx.ops.core import INT64, Operand, Tensor, checked_dtype, known, promote, tensor
 from py2onnx.ops.emission import (
     MAX_SIZES,
@@ -34,6 +36,7 @@ from py2onnx.ops.emission import (
 )
 
 ShapeLike: TypeAlias = "Sequence[Operand] | Operand"
+_MISALIGNED = "all the input array dimensions except for the concatenation axis must match exactly"
 
 
 def Shape(x: Operand, start: int = 0, end: int | None = None) -> Tensor:
@@ -215,8 +218,11 @@ def Concat(parts: Sequence[Operand], axis: int = 0) -> Tensor:
     for index, sizes in enumerate(zip(*(x.dims for x in xs), strict=True)):
         shape.append(sum(sizes) if index == axis else common(sizes))
         if index != axis and any(differ(size, shape[-1]) for size in sizes):
-            message = "all the input array dimensions except for the concatenation axis must match exactly"
-            raise Raised(ValueError(f"{message}, but the shapes are {' '.join(show(x.dims) for x in xs)}"))
+            raise Raised(ValueError(f"{_MISALIGNED}, but the shapes are {' '.join(show(x.dims) for x in xs)}"))
+    if current().trust_origins and any(x.dims[axis] == 0 for x in xs):  # the runtime will not see such a part
+        for x, other in itertools.product(xs[1:], set(range(len(shape))) - {axis}):
+            gap = tensor(x.size_of(other) - xs[0].size_of(other))
+            check((gap >= 0) & (gap <= 0), ValueError, _MISALIGNED)
     xs = [x for x in xs if x.dims[axis] != 0] or xs[:1]
     if len(xs) == 1:
         return xs[0]

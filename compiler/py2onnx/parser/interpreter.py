@@ -62,7 +62,7 @@ class Interpreter:
         self.stored: dict[int, Value] = {}  # by the id of the user's array: the weight or input that stands for it
         self.lifted: dict[int, tuple[Any, Any]] = {}
         self.memory_owners: dict[int, list[tuple[Any, Cell]]] = {}
-        self.flat_if_empty: set[Value] = set()  # arrays made from lists of rows: `np.array([])` has rank 1
+        self.last_resorts: set[Hashable] = set()  # remedies for any later refusal that has none of its own
         self.shapes: dict[int, tuple[Any, ...]] = {}
         # Values whose dtype comes from a Python number in place of a NumPy value: `np.sqrt(total)` after no trips.
         self.incidental: set[Value] = set()

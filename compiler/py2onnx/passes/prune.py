@@ -12,8 +12,13 @@ def prune(graph: Graph) -> None:
     _sweep(graph.body, liveness.nodes, liveness.values)
 
 
+def computed_nodes(graph: Graph) -> set[Node]:
+    """The nodes that are sure to run. Feeding a `Shape` is not enough, since the sizes may be known without it."""
+    return _Liveness(graph.body, through_shapes=False).nodes
+
+
 class _Liveness:
-    def __init__(self, body: Region) -> None:
+    def __init__(self, body: Region, through_shapes: bool = True) -> None:
         self.nodes: set[Node] = set()
         self.values: set[Value] = set()
         self._sources: dict[Value, list[Value]] = {}  # of the outputs and parameters of If and Loop
@@ -24,7 +29,7 @@ class _Liveness:
             if value is not None and value not in self.values:
                 self.values.add(value)
                 self._pending += self._sources.get(value, ())
-                if value.node is not None:
+                if value.node is not None and (through_shapes or value.node.op != "Shape"):
                     self._keep(value.node)
 
     def _survey(self, region: Region) -> bool:

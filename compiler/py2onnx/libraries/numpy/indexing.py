@@ -14,7 +14,7 @@ from py2onnx.libraries.convention import implements
 from py2onnx.libraries.numpy import casting, memory, subscripts
 from py2onnx.libraries.numpy.defining import as_result, require_bare
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, attributes, orders
+from py2onnx.parser import arrays, attributes, forms, orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Range, Rows, is_number
 
@@ -57,7 +57,9 @@ def _item(vm: Interpreter, item: Any) -> Any:
         if attributes.lookup(vm, vm.type_of(item), "__index__") is None:
             raise Raised(IndexError(_INVALID))
         return conversions.to_index(vm, item)
-    data = conversions.to_tensor(vm, item)
+    form = getattr(conversions.sequence_items(vm, item), "form", None)
+    of_integers = isinstance(form, forms.Number) and form.dtype.kind in "iu"  # even if there are none
+    data = conversions.to_tensor(vm, item, np.dtype(np.int64) if of_integers else None)
     if data.dtype.kind == "f":
         if not is_sequence or 0 not in data.dims:
             raise Raised(IndexError(_INVALID))

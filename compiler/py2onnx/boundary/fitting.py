@@ -1,0 +1,31 @@
+"""Giving a result the dtype that its output has on other paths, and failing the run where that would change it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.ops import Tensor
+
+
+def fitted(data: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    """`data` in `dtype`. A float may be rounded, and nothing else may change."""
+    if data.dtype in (dtype, bool):
+        return op.tensor(data, dtype)
+    data = Tensor(data.value)
+    result = op.Cast(data, dtype)
+    back = op.Cast(result, data.dtype)
+    if data.dtype.kind == dtype.kind == "f":
+        kept = op.equal(abs(back) < np.inf, abs(data) < np.inf) & op.equal(op.equal(back, 0), op.equal(data, 0))
+    else:
+        kept = op.equal(back, data) & op.equal(result < 0, data < 0)
+    fits = op.ReduceMin(kept, keepdims=0) if kept.ndim else kept
+    message = f"the result has another type here than on other inputs, and does not fit in the output's dtype, {dtype}"
+    if fits.const is not None and not fits.const:
+        op.current().warn(f"the graph fails on inputs for which {message}")
+        op.fail(OverflowError, message)
+    else:
+        op.check(fits, OverflowError, message)
+    return result
