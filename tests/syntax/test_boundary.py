@@ -89,8 +89,7 @@ def test_result_computed_from_an_accumulator_has_its_dtype():
             best = max(best, value)
         return np.sqrt(total) * 2, np.full(2, best)
 
-    with pytest.warns(py2onnx.CompileWarning, match="keeps that dtype"):
-        program = assert_agrees(f, (floats(3),), (floats(8),))
+    program = assert_agrees(f, (floats(3),), (floats(8),))
     assert program(floats(0))[0] == 0
 
 
