@@ -16,7 +16,7 @@ from py2onnx.boundary.outputs import Outputs
 from py2onnx.errors import CompileError, CompileWarning, Location, Raised, Refusal
 from py2onnx.ir import Graph, Value
 from py2onnx.layout import Layout
-from py2onnx.parser import branches
+from py2onnx.parser import abandoning, branches
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.loops import UnrollingFailed
 from py2onnx.passes.dropped import keep_errors
@@ -82,6 +82,7 @@ def _run(vm: Interpreter, graph: Graph, model: Callable[..., Any], inputs: Input
     arguments = inputs.declare()
     graph.body.parameters += weights
     value = vm.apply(model, arguments, {})
+    abandoning.require_none_paused(vm)
     inputs.refuse_shared_writes()
     vm.frames += [vm.last_returned] if vm.last_returned else []  # what follows is reported at the `return`
     try:

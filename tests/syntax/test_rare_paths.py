@@ -86,6 +86,12 @@ def test_a_result_that_its_output_cannot_hold_fails_the_run():
             total = total + v
         return total - 1
 
+    def least(x):
+        best = 1e100
+        for v in x:
+            best = min(best, v)
+        return np.array([best, np.float32(1)])
+
     def grown(x):
         total = 100.0
         for v in x:
@@ -93,5 +99,6 @@ def test_a_result_that_its_output_cannot_hold_fails_the_run():
         return np.exp(total)
 
     assert_same_values(lambda x: np.array([v for v in x if v > 5]).sum() - 1, SOME, failing=[NONE])
+    assert_same_values(least, (np.float32([2, 1]),), failing=[(np.float32([]),)])
     assert_same_values(below, SOME, failing=[(np.zeros(0, np.uint8),)])
     assert_same_values(grown, (np.float32([0.5, 0.25]),), failing=[(np.float32([]),)])

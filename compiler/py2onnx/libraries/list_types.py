@@ -15,6 +15,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
+from py2onnx.libraries.fitting import fitted
 from py2onnx.ops import Tensor
 from py2onnx.parser import branches, column_ops, forms, lists
 from py2onnx.parser.interpreter import Interpreter
@@ -86,7 +87,7 @@ def _narrowed(data: Tensor, dtype: np.dtype[Any]) -> Tensor:
 
 
 def _other_dtypes(vm: Interpreter, items: lists.Items, usual: np.dtype[Any]) -> list[_Case]:
-    present, filled = _presence(vm, items), op.tensor(lists.length(items)) > 0
+    present, filled = _presence(vm, items, usual), op.tensor(lists.length(items)) > 0
     cases: dict[np.dtype[Any], Tensor] = {}
     for count in range(1, len(present) + 1):
         for subset in itertools.combinations(present, count):
@@ -97,7 +98,7 @@ def _other_dtypes(vm: Interpreter, items: lists.Items, usual: np.dtype[Any]) -> 
     return [(guard, own) for own, guard in cases.items()]
 
 
-def _presence(vm: Interpreter, items: lists.Items) -> dict[np.dtype[Any], Tensor]:
+def _presence(vm: Interpreter, items: lists.Items, usual: np.dtype[Any]) -> dict[np.dtype[Any], Tensor]:
     """For each dtype among `items`, whether any has it; nothing if they always have the same."""
     found: list[tuple[np.dtype[Any], Tensor]] = []
     parts = [items.form] if isinstance(items, Rows) else [forms.form_of(vm, item) for item in items]
@@ -105,11 +106,11 @@ def _presence(vm: Interpreter, items: lists.Items) -> dict[np.dtype[Any], Tensor
         return {}
     if isinstance(items, Rows):
         columns = [functools.partial(column_ops.stacked, column, items.length) for column in items.columns]
-        found += _flagged(items.form, iter(columns), op.tensor(True))
+        found += _flagged(items.form, iter(columns), op.tensor(True), usual)
     else:
         for item, form in zip(items, parts, strict=True):
             packed = [functools.partial(op.tensor, x) for x in forms.pack(vm, item, form, [])]
-            found += _flagged(form, iter(packed), op.tensor(True))
+            found += _flagged(form, iter(packed), op.tensor(True), usual)
     present: dict[np.dtype[Any], Tensor] = {}
     for dtype, flag in found:
         present[dtype] = op.Or(present.get(dtype, False), flag)
@@ -129,7 +130,7 @@ def _varies(form: forms.Form) -> bool:
 
 
 def _flagged(
-    form: forms.Form, columns: Iterator[Callable[[], Tensor]], occurs: Tensor
+    form: forms.Form, columns: Iterator[Callable[[], Tensor]], occurs: Tensor, usual: np.dtype[Any]
 ) -> Iterator[tuple[np.dtype[Any], Tensor]]:
     """The dtypes in `form`, each with whether it occurs. `columns` read the tensors of its slots."""
     if isinstance(form, (forms.Number, forms.Data)):
@@ -138,7 +139,9 @@ def _flagged(
         yield np.dtype(np.int64), occurs
     if not any(map(forms.slots, _inner(form))) and not isinstance(form, forms.Variants):
         for _ in forms.slots(form):
-            next(columns)
+            column = next(columns)
+            if forms.is_stand_in(form):  # it had no say in the usual dtype
+                fitted(column(), usual)
     for part in _inner(form):
         flag = op.ReduceMax(next(columns)(), keepdims=0) if isinstance(form, forms.Variants) else occurs
-        yield from _flagged(part, columns, flag)
+        yield from _flagged(part, columns, flag, usual)

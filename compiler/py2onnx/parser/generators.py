@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from py2onnx.errors import Raised, Refusal
-from py2onnx.parser import branches, calls, iteration, statements
+from py2onnx.parser import abandoning, branches, calls, iteration, statements
 from py2onnx.parser.frames import Exit, Frame, Outcome
 from py2onnx.parser.heap import DEAD, Cell, Marker
 from py2onnx.parser.iteration import DONE, Iterator
@@ -62,6 +62,7 @@ class Generator(Iterator):
                 return conclude(Exit.RETURN)
             frame.seeking = frozenset() if place is _START else frame.scope.around_yield[place]
             frame.sent, frame.thrown = sent, thrown
+            abandoning.count(vm, frame, place, -1)
             vm.heap.set(point, DEAD)  # every way out sets it, and a loop must not keep the old one as an option
             return branches.finish(vm, vm.execute(frame.scope.body), conclude)
 
@@ -121,6 +122,7 @@ def execute_yield(vm: Interpreter, statement: ast.stmt, node: ast.Yield | ast.Yi
             return frame.sink(item)
         assert frame.resume_point is not None
         vm.write(frame.resume_point, node)
+        abandoning.count(vm, frame, node, 1)
         vm.heap.set(frame.result, item)
         statements.retain(vm, frame.scope.liveness.after[statement])
         return Exit.YIELD

@@ -7,14 +7,14 @@ other makes the list unreadable. A pool that is its own alias may hold one objec
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from py2onnx.ops import Tensor
 from py2onnx.parser import arrays, column_ops, forms, lists
 from py2onnx.parser.heap import Cell
-from py2onnx.parser.values import Array, Conflict, Rows
+from py2onnx.parser.values import Array, Conflict, Rows, Unreadable
 
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
@@ -109,10 +109,28 @@ def thin_out(vm: Interpreter, cell: Cell) -> None:
         vm.heap.retire(forebear, Conflict("this array has too many possible aliases", remedy=_ALL_ALIASES))
 
 
+class _Guard(Cell):
+    """An alias that objects to any write."""
+
+    objection: Conflict
+
+
+def forbid_writes(vm: Interpreter, cell: Cell, cause: str, hint: str | None = None, remedy: Hashable = None) -> None:
+    """Refuse any later write to `cell`, or to what may be it."""
+    guard = _Guard(vm.heap, initial=None, old=True)
+    guard.objection = Conflict(cause, hint, remedy=remedy)
+    for other in (cell, *vm.heap.live_aliases(cell)):
+        if not isinstance(other, _Guard):
+            vm.heap.link(guard, other)
+
+
 def spread_write(vm: Interpreter, cell: Cell) -> None:
     """`cell` has been written to: update the aliases for which that is possible, and make the rest unreadable."""
     home = _home_of(vm, cell)
     aliases = vm.heap.live_aliases(cell)
+    for alias in aliases:
+        if isinstance(alias, _Guard):
+            raise Unreadable(alias.objection, None)
     if home:
         rows = lists.put(vm, lists.fitting(vm, lists.content(vm, home.owner), home.item), home, insert=False)
         vm.write(vm.heap.contents_cell(home.owner), rows)

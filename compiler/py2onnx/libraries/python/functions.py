@@ -13,14 +13,12 @@ from typing import Any
 from py2onnx.errors import Refusal
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import implements, inlines
-from py2onnx.libraries.python import keys
-from py2onnx.libraries.python.common import MISSING, holder, methods, really
+from py2onnx.libraries.python.common import MISSING, holder, really
 from py2onnx.parser import attributes, operators
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.registry import DECLINE, hook
 from py2onnx.parser.values import Closure, Composite
 
-_CACHE_WRAPPER = type(functools.cache(len))
 _DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 
 
@@ -75,22 +73,6 @@ def update_wrapper(
         cell = vm.heap.attributes_cell(wrapper)
         vm.write(cell, {**vm.read(cell), "__wrapped__": wrapped})
     return wrapper
-
-
-@implements(_CACHE_WRAPPER.__call__)
-def call_cached(vm: Interpreter, self: Any, /, *args: object, **kwargs: object) -> Any:
-    """Results for known arguments are remembered until paths part. Others are computed again."""
-    function = vm.getattr(self, "__wrapped__")
-    if not vm.is_known(*args, *kwargs.values()):
-        return vm.apply(function, args, kwargs)
-    given = (*args, *kwargs.values())
-    key = (self, keys.normalise(vm, given), tuple(map(type, given)), tuple(kwargs))
-    cell = vm.state("cached results")
-    cell.holds = "note"
-    if key not in (vm.heap.get(cell) or {}):
-        result = vm.apply(function, args, kwargs)
-        vm.heap.set(cell, (vm.heap.get(cell) or {}) | {key: result})
-    return vm.heap.get(cell)[key]
 
 
 @implements(functools.cached_property.__get__)
@@ -230,6 +212,5 @@ GENERATED = (
     *_getter(operator.itemgetter, _items_of),
     *_getter(operator.attrgetter, _attributes_of),
     *_getter(operator.methodcaller, _method_of),
-    *map(holder, (_CACHE_WRAPPER, functools.cached_property)),
-    inlines(*methods("cache_clear", _CACHE_WRAPPER))(lambda self: None),
+    holder(functools.cached_property),
 )

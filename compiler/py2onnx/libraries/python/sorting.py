@@ -144,25 +144,6 @@ def _largest(n: int, iterable: Any, key: Any = None) -> Any:
     return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
 
 
-@inlines(heapq.merge)
-def _merge(*iterables: Any, key: Any = None, reverse: bool = False) -> Any:
-    """Takes the best head each time, as `heapq` does, so unsorted inputs give the same order too."""
-    queues = [list(iterable) for iterable in iterables]
-    merged = queues[0] if queues else []
-    for second in queues[1:]:
-        first, merged, i, j = merged, [], 0, 0
-        while i < len(first) and j < len(second):
-            a, b = (first[i], second[j]) if key is None else (key(first[i]), key(second[j]))
-            if a < b if reverse else b < a:
-                merged.append(second[j])
-                j += 1
-            else:
-                merged.append(first[i])
-                i += 1
-        merged = merged + first[i:] + second[j:]
-    return iter(merged)
-
-
 # Bisection
 
 

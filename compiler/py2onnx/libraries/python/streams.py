@@ -20,14 +20,6 @@ def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
         start = start + step
 
 
-@inlines(itertools.cycle)
-def _cycle(iterable: Any, /) -> Iterator[Any]:
-    items, place = list(iterable), 0
-    while items:
-        yield items[place]
-        place = (place + 1) % len(items)
-
-
 @inlines(itertools.repeat)
 def _repeat(object: Any, times: int | None = None) -> Iterator[Any]:
     return map(lambda _: object, _count() if times is None else range(times))  # noqa: C417
@@ -57,12 +49,6 @@ def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
         yield tuple([fillvalue if item is END else item for item in row])
 
 
-@inlines(itertools.tee)
-def _tee(iterable: Any, n: int = 2, /) -> tuple[Any, ...]:
-    items = list(iterable)
-    return tuple([iter(items) for _ in range(pinned(n, "the number of iterators"))])
-
-
 @inlines(itertools.pairwise)
 def _pairwise(iterable: Any, /) -> Iterator[Any]:
     previous = MISSING
@@ -86,24 +72,6 @@ def _batched(iterable: Any, n: int, *, strict: bool = False) -> Iterator[Any]:
         raise ValueError("batched(): incomplete batch")
     if batch:
         yield tuple(batch)
-
-
-@inlines(itertools.groupby)
-def _group(iterable: Any, key: Any = None) -> Iterator[Any]:
-    label: Any = MISSING
-    group: list[Any] = []
-    for item in iterable:
-        own = item if key is None else key(item)
-        if label is MISSING:
-            label = own
-        elif not label == own:
-            yield label, iter(group)
-            group.clear()  # Python's group is used up once the next is asked for
-            label, group = own, []
-        group.append(item)
-    if label is not MISSING:
-        yield label, iter(group)
-        group.clear()
 
 
 # Selecting

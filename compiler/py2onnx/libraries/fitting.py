@@ -1,4 +1,4 @@
-"""Giving a result the dtype that its output has on other paths, and failing the run where that would change it."""
+"""Giving a value the dtype that it has on other paths, and failing the run where that would change it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def fitted(data: Tensor, dtype: np.dtype[Any]) -> Tensor:
     else:
         kept = op.equal(back, data) & op.equal(result < 0, data < 0)
     fits = op.ReduceMin(kept, keepdims=0) if kept.ndim else kept
-    message = f"the result has another type here than on other inputs, and does not fit in the output's dtype, {dtype}"
+    message = f"a value has another type than on other inputs, and does not fit in the {dtype} that it has there"
     if fits.const is not None and not fits.const:
         op.current().warn(f"the graph fails on inputs for which {message}")
         op.fail(OverflowError, message)
