@@ -17,11 +17,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.boundary import covering
-from py2onnx.libraries.fitting import fitted
 from py2onnx.errors import Refusal
 from py2onnx.ir import Graph, Node, OptionalType, Region, SequenceType, TensorType, Value, dims
 from py2onnx.layout import Constant, Group, Layout, Leaf, Maybe, Table, leaves
 from py2onnx.libraries.conversions import to_tensor
+from py2onnx.libraries.fitting import fitted
 from py2onnx.ops import Tensor
 from py2onnx.parser import forms, kinds, lists
 from py2onnx.parser.branches import is_incidental
