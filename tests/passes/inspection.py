@@ -23,3 +23,21 @@ def carried_counts(program):
 
 def uses_sequences(program):
     return any("Sequence" in node.op_type for node in _nodes(program.model.graph))
+
+
+def ordinary_operators(program):
+    """How often each operator occurs, without the branches that run only for NaN and infinities."""
+
+    def walk(graph, suspicious):
+        for node in graph.node:
+            is_guard = node.op_type == "ReduceSumSquare" or (
+                node.op_type in ("Less", "And", "If") and not suspicious.isdisjoint(node.input)
+            )
+            if is_guard and node.op_type != "If":
+                suspicious.update(node.output)
+            yield node.op_type
+            for attribute in node.attribute:
+                if attribute.HasField("g") and not (is_guard and attribute.name == "else_branch"):
+                    yield from walk(attribute.g, suspicious)
+
+    return collections.Counter(walk(program.model.graph, set()))

@@ -6,6 +6,7 @@ import chainer.links as L
 import numpy as np
 import pytest
 from oracle import assert_agrees, floats, ints, operators
+from passes.inspection import ordinary_operators
 
 import py2onnx
 
@@ -40,7 +41,7 @@ def with_lengths(shapes=SHAPES):
 
 
 def assert_fused(operator, model, inputs, loops=0, count=1, **options):
-    found = operators(assert_agrees(model, *inputs, settings=(True,), **options))
+    found = ordinary_operators(assert_agrees(model, *inputs, settings=(True,), **options))
     assert found[operator] == count, found
     assert loops is None or found["Loop"] == loops, found
 
@@ -365,7 +366,7 @@ class Tagger(chainer.Chain):
 
 def test_links_with_state():
     inputs = [(ints(batch, steps, dtype=np.int32),) for batch, steps in [(2, 6), (1, 2), (3, 3), (2, 1)]]
-    found = operators(assert_agrees(Tagger(L.LSTM, L.GRU), *inputs))
+    found = ordinary_operators(assert_agrees(Tagger(L.LSTM, L.GRU), *inputs))
     assert (found["LSTM"], found["GRU"], found["Loop"]) == (1, 1, 0), found
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import onnx
 
 from py2onnx.backend.emit import emit
+from py2onnx.backend.error_modes import require_quiet_errors
 from py2onnx.backend.legalize import legalize
 from py2onnx.backend.schedule import schedule
 from py2onnx.errors import CompileWarning
@@ -21,6 +22,7 @@ CHECKS_KEY = "py2onnx.checks"  # metadata: {the `idx=` in the runtime's error: t
 
 def to_model(graph: Graph, metadata: Mapping[str, str] | None = None) -> onnx.ModelProto:
     """The model that computes `graph`, which is left as it is."""
+    require_quiet_errors(graph)
     legal = legalize(graph)
     for message, location in dict.fromkeys(legal.warnings):
         filename, lineno = (location.filename, location.lineno) if location else ("<graph>", 0)

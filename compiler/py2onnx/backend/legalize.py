@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from py2onnx import ops as op
+from py2onnx.backend.exposure import Exposure, find_exposures
 from py2onnx.backend.liveness import live_nodes, unanchored_nodes
 from py2onnx.backend.lowering import LoweringBuilder
 from py2onnx.backend.ordering import Ordering, Token
@@ -27,7 +28,7 @@ def legalize(graph: Graph) -> Legalized:
     result = Graph(Region(), list(graph.output_names), graph.name)
     builder = LoweringBuilder(result.body)
     with builder.active():
-        copier = _Copier(graph.body)
+        copier = _Copier(graph.body, builder)
         copier.copy_region(graph.body)
         if copier.ordering.token.serial:
             builder.location = None
@@ -37,8 +38,9 @@ def legalize(graph: Graph) -> Legalized:
 
 
 class _Copier:
-    def __init__(self, body: Region) -> None:
-        self.builder = op.current()
+    def __init__(self, body: Region, builder: LoweringBuilder) -> None:
+        self.builder = builder
+        self._exposures = find_exposures(body)
         self.ordering = Ordering()
         self._live, self._unanchored = live_nodes(body), unanchored_nodes(body)
         self._copies: dict[Value, Value] = {}
@@ -88,6 +90,9 @@ class _Copier:
             if inputs[0].const is None or not inputs[0].const:
                 self.ordering.check(node, inputs[0])
             return []
+        self.builder.exposure = Exposure.NONE
+        for output in node.outputs:
+            self.builder.exposure |= self._exposures.get(output, Exposure.NONE)
         return self.builder.emit(node.op, inputs, [x.type for x in node.outputs], node.attributes, failure=node.failure)
 
     def _copy_if(self, node: Node, inputs: list[Value | None]) -> list[Value]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from py2onnx.backend.exposure import Exposure
 from py2onnx.backend.rules import Call, lower
 from py2onnx.ir import Failure, Region, Type, Value
 from py2onnx.ops import Builder
@@ -12,6 +13,8 @@ from py2onnx.ops import Builder
 
 class LoweringBuilder(Builder):
     """Rules are written with the ordinary builders, so what they emit is lowered in its turn."""
+
+    exposure = Exposure.NONE  # of the node that is being lowered
 
     def emit(
         self,
@@ -24,4 +27,4 @@ class LoweringBuilder(Builder):
     ) -> list[Value]:
         if regions:
             return super().emit(op, inputs, types, attributes, regions, failure)
-        return lower(Call(op, list(inputs), list(types), dict(attributes or {}), failure))
+        return lower(Call(op, list(inputs), list(types), dict(attributes or {}), failure, self.exposure))

@@ -156,6 +156,7 @@ from py2onnx.ops.neural import (
 from py2onnx.ops.pinning import pin
 from py2onnx.ops.rebuilding import rebuild
 from py2onnx.ops.reductions import (
+    AllModerate,
     ArgMax,
     ArgMin,
     CumSum,
@@ -209,6 +210,7 @@ from py2onnx.ops.shapes import (
 )
 
 __all__ = [
+    "AllModerate",
     "Abs", "Acos", "Acosh", "Add", "And", "ArgMax", "ArgMin", "Asin", "Asinh", "Atan", "Atanh", "AveragePool",
     "BatchNormalization", "BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Builder", "Cast",
     "Ceil", "Clip", "Compress", "Concat", "ConcatFromSequence", "ConstantOfShape", "Conv", "ConvTranspose", "Cos",

@@ -186,7 +186,8 @@ def Sub(a: Operand, b: Operand) -> Tensor:
     a, b = map(strong, promote(a, b))
     if a.dtype == BOOL:
         raise Raised(TypeError("numpy boolean subtract, the `-` operator, is not supported"))
-    return a if _is_only(b, 0, a) else _binary("Sub", a, b, np.subtract, operator.sub)
+    is_no_op = _is_only(b, 0, a) and b.const is not None and not np.signbit(b.const).any()  # -0.0 - -0.0 is 0.0
+    return a if is_no_op else _binary("Sub", a, b, np.subtract, operator.sub)
 
 
 def Mul(a: Operand, b: Operand) -> Tensor:

@@ -235,7 +235,10 @@ def LSTM(
     p: Operand | None = None,
     **attributes: Any,
 ) -> list[Tensor]:
-    """`[y, h, c]`, time-major. A row without steps keeps its initial state. `hidden_size` is inferred."""
+    """`[y, h, c]`, time-major. A row without steps keeps its initial state. `hidden_size` is inferred.
+
+    `moderate=1` promises that the operands have passed `AllModerate`, which saves the back end that test.
+    """
     return _recurrent("LSTM", [x, w, r, b, sequence_lens, initial_h, initial_c, p], 2, attributes)
 
 

@@ -86,6 +86,19 @@ def ReduceLogSum(x: Operand, axes: Any = None, keepdims: int = 1) -> Tensor:
     return Log(ReduceSum(x, axes, keepdims))
 
 
+def AllModerate(*operands: Operand) -> Tensor:
+    """Whether each operand's squares have a finite sum: then all is finite, and no dot product overflows."""
+    unknown = []
+    for x in map(as_float, operands):
+        if x.const is None:
+            unknown.append(x)
+            continue
+        with np.errstate(all="ignore"):
+            if not np.isfinite(np.square(x.const, dtype=np.promote_types(x.dtype, np.float32)).sum()):
+                return tensor(False)
+    return make("AllModerate", unknown, BOOL, ()) if unknown else tensor(True)
+
+
 def _position_of_extreme(name: str, fold: Callable[..., Any], x: Tensor, axis: int, keepdims: int) -> Tensor:
     axis = normalize_axis(axis, x.ndim)
     if x.dims[axis] == 0:

@@ -29,6 +29,8 @@ def fold_batch_norms(graph: Graph) -> bool:
     for key, pairs in groups.items():
         if sharing[key[0]] == len(pairs):  # or the kernel would be stored twice
             parameters = _folded(*pairs[0])
+            if not np.isfinite(np.asarray(parameters[1].weight)).all():  # an infinite scale does not distribute
+                continue
             for conv, norm in pairs:
                 conv.inputs[1:] = parameters
                 replace_node(norm, conv.outputs[0])

@@ -2,19 +2,42 @@
 
 from __future__ import annotations
 
-from py2onnx.backend.rules import arithmetic, dtypes, float64, movement, neural, reductions
-from py2onnx.backend.rules.call import Call
+from py2onnx.backend.rules import (
+    arithmetic,
+    dtypes,
+    float64,
+    long_sums,
+    movement,
+    neural,
+    pooling,
+    recurrent,
+    reductions,
+    saturation,
+)
+from py2onnx.backend.rules.call import Call, Rule
 from py2onnx.ir import Value
 from py2onnx.ops import Tensor
 
 __all__ = ["Call", "lower"]
 
-_RULES = {**arithmetic.RULES, **movement.RULES, **neural.RULES, **reductions.RULES}
+_RULES = {
+    name: rule
+    for module in (arithmetic, movement, neural, pooling, recurrent, reductions, saturation)
+    for name, rule in module.RULES.items()
+}
 
 
 def lower(call: Call) -> list[Value]:
     """Emit `call`: spelled out if it lacks a float64 kernel, else in a dtype that has one, else through its rule."""
-    for rule in (float64.spell_out, dtypes.widen, _RULES.get(call.name)):
+    return _first_of(call, float64.spell_out, dtypes.widen, _add_accurately, _RULES.get(call.name))
+
+
+def _add_accurately(call: Call) -> Tensor | None:
+    return long_sums.add_accurately(call, lambda: Tensor(_first_of(call, _RULES.get(call.name))[0]))
+
+
+def _first_of(call: Call, *rules: Rule | None) -> list[Value]:
+    for rule in rules:
         result = rule(call) if rule else None
         if result is not None:
             return [result.value] if isinstance(result, Tensor) else [x.value for x in result]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.rules.call import Call, Rule, is_positive
-from py2onnx.ir import Value
+from py2onnx.backend.exposure import Exposure
+from py2onnx.backend.rules.call import Call, Rule, follows_transpose, is_positive
+from py2onnx.ir import TensorType
 from py2onnx.ops import Tensor
 
 
@@ -30,7 +32,12 @@ def _passes_for(x: Tensor, number: int) -> bool:
 
 
 def _add(call: Call) -> list[Tensor] | None:
-    return replace(call, name="Sum").native() if _passes_for(call[0], 0) or _passes_for(call[1], 0) else None
+    """The optimiser also drops `+ 0.0`, which turns -0.0 into 0.0."""
+    shows_sign = Exposure.ZERO_SIGN in call.exposure and call.dtype.kind == "f"
+    for x in (call[0], call[1]):
+        if _passes_for(x, 0) or (shows_sign and x.const is not None and x.const.size == 1 and not x.const.any()):
+            return replace(call, name="Sum").native()
+    return None
 
 
 def _sub(call: Call) -> Tensor | None:
@@ -63,7 +70,9 @@ def _mod(call: Call) -> Tensor | None:
         if fmod:
             return None
         rest = op.Mod(a, b, fmod=1)
-        return op.Where(op.Less(rest * op.Sign(b), 0), rest + b, rest)
+        sign = op.Sign(b)
+        rest = op.Where(op.Less(rest * sign, 0), rest + b, rest)
+        return abs(rest) * sign if Exposure.ZERO_SIGN in call.exposure else rest  # a zero has the divisor's sign too
     return call.on(a, op.Where(op.Equal(b, 0), 1, b)).native()[0] if _may_be(b, 0) else None
 
 
@@ -104,7 +113,31 @@ def _bit_shift(call: Call) -> Tensor:
 
 
 def _where(call: Call) -> Tensor | None:
-    return (call[0] & call[1]) | (~call[0] & call[2]) if call.dtype == np.bool_ else None
+    """There is no kernel for bool, and the others turn -0.0 into 0.0 where the condition is true."""
+    condition, a, b = call[0], call[1], call[2]
+    if call.dtype == np.bool_:
+        return (condition & a) | (~condition & b)
+    if Exposure.ZERO_SIGN not in call.exposure or not _may_be_negative_zero(a):
+        return None
+
+    def unless(test: Tensor, fill: Tensor, x: Tensor) -> Tensor:
+        shape = op.broadcast_dims(test.dims, fill.dims, x.dims)
+        return replace(call, types=[TensorType(x.dtype, shape)]).on(test, fill, x).native()[0]
+
+    # The optimiser would undo a `Not` by swapping the arms back.
+    [opposite] = Call("Xor", [condition.value, op.tensor(True).value], [condition.value.type], {}).native()
+    if not _may_be_negative_zero(b):
+        return unless(opposite, b, a)
+    one = op.tensor(1, call.dtype)
+    return unless(opposite, one, a) * unless(condition, one, b)
+
+
+def _may_be_negative_zero(x: Tensor) -> bool:
+    if x.dtype.kind != "f":
+        return False
+    if x.const is not None:
+        return bool(np.signbit(x.const[x.const == 0]).any())
+    return x.value.node is None or x.value.node.op not in ("Abs", "Exp", "Log", "Sigmoid", "Softmax")
 
 
 def _relu(call: Call) -> Tensor | None:
@@ -115,16 +148,27 @@ def _relu(call: Call) -> Tensor | None:
 def _matmul(call: Call) -> Tensor | None:
     """The optimiser fuses a Transpose into the product, and then mishandles a vector on the right."""
     a, b = call[0], call[1]
-    if b.ndim == 1 and a.ndim > 1 and a.dtype.kind == "f" and _follows_transpose(a.value, depth=8):
+    if b.ndim == 1 and a.ndim > 1 and a.dtype.kind == "f" and follows_transpose(a.value):
         return op.Squeeze(op.MatMul(a, op.Unsqueeze(b, [1])), [-1])
     return None
 
 
-def _follows_transpose(value: Value | None, depth: int) -> bool:
-    node = value.node if value else None
-    if value is None or node is None or value.type.rank < 2 or node.op in ("MatMul", "Gemm", "Loop"):
-        return False
-    return node.op in ("Transpose", "If") or depth == 0 or any(_follows_transpose(x, depth - 1) for x in node.inputs)
+def _einsum(call: Call) -> list[Tensor] | None:
+    """The runtime sums an axis that only one operand has in float64. A product with ones is exact."""
+    if call.dtype.kind == "f":
+        return None
+    left, output = call.attributes["equation"].split("->")
+    terms, operands = left.split(","), [call[position] for position in range(len(call.inputs))]
+    lengths: dict[str, Any] = {}
+    for term, x in zip(terms, operands):
+        for letter, size in zip(term, x.shape):
+            lengths[letter] = (
+                op.known(op.where(op.equal(size, 1), lengths[letter], size)) if letter in lengths else size
+            )
+    operands = [op.Expand(x, [lengths[letter] for letter in term]) for term, x in zip(terms, operands)]
+    lone = [letter for letter in lengths if letter not in output and sum(letter in term for term in terms) == 1]
+    operands += [op.full([lengths[letter]], 1, call.dtype) for letter in lone]
+    return call.on(*operands, equation=f"{','.join(terms + lone)}->{output}").native()
 
 
 RULES: dict[str, Rule] = {
@@ -133,6 +177,7 @@ RULES: dict[str, Rule] = {
     "Sub": _sub,
     "BitShift": _bit_shift,
     "Div": _div,
+    "Einsum": _einsum,
     "MatMul": _matmul,
     "Mod": _mod,
     "Pow": _pow,

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.backend.exposure import Exposure
 from py2onnx.ir import Failure, OptionalType, Size, Type, Value
 from py2onnx.ops import Builder, Tensor
 
@@ -20,6 +21,7 @@ class Call:
     types: list[Type]
     attributes: dict[str, Any]
     failure: Failure | None = None
+    exposure: Exposure = Exposure.NONE  # of the outputs of the program's node that this call is part of
 
     def __getitem__(self, position: int) -> Tensor:
         value = self.inputs[position]
@@ -72,3 +74,22 @@ def pad_spatially(x: Tensor, pads: Sequence[op.Operand], fill: float) -> Tensor:
     """`pads` leaves out the batch and channel axes."""
     half = len(pads) // 2
     return op.Pad(x, [0, 0, *pads[:half], 0, 0, *pads[half:]], fill)
+
+
+def stored_array(x: Tensor) -> np.ndarray | None:
+    """The elements of a constant, or of a weight that no input can replace."""
+    return x.const if x.const is not None or x.value.region is not None else x.value.weight
+
+
+def in_float64(call: Call) -> Tensor:
+    """The one output of `call`, computed in float64 and rounded once."""
+    inputs = map(call.get, range(len(call.inputs)))
+    wide = call.on(*(op.Cast(x, np.float64) if x is not None and x.dtype.kind == "f" else x for x in inputs))
+    return op.Cast(wide.giving(np.dtype(np.float64)).lowered()[0], call.dtype)
+
+
+def follows_transpose(value: Value | None, depth: int = 8) -> bool:
+    node = value.node if value else None
+    if value is None or node is None or value.type.rank < 2 or node.op in ("MatMul", "Gemm", "Loop"):
+        return False
+    return node.op in ("Transpose", "If") or depth == 0 or any(follows_transpose(x, depth - 1) for x in node.inputs)

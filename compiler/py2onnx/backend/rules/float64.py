@@ -1,4 +1,4 @@
-"""Functions without a float64 kernel, spelled out to full precision in those that have one."""
+"""Functions without a sound float64 kernel, spelled out to full precision in those that have one."""
 
 from __future__ import annotations
 
@@ -91,10 +91,20 @@ def _elu(x: Tensor, alpha: float) -> Tensor:
     return op.Where(x < 0, alpha * _expm1(x), x)
 
 
+def _log_softmax(x: Tensor, axis: int) -> Tensor:
+    """The kernel keeps a NaN from the rest of its row."""
+    shifted = x - op.ReduceMax(x, [axis])
+    return shifted - op.Log(op.ReduceSum(op.Exp(shifted), [axis]))
+
+
 _LAYERS: dict[str, Rule] = {
     "AveragePool": layers.average_pool,
+    "BatchNormalization": layers.batch_normalization,
     "Conv": layers.conv,
     "ConvTranspose": layers.conv_transpose,
+    "Gemm": layers.gemm,
+    "LayerNormalization": layers.layer_normalization,
+    "Resize": layers.resize,
     **dict.fromkeys(("GRU", "LSTM", "RNN"), layers.recurrent),
 }
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
@@ -109,6 +119,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "Atanh": lambda x: (_log1p(x) - _log1p(-x)) / 2,
     "Erf": _erf,
     "Det": _det,
+    "LogSoftmax": _log_softmax,
     "Softplus": lambda x: op.Max(x, 0) + _log1p(op.Exp(-abs(x))),
     "Softsign": lambda x: x / (1 + abs(x)),
     "LeakyRelu": lambda x, alpha: op.Where(x < 0, x * alpha, x),

@@ -1,4 +1,4 @@
-"""Convolution, average pooling and the recurrent operators in float64, as gathers, matrix products and loops."""
+"""Layers in float64, spelled out: the runtime lacks them, or keeps their attributes or statistics in float32."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, pad_spatially
+from py2onnx.errors import Refusal
 from py2onnx.ops import Tensor
 from py2onnx.ops.recurrent import unrolled
 
@@ -66,3 +69,36 @@ def average_pool(call: Call) -> Tensor:
 
 def recurrent(call: Call) -> list[Tensor]:
     return unrolled(call.name, call.attributes, *map(call.get, range(len(call.inputs))))
+
+
+def batch_normalization(call: Call) -> Tensor:
+    x = call[0]
+    scale, bias, mean, variance = (op.Unsqueeze(call[position], range(1, x.ndim - 1)) for position in range(1, 5))
+    return (x - mean) * op.Reciprocal(op.Sqrt(variance + call.attributes["epsilon"])) * scale + bias
+
+
+def layer_normalization(call: Call) -> Tensor:
+    x, bias, axes = call[0], call.get(2), range(call.attributes["axis"], call[0].ndim)
+    centred = x - op.ReduceMean(x, axes)
+    y = centred * op.Reciprocal(op.Sqrt(op.ReduceMean(centred * centred, axes) + call.attributes["epsilon"])) * call[1]
+    return y if bias is None else y + bias
+
+
+def gemm(call: Call) -> Tensor | None:
+    alpha, beta, bias = call.attributes["alpha"], call.attributes["beta"], call.get(2)
+    if all(float(np.float32(factor)) == factor for factor in (alpha, beta)):
+        return None
+    product = op.Gemm(call[0], call[1], transA=call.attributes["transA"], transB=call.attributes["transB"]) * alpha
+    return product if bias is None else product + bias * beta
+
+
+def resize(call: Call) -> Tensor:
+    """Nearest neighbours only: the kernel resizes each axis's indices."""
+    x = call[0]
+    if call.attributes["mode"] != "nearest":
+        raise Refusal("ONNX Runtime cannot interpolate float64", "cast to float32 first")
+    for axis, size in enumerate(call.types[0].shape):
+        if size != x.dims[axis]:
+            indices = op.Cast(op.arange(x.size_of(axis)), np.int32)
+            x = op.Gather(x, op.Resize(indices, call[3][axis : axis + 1], **call.attributes), axis)
+    return x

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive
+from py2onnx.ir import TensorType, dims
 from py2onnx.ops import Tensor
+from py2onnx.ops.emission import producer
 
 _UNROLLED_PRODUCT = 8
 
@@ -53,19 +56,54 @@ def _mean(call: Call) -> Tensor | None:
     x, axes = call[0], constant_ints(call[1])
     if is_positive(*(x.dims[axis] for axis in axes)):
         return None
-    return op.ReduceSum(x, axes, call.attributes["keepdims"]) / op.Cast(_count(x, axes), x.dtype)
+    return replace(call, name="ReduceSum").native()[0] / op.Cast(_count(x, axes), x.dtype)
 
 
 def _sum(call: Call) -> Tensor | None:
     """The runtime adds int64 in float64, which is exact for small numbers only. A product with ones always is."""
-    x, axes, node = call[0], constant_ints(call[1]), call[0].value.node
-    source = node.inputs[0] if node is not None and node.op == "Cast" else None
-    if x.dtype.kind == "f" or (source is not None and source.type.dtype.kind != "f" and source.type.dtype.itemsize < 8):
+    x, axes = call[0], constant_ints(call[1])
+    if x.dtype.kind == "f" or _is_small(x):
         return None
     x = op.Transpose(x, [axis for axis in range(x.ndim) if axis not in axes] + axes)
     for _ in axes:
         x = op.MatMul(x, op.full(op.Shape(x, -1), 1, x.dtype))
     return op.Unsqueeze(x, axes) if call.attributes["keepdims"] else x
+
+
+def _is_small(x: Tensor) -> bool:
+    """Whether `x` was widened from 16 bits or fewer."""
+    source = producer(x, "Cast")
+    if x.dtype.kind == "f" or x.dtype.itemsize <= 2:
+        return x.dtype.kind != "f"
+    return source is not None and (x.dtype.kind == "i" or source[0].dtype.kind != "i") and _is_small(source[0])
+
+
+def _running_sum(call: Call) -> Tensor | None:
+    """NumPy rounds each partial sum of float16, and the runtime none."""
+    if call.dtype != np.float16:
+        return None
+    x, [axis] = call[0], constant_ints(call[1])
+    rows = op.Transpose(x, [axis, *range(axis), *range(axis + 1, x.ndim)])
+    order = slice(None, None, -1 if call.attributes["reverse"] else 1)
+    rows = rows[order]
+
+    def step(at: Tensor, before: Tensor) -> tuple[None, list[Tensor], list[Tensor]]:
+        after = before + op.Gather(rows, at)
+        return None, [after], [before if call.attributes["exclusive"] else after]
+
+    [sums] = op.loop(rows.size_of(0), None, [op.full(rows.shape[1:], 0, x.dtype)], step)[1]
+    sums.value.type = TensorType(x.dtype, tuple(dims.fresh() for _ in x.dims))  # no steps give no shape of a row
+    return op.Transpose(op.Reshape(sums, rows.shape)[order], [*range(1, axis + 1), 0, *range(axis + 1, x.ndim)])
+
+
+def _all_moderate(call: Call) -> Tensor:
+    """One pass over each operand. A NaN or an overflow stays in the sum."""
+    tests = []
+    for x in map(call.__getitem__, range(len(call.inputs))):
+        x = op.Cast(x, np.promote_types(x.dtype, np.float32))
+        [squares] = Call("ReduceSumSquare", [x.value], [TensorType(x.dtype, ())], {"keepdims": 0}).native()
+        tests.append(squares < np.inf)
+    return reduce(op.And, tests)
 
 
 def _prod(call: Call) -> Tensor | None:
@@ -111,8 +149,10 @@ def _unique(call: Call) -> list[Tensor] | None:
 
 
 RULES: dict[str, Rule] = {
+    "AllModerate": _all_moderate,
     "ArgMax": _position_of_extreme,
     "ArgMin": _position_of_extreme,
+    "CumSum": _running_sum,
     "ReduceMax": _failing_when_empty(_extreme),
     "ReduceMean": _failing_when_empty(_mean),
     "ReduceMin": _failing_when_empty(_extreme),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.ops import Tensor
+from py2onnx.ops import Tensor, signs
 
 Kernel = Callable[..., Any]
 
@@ -29,15 +29,6 @@ def is_inf(x: Tensor) -> Tensor:
 
 def is_finite(x: Tensor) -> Tensor:
     return abs(x) < math.inf if x.dtype.kind == "f" else op.full(x.shape, True)
-
-
-def signbit(x: Tensor) -> Tensor:
-    """The sign of a NaN cannot be read, and counts as positive."""
-    return x + 1 / x < 0
-
-
-def copysign(x: Tensor, sign: Tensor) -> Tensor:
-    return abs(x) * (1 - 2 * op.Cast(signbit(sign), x.dtype))
 
 
 def trunc(x: Tensor) -> Tensor:
@@ -89,7 +80,7 @@ def _hypot(a: Tensor, b: Tensor) -> Tensor:
 def arctan2(y: Tensor, x: Tensor) -> Tensor:
     slope = op.Where(op.equal(abs(y), abs(x)), op.Sign(abs(y)), abs(y / x))  # 0 / 0 and inf / inf
     angle = op.Atan(slope)
-    return copysign(op.Where(signbit(x), math.pi - angle, angle), y)
+    return signs.copy_sign(op.Where(signs.is_negative(x), math.pi - angle, angle), y)
 
 
 def _ignoring_nan(extreme: Kernel) -> Kernel:
@@ -190,7 +181,7 @@ KERNELS: Mapping[np.ufunc, Kernel] = {
     np.cbrt: _in_float64(_cbrt),
     np.ceil: op.Ceil,
     np.conjugate: op.Identity,
-    np.copysign: copysign,
+    np.copysign: signs.copy_sign,
     np.cos: op.Cos,
     np.cosh: op.Cosh,
     np.deg2rad: _radians,
@@ -243,7 +234,7 @@ KERNELS: Mapping[np.ufunc, Kernel] = {
     np.right_shift: op.right_shift,
     np.rint: op.Round,
     np.sign: op.Sign,
-    np.signbit: signbit,
+    np.signbit: signs.sign_bit,
     np.sin: op.Sin,
     np.sinh: op.Sinh,
     np.spacing: _spacing,

@@ -14,7 +14,7 @@ from py2onnx.errors import Raised
 from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import numbers
 from py2onnx.libraries.python.common import inlines_unless_known, weak
-from py2onnx.ops import Tensor
+from py2onnx.ops import Tensor, signs
 from py2onnx.ops.emission import producer
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Text
@@ -104,21 +104,16 @@ def _expm1(x: Tensor) -> Tensor:
     return op.Where(abs(x) < 1, 2 * half / (1 - half), op.Exp(x) - 1)
 
 
-def _is_negative(x: Tensor) -> Tensor:
-    """True for -0.0 as well."""
-    return (x < 0) | (1 / x < 0)
-
-
 @_real(math.copysign)
 def copy_sign(vm: Interpreter, x: Tensor, y: Tensor) -> Tensor:
-    return abs(x) * op.Where(_is_negative(y), -1.0, 1.0)
+    return signs.copy_sign(x, y)
 
 
 @_real(math.atan2)
 def atan2(vm: Interpreter, y: Tensor, x: Tensor) -> Tensor:
     slope = op.Where(op.IsInf(x) & op.IsInf(y), 1.0, abs(y / x))
     angle = op.Where(op.Equal(x, 0) & op.Equal(y, 0), 0.0, op.Atan(slope))
-    return op.Where(_is_negative(x), math.pi - angle, angle) * op.Where(_is_negative(y), -1.0, 1.0)
+    return op.Where(signs.is_negative(x), math.pi - angle, angle) * op.Where(signs.is_negative(y), -1.0, 1.0)
 
 
 @_real(math.hypot)

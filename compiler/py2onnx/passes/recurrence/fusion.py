@@ -78,14 +78,18 @@ class Fusion:
         )
 
     def emit(self, plain_loop: Callable[[], list[Value]]) -> list[Value]:
-        """The loop's outputs. `plain_loop` is the fallback for a mask that turns out to hold more than 0 and 1."""
+        """The loop's outputs. `plain_loop` is the fallback for values on which the operator would differ.
+
+        The equations match over real numbers only: the packed weights hold zeros that Python never multiplies an
+        infinity by, and the operator skips a masked step whose NaN Python would spread.
+        """
         weights = self._weights()
         stacks = self._repeat(self._early, [], self._inputs, {})[1]
-        mask = self._cell.mask
-        if mask is None or is_binary(mask):
-            return self._run(weights, stacks)
-        binary = op.ReduceMin(op.Equal(stacks[-1], 0) | op.Equal(stacks[-1], 1), keepdims=0)
-        return list(map(bare, op.cond(binary, lambda: self._run(weights, stacks), plain_loop)))
+        starts, mask = [slot.initial for slot in self._cell.states], self._cell.mask
+        test = op.AllModerate(*weights, *starts, *stacks[: len(self._sources)])
+        if mask is not None and not is_binary(mask):
+            test &= op.ReduceMin(op.Equal(stacks[-1], 0) | op.Equal(stacks[-1], 1), keepdims=0)
+        return list(map(bare, op.cond(test, lambda: self._run(weights, stacks), plain_loop)))
 
     def _weights(self) -> list[Tensor]:
         gates, dtype = self._cell.gates, self._h.type.dtype
@@ -112,7 +116,8 @@ class Fusion:
             never_restarts = Trend(loop)(cell.mask) in (0, -1 if cell.alive else 1)
             steps = _Steps(op.Expand(alive if cell.alive else ~alive, [1, rows]), never_restarts)
         op.current().location = loop.node.location
-        y, *finals = getattr(op, cell.operator)(steps.packed(x), *weights, steps.lengths(), *starts, **cell.attributes)
+        operator = getattr(op, cell.operator)
+        y, *finals = operator(steps.packed(x), *weights, steps.lengths(), *starts, **cell.attributes, moderate=1)
         series = {value: steps.unpacked(op.Squeeze(y, [1]), starts[0], way) for value, way in self._readings.items()}
         series = {value: found if self._is_batched else op.Squeeze(found, [1]) for value, found in series.items()}
         carried, scanned = self._repeat(self._late, self._others, [scan.result for scan in loop.scanned], series)
