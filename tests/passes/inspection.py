@@ -31,7 +31,7 @@ def ordinary_operators(program):
     def walk(graph, suspicious):
         for node in graph.node:
             is_guard = node.op_type == "ReduceSumSquare" or (
-                node.op_type in ("Less", "And", "If") and not suspicious.isdisjoint(node.input)
+                node.op_type in ("Sum", "Less", "And", "If") and not suspicious.isdisjoint(node.input)
             )
             if is_guard and node.op_type != "If":
                 suspicious.update(node.output)

@@ -34,13 +34,13 @@ def test_negated_comparison():
 
 def test_selecting_the_smaller():
     assert count(lambda a, b: np.where(a > b, b, a), "Where", (ints(9), ints(9))) == 0
-    assert count(lambda a, b: np.where(a > b, b, a), "Where", (NAN, NAN[::-1])) == 1
+    assert count(lambda a, b: np.where(a > b, b, a), "Min", (NAN, NAN[::-1])) == 0
 
 
 def test_selecting_twice():
-    inputs = (floats(5),)
+    inputs = (ints(9, low=-5),)
     assert count(lambda x: np.where(x > 0, np.where(x > 0, x, -x), x * 2), "Where", inputs) == 1
-    assert count(lambda x: np.where(x > 0, np.where(x > 0.5, x, -x), x * 2), "Where", inputs) == 2
+    assert count(lambda x: np.where(x > 0, np.where(x > 2, x, -x), x * 2), "Where", inputs) == 2
 
 
 def test_reshaping_twice():
@@ -100,7 +100,8 @@ def test_static_shapes_leave_only_constant_parameters():
         return F.stack(seen)
 
     program = assert_agrees(f, (floats(40, 2, 3),), static_shapes=True, rtol=1e-3, atol=1e-3)
-    assert not operators(program).keys() & {"Shape", "If", "SequenceInsert"}
+    assert not operators(program).keys() & {"Shape", "SequenceInsert"}
+    assert operators(program)["If"] == 1, "only the test for NaN in front of the recurrence"
 
 
 def test_same_program_gives_the_same_bytes():

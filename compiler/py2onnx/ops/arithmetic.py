@@ -82,7 +82,9 @@ def _floor_divide_floats(a: Tensor, b: Tensor) -> Tensor:
     rest = ew.Mod(a, b, fmod=1)
     rounded_up = ew.Less(ew.Mul(rest, ew.Sign(b)), 0)
     quotient = ew.Sub(ew.Round(ew.Div(ew.Sub(a, rest), b)), ew.Cast(rounded_up, a.dtype))
-    return ew.Where(ew.Equal(b, 0), ew.Div(a, b), quotient)
+    ratio = ew.Div(a, b)
+    signed = ew.Where(ew.Equal(quotient, 0), ew.Mul(ratio, 0), quotient)  # a zero has the ratio's sign
+    return ew.Where(ew.Equal(b, 0), ratio, signed)
 
 
 def _power(a: Tensor, b: Tensor) -> Tensor:

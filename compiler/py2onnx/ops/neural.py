@@ -237,7 +237,7 @@ def LSTM(
 ) -> list[Tensor]:
     """`[y, h, c]`, time-major. A row without steps keeps its initial state. `hidden_size` is inferred.
 
-    `moderate=1` promises that the operands have passed `AllModerate`, which saves the back end that test.
+    `tested=1` promises that `x` has steps and rows, and that all is `AllModerate`. Otherwise the back end tests that.
     """
     return _recurrent("LSTM", [x, w, r, b, sequence_lens, initial_h, initial_c, p], 2, attributes)
 

@@ -87,7 +87,7 @@ def ReduceLogSum(x: Operand, axes: Any = None, keepdims: int = 1) -> Tensor:
 
 
 def AllModerate(*operands: Operand) -> Tensor:
-    """Whether each operand's squares have a finite sum: then all is finite, and no dot product overflows."""
+    """Whether the operands' squares have a finite sum: then all is finite, and no dot product overflows."""
     unknown = []
     for x in map(as_float, operands):
         if x.const is None:

@@ -22,6 +22,11 @@ def sign_bit(x: Tensor) -> Tensor:
 def copy_sign(x: Tensor, sign: Tensor) -> Tensor:
     if sign.const is None:
         _require_none(op.IsNaN(sign) & ~op.IsNaN(x))
+    return signed_like(x, sign)
+
+
+def signed_like(x: Tensor, sign: Tensor) -> Tensor:
+    """`copy_sign`, for an `x` that is NaN wherever `sign` is."""
     return op.Abs(x) * (1 - 2 * op.Cast(is_negative(sign), x.dtype))
 
 

@@ -8,12 +8,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.backend.exposure import Exposure
 from py2onnx.backend.rules import float64_layers as layers
 from py2onnx.backend.rules.call import Call, Rule
 from py2onnx.ops import Tensor
 
 _HUGE = 1e8  # from here on, x * x + 1 is x * x
 _ERF_POINTS = 24
+_ODD = frozenset({"Asin", "Asinh", "Atan", "Atanh", "Erf"})
+_PI_IN_PARTS = (3.1415926534682512, 1.2154201012607932e-10, 4.044532497591901e-21)  # the first two have 33 bits each
 
 
 def spell_out(call: Call) -> Tensor | Sequence[Tensor] | None:
@@ -21,7 +24,25 @@ def spell_out(call: Call) -> Tensor | Sequence[Tensor] | None:
         return None
     if call.name in _LAYERS:
         return _LAYERS[call.name](call)
-    return _FUNCTIONS[call.name](*map(call.__getitem__, range(len(call.inputs))), **call.attributes)
+    y = _FUNCTIONS[call.name](*map(call.__getitem__, range(len(call.inputs))), **call.attributes)
+    if call.name in _ODD and Exposure.ZERO_SIGN in call.exposure:
+        return op.Where(op.Equal(call[0], 0), call[0], y)
+    return y
+
+
+def _sine(name: str, x: Tensor) -> Tensor:
+    """`Sin` or `Cos` to full relative precision: the kernels give 0 for sin(pi), so measure from the nearest zero."""
+    offset = 0.5 if name == "Cos" else 0.0
+    turns = op.Round(x / math.pi + offset)
+    rest = x
+    for part in _PI_IN_PARTS:
+        rest = rest - (turns - offset) * part
+    [near], [far] = (Call(kernel, [v.value], [x.value.type], {}).native() for kernel, v in (("Sin", rest), (name, x)))
+    return op.Where((abs(x) < 1e6) & (abs(x) > 1), near * (1 - 2 * abs(op.Mod(turns, 2.0, fmod=1))), far)
+
+
+def _sine_where_magnified(call: Call) -> Tensor | None:
+    return _sine(call.name, call[0]) if Exposure.DIGITS in call.exposure else None
 
 
 def _log1p(x: Tensor) -> Tensor:
@@ -45,7 +66,7 @@ def _atan(x: Tensor) -> Tensor:
     """The float32 answer, plus the tangent of what it misses by."""
     x = op.Clip(x, -1e300, 1e300)
     guess = op.Atan(x.astype(np.float32)).astype(np.float64)
-    sine, cosine = op.Sin(guess), op.Cos(guess)
+    [sine], [cosine] = (Call(name, [guess.value], [x.value.type], {}).native() for name in ("Sin", "Cos"))
     return guess + (x * cosine - sine) / (cosine + x * sine)
 
 
@@ -105,10 +126,11 @@ _LAYERS: dict[str, Rule] = {
     "Gemm": layers.gemm,
     "LayerNormalization": layers.layer_normalization,
     "Resize": layers.resize,
+    **dict.fromkeys(("Cos", "Sin"), _sine_where_magnified),
     **dict.fromkeys(("GRU", "LSTM", "RNN"), layers.recurrent),
 }
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
-    "Tan": lambda x: op.Sin(x) / op.Cos(x),
+    "Tan": lambda x: _sine("Sin", x) / _sine("Cos", x),
     "Cosh": _cosh,
     "Sinh": lambda x: op.Tanh(x) * _cosh(x),
     "Atan": _atan,

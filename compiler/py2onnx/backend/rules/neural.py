@@ -10,12 +10,10 @@ from py2onnx.backend.rules.float64_layers import batch_normalization
 from py2onnx.ops import Tensor
 
 
-def _lrn(call: Call) -> Tensor | None:
-    """The kernel takes only float32 images, and an odd size."""
+def _lrn(call: Call) -> Tensor:
+    """The kernel keeps a running sum over the channels, so one large value spoils all those after it."""
     x, size = call[0], call.attributes["size"]
     alpha, beta, bias = (call.attributes[key] for key in ("alpha", "beta", "bias"))
-    if x.ndim == 4 and size % 2 and x.dtype != np.float64 and alpha > 0 and beta > 0:
-        return None
     pads = [0] * (2 * x.ndim)
     pads[1], pads[x.ndim + 1] = (size - 1) // 2, size // 2
     squares = op.Pad(x * x, pads)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.backend.exposure import Exposure
 from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive
 from py2onnx.ir import TensorType, dims
 from py2onnx.ops import Tensor
@@ -51,18 +51,26 @@ def _log_sum_exp(call: Call) -> Tensor:
     return op.Min(call.native()[0], _absolute_sum(call) + math.inf)
 
 
-def _mean(call: Call) -> Tensor | None:
+def _from_zero(call: Call) -> Tensor:
+    """NumPy starts a sum at 0.0, so that it is never -0.0."""
+    [total] = call.native()
+    return total + 0.0 if Exposure.ZERO_SIGN in call.exposure else total
+
+
+def _mean(call: Call) -> Tensor:
     """The runtime's mean of nothing is 0."""
     x, axes = call[0], constant_ints(call[1])
     if is_positive(*(x.dims[axis] for axis in axes)):
-        return None
-    return replace(call, name="ReduceSum").native()[0] / op.Cast(_count(x, axes), x.dtype)
+        return _from_zero(call)
+    return _from_zero(replace(call, name="ReduceSum")) / op.Cast(_count(x, axes), x.dtype)
 
 
 def _sum(call: Call) -> Tensor | None:
     """The runtime adds int64 in float64, which is exact for small numbers only. A product with ones always is."""
     x, axes = call[0], constant_ints(call[1])
-    if x.dtype.kind == "f" or _is_small(x):
+    if x.dtype.kind == "f":
+        return _from_zero(call)
+    if _is_small(x):
         return None
     x = op.Transpose(x, [axis for axis in range(x.ndim) if axis not in axes] + axes)
     for _ in axes:
@@ -98,12 +106,11 @@ def _running_sum(call: Call) -> Tensor | None:
 
 def _all_moderate(call: Call) -> Tensor:
     """One pass over each operand. A NaN or an overflow stays in the sum."""
-    tests = []
+    sums, dtype = [], np.result_type(np.float32, *(x.type.dtype for x in call.inputs if x is not None))
     for x in map(call.__getitem__, range(len(call.inputs))):
-        x = op.Cast(x, np.promote_types(x.dtype, np.float32))
-        [squares] = Call("ReduceSumSquare", [x.value], [TensorType(x.dtype, ())], {"keepdims": 0}).native()
-        tests.append(squares < np.inf)
-    return reduce(op.And, tests)
+        sums += Call("ReduceSumSquare", [op.Cast(x, dtype).value], [TensorType(dtype, ())], {"keepdims": 0}).native()
+    [total] = sums if len(sums) == 1 else Call("Sum", [x.value for x in sums], [sums[0].value.type], {}).native()
+    return total < np.inf
 
 
 def _prod(call: Call) -> Tensor | None:

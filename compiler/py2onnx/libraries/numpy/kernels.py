@@ -80,7 +80,7 @@ def _hypot(a: Tensor, b: Tensor) -> Tensor:
 def arctan2(y: Tensor, x: Tensor) -> Tensor:
     slope = op.Where(op.equal(abs(y), abs(x)), op.Sign(abs(y)), abs(y / x))  # 0 / 0 and inf / inf
     angle = op.Atan(slope)
-    return signs.copy_sign(op.Where(signs.is_negative(x), math.pi - angle, angle), y)
+    return signs.signed_like(op.Where(signs.is_negative(x), math.pi - angle, angle), y)
 
 
 def _ignoring_nan(extreme: Kernel) -> Kernel:
@@ -221,7 +221,7 @@ KERNELS: Mapping[np.ufunc, Kernel] = {
     np.logical_xor: op.Xor,
     np.maximum: op.Max,
     np.minimum: op.Min,
-    np.modf: lambda x: (op.Where(op.IsInf(x), 0, x - trunc(x)), trunc(x)),
+    np.modf: lambda x: (signs.signed_like(op.Where(op.IsInf(x), 0, x - trunc(x)), x), trunc(x)),
     np.multiply: op.Mul,
     np.negative: op.Neg,
     np.nextafter: _nextafter,

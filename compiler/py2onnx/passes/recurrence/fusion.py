@@ -87,6 +87,8 @@ class Fusion:
         stacks = self._repeat(self._early, [], self._inputs, {})[1]
         starts, mask = [slot.initial for slot in self._cell.states], self._cell.mask
         test = op.AllModerate(*weights, *starts, *stacks[: len(self._sources)])
+        if self._is_batched:
+            test &= op.Greater(compute(Tensor(starts[0]).dims[0]), 0)
         if mask is not None and not is_binary(mask):
             test &= op.ReduceMin(op.Equal(stacks[-1], 0) | op.Equal(stacks[-1], 1), keepdims=0)
         return list(map(bare, op.cond(test, lambda: self._run(weights, stacks), plain_loop)))
@@ -117,7 +119,7 @@ class Fusion:
             steps = _Steps(op.Expand(alive if cell.alive else ~alive, [1, rows]), never_restarts)
         op.current().location = loop.node.location
         operator = getattr(op, cell.operator)
-        y, *finals = operator(steps.packed(x), *weights, steps.lengths(), *starts, **cell.attributes, moderate=1)
+        y, *finals = operator(steps.packed(x), *weights, steps.lengths(), *starts, **cell.attributes, tested=1)
         series = {value: steps.unpacked(op.Squeeze(y, [1]), starts[0], way) for value, way in self._readings.items()}
         series = {value: found if self._is_batched else op.Squeeze(found, [1]) for value, found in series.items()}
         carried, scanned = self._repeat(self._late, self._others, [scan.result for scan in loop.scanned], series)

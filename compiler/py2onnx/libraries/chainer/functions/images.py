@@ -16,14 +16,40 @@ from py2onnx.ops import Tensor
 def resize_images(x: Tensor, output_shape: Sizes, *, mode: str = "bilinear", align_corners: bool = True) -> Tensor:
     expect.that(x.dtype == np.float32 and x.ndim == 4, "a float32 array of rank 4", x.value.type)
     op.check(mode in ("bilinear", "nearest"), AssertionError, "the mode must be 'bilinear' or 'nearest'")
-    if mode == "bilinear":
-        return op.Resize(
-            x, x.shape[:2] + output_shape[:2], "linear", "align_corners" if align_corners else "half_pixel"
-        )
-    for axis, size in enumerate(output_shape[:2], 2):  # `Resize` rounds differently for some sizes
-        nearest = (op.arange(size) * op.divide(x.size_of(axis), size)).astype(np.int64)
-        x = op.Gather(x, op.Min(nearest, x.size_of(axis) - 1), axis)
-    return x
+
+    def quickly() -> Tensor:
+        if mode == "bilinear":
+            corners = "align_corners" if align_corners else "half_pixel"
+            return op.Resize(x, x.shape[:2] + output_shape[:2], "linear", corners)
+        y = x
+        for axis, size in enumerate(output_shape[:2], 2):  # `Resize` rounds differently for some sizes
+            y = op.Gather(y, _places(x.size_of(axis), size, mode, align_corners).astype(np.int64), axis)
+        return y
+
+    def by_weights() -> Tensor:
+        """Chainer multiplies a neighbour by its weight even if that is 0, which spreads a NaN or an infinity."""
+        y = x
+        for axis, size in enumerate(output_shape[:2], 2):
+            places = _places(x.size_of(axis), size, mode, align_corners)
+            below = places.astype(np.int64)
+            above = op.Min(below + 1, x.size_of(axis) - 1)
+            weight = op.Unsqueeze((places - below).astype(x.dtype), range(1, x.ndim - axis))
+            y = op.Gather(y, below, axis) * (1 - weight) + op.Gather(y, above, axis) * weight
+        return y
+
+    resized: Tensor = op.cond(op.AllModerate(op.StopGradient(x)), quickly, by_weights)
+    return op.Reshape(resized, x.shape[:2] + output_shape[:2])
+
+
+def _places(old: Index, new: Index, mode: str, align_corners: bool) -> Tensor:
+    """Where each of `new` pixels lies among the `old` ones, in float64."""
+    pixels = op.arange(new).astype(np.float64)
+    if mode == "nearest":
+        return op.Min(op.Floor(pixels * op.divide(old, new)), old - 1)
+    if not align_corners:
+        return op.Max((pixels + 0.5) * op.divide(old, new) - 0.5, 0)
+    last = op.maximum(new - 1, 1)
+    return op.Where(op.equal(pixels, last), op.tensor(old - 1, np.float64), pixels * op.divide(old - 1, last))
 
 
 def _evenly_spaced(count: Index) -> Tensor:

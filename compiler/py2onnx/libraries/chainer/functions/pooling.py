@@ -49,12 +49,18 @@ def average_pooling_nd(
     if _is_global(x, found):
         return op.GlobalAveragePool(x)
     require_fit(x, found)
-    if all(window.is_constant for window in found):
+    if not all(window.is_constant for window in found):
+        means = _axis_by_axis(x, found, op.ReduceMean, 0)
+    else:
         kernel = [int(window.size) for window in found]
-        return op.AveragePool(x, kernel, **attributes(found), count_include_pad=pad_value is not None)
-    means = _axis_by_axis(x, found, op.ReduceMean, 0)
-    if pad_value is None:
-        return means / _axis_by_axis(op.full((1, 1, *x.shape[2:]), 1, x.dtype), found, op.ReduceMean, 0)
+        if pad_value is None and all(window.pad < window.size for window in found):
+            return op.AveragePool(x, kernel, **attributes(found))
+        means = op.AveragePool(x, kernel, **attributes(found), count_include_pad=1)
+    for axis, window in enumerate(found, 2) if pad_value is None else ():
+        # Chainer's count of the elements on the image is negative for a window that lies well off it.
+        starts = op.arange(means.size_of(axis)) * window.stride - window.pad
+        counts = op.Min(starts + window.size, x.size_of(axis)) - op.Max(starts, 0)
+        means = means / op.Unsqueeze(op.Cast(op.divide(counts, window.size), x.dtype), range(1, x.ndim - axis))
     return means
 
 
@@ -80,11 +86,6 @@ def max_pooling_nd(
         pooled = op.GlobalMaxPool(x)
     elif all(window.is_constant for window in found):
         pooled = op.MaxPool(x, [int(window.size) for window in found], **attributes(found))
-        for axis, window in enumerate(found, 2):
-            if window.end_pad >= window.size:  # a window may see only padding, which the runtime need not make -inf
-                starts = op.arange(pooled.size_of(axis)) * window.stride - window.pad
-                on_image = (starts > -window.size) & (starts < x.size_of(axis))
-                pooled = op.Where(op.Unsqueeze(on_image, range(1, x.ndim - axis)), pooled, -np.inf)
     elif vm.gradient:  # of equal elements, only the first gets the gradient
         pooled = op.Squeeze(op.GatherElements(_candidates(x, found), _winners(vm, x, found), 2), [2])
     else:
@@ -119,7 +120,11 @@ def spatial_pyramid_pooling_2d(vm: Interpreter, x: Tensor, pyramid_height: int, 
 
 def _unpooled_sizes(x: Tensor, found: Sequence[Window], outsize: Sizes | None) -> list[Index]:
     if outsize is None:
-        return [window.span(count) for window, count in zip(found, x.shape[2:], strict=True)]
+        lengths = [window.span(count) for window, count in zip(found, x.shape[2:], strict=True)]
+        for window, length in zip(found, lengths, strict=True):
+            if op.as_size(window.pad) != 0:
+                op.check(length >= 0, ValueError, "the padding is wider than the output")
+        return lengths
     expect.shape(x, (*x.shape[:2], *(window.count(length) for window, length in zip(found, outsize, strict=False))))
     return list(outsize)
 
@@ -134,16 +139,19 @@ def unpooling_nd(
     cover_all: bool = True,
 ) -> Tensor:
     found = windows(x, ksize, stride, pad, cover_all=cover_all)
-    lengths, (batch, channels, *space) = _unpooled_sizes(x, found, outsize), x.shape
+    return cropped(_spread(x, found), [window.pad for window in found], _unpooled_sizes(x, found, outsize))
+
+
+def _spread(x: Tensor, found: Sequence[Window]) -> Tensor:
+    """Each element added to all of its window, with the padding still on."""
+    batch, channels, *space = x.shape
     if all(op.as_size(window.size) == op.as_size(window.stride) for window in found):
         enlarged = [count * window.size for count, window in zip(space, found, strict=True)]
-        whole = op.Resize(x, (batch, channels, *enlarged), "nearest", "half_pixel")
-    else:
-        ones = op.full((1, 1, *(window.size for window in found)), 1, x.dtype)
-        strides = [op.pin(window.stride, "the stride of overlapping windows") for window in found]
-        planes = op.ConvTranspose(op.Reshape(x, (batch * channels, 1, *space)), ones, strides=strides)
-        whole = op.Reshape(planes, (batch, channels, *planes.shape[2:]))
-    return cropped(whole, [window.pad for window in found], lengths)
+        return op.Resize(x, (batch, channels, *enlarged), "nearest", "half_pixel")
+    ones = op.full((1, 1, *(window.size for window in found)), 1, x.dtype)
+    strides = [op.pin(window.stride, "the stride of overlapping windows") for window in found]
+    planes = op.ConvTranspose(op.Reshape(x, (batch * channels, 1, *space)), ones, strides=strides)
+    return op.Reshape(planes, (batch, channels, *planes.shape[2:]))
 
 
 @implements(F.unpooling_2d)
@@ -156,7 +164,16 @@ def unpooling_2d(
     cover_all: bool = True,
 ) -> Tensor:
     expect.rank(x, 4)
-    return unpooling_nd(x, ksize, stride, pad, outsize, cover_all)
+    found = windows(x, ksize, stride, pad, cover_all=cover_all)
+    lengths, starts = _unpooled_sizes(x, found, outsize), [window.pad for window in found]
+    if any(op.as_size(start) != 0 for start in starts):
+        # Where the output is a whole multiple of the input less its padding, Chainer trims the input instead.
+        trims = op.tensor(True)
+        for window, count, length in zip(found, x.shape[2:], lengths, strict=True):
+            trims &= op.equal(length, (count - window.pad) * window.size)
+            trims &= op.equal(window.pad % 2, 0) & op.equal(window.size, window.stride)
+        starts = [op.known(op.where(trims, w.pad // 2 * w.size, w.pad)) for w in found]
+    return cropped(_spread(x, found), starts, lengths)
 
 
 @implements(F.upsampling_2d)

@@ -77,7 +77,8 @@ def argmin(x: Tensor, axis: int | None = None) -> Tensor:
 @implements(F.logsumexp)
 def logsumexp(x: Tensor, axis: Axes = None) -> Tensor:
     expect.floats(x)
-    return op.ReduceLogSumExp(x, axis, 0, _NO_IDENTITY)
+    y = op.ReduceLogSumExp(x, axis, 0, _NO_IDENTITY)
+    return y + op.StopGradient(y - y)  # Chainer subtracts the maximum, so an infinite one gives NaN
 
 
 @implements(F.cumsum)
