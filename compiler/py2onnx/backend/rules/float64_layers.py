@@ -88,8 +88,10 @@ def gemm(call: Call) -> Tensor | None:
     alpha, beta, bias = call.attributes["alpha"], call.attributes["beta"], call.get(2)
     if all(float(np.float32(factor)) == factor for factor in (alpha, beta)):
         return None
-    product = op.Gemm(call[0], call[1], transA=call.attributes["transA"], transB=call.attributes["transB"]) * alpha
-    return product if bias is None else product + bias * beta
+    product = op.Mul(
+        op.Gemm(call[0], call[1], transA=call.attributes["transA"], transB=call.attributes["transB"]), alpha
+    )
+    return product if bias is None else op.Add(product, bias * beta)
 
 
 def resize(call: Call) -> Tensor:

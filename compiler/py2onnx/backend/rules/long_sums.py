@@ -21,7 +21,7 @@ def add_accurately(call: Call, if_short: Callable[[], Tensor]) -> Tensor | None:
     if summed is None:
         return None
     x, (axes, limit) = call[0], summed
-    if is_positive(limit + 1 - math.prod(x.dims[axis] for axis in axes)):  # type: ignore[misc]
+    if is_positive(limit + 1 - math.prod(x.dims[axis] for axis in axes)):
         return None
     if call.name in ("ReduceSum", "ReduceMean") and (staged := _in_two_stages(call, axes)) is not None:
         return staged
@@ -58,7 +58,7 @@ def _numpy_adds_in_order(x: Tensor, axes: Sequence[int]) -> bool:
 def _in_two_stages(call: Call, axes: Sequence[int]) -> Tensor | None:
     """Trailing axes of a constant size, as short rows of short blocks. That needs no copy."""
     x, kept = call[0], call[0].ndim - len(axes)
-    count = math.prod(x.dims[kept:])  # type: ignore[arg-type]
+    count = math.prod(x.dims[kept:])
     if axes[0] != kept or not isinstance(count, int):
         return None
     block = next((size for size in range(1024, 15, -1) if count % size == 0), None)
