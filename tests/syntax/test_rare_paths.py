@@ -75,6 +75,36 @@ def test_the_items_at_run_time_decide_an_arrays_type(function):
     assert_same_values(function, SOME, NONE)
 
 
+def test_a_list_of_selections_may_hold_empty_ones():
+    program = py2onnx.compile_model(lambda x: [np.array([v for v in x if v > limit]) for limit in x], SOME)
+    assert [item.tolist() for item in program(*SOME)] == [[7, 9], [9], []]
+
+
+def selection(x, limit=0):
+    return np.array([v for v in x.astype(int) if v > 5 + limit])
+
+
+def zeroed(x):
+    chosen = selection(x)
+    chosen[chosen > 8] = 0
+    return chosen
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: [selection(x, i % 2).sum() for i in range(len(x))],
+        lambda x: np.array([selection(x, i % 2).sum() for i in range(len(x))]),
+        lambda x: np.concatenate([selection(x, i % 2) for i in range(len(x))]),
+        lambda x: selection(x).reshape(-1, 2),
+        zeroed,
+    ],
+)
+def test_the_chance_of_an_empty_selection_leaves_the_usual_dtype_alone(function):
+    assert_agrees(function, SOME, settings=(True,))
+    assert_same_values(function, SOME, NONE)
+
+
 def test_an_empty_selection_has_no_columns():
     assert_agrees(lambda x: np.array([(v, v) for v in x if v > 5])[:, 0], SOME, failing=[NONE])
 

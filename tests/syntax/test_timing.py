@@ -102,6 +102,14 @@ def test_a_source_is_read_no_earlier_than_in_python(name):
     assert_agrees(written, *VECTORS, settings=(True,))
 
 
+def test_a_dict_is_stepped_through_by_a_run_time_loop():
+    def f(x):
+        factors = itertools.cycle({1: 2, 3: 4}.values())
+        return [v * next(factors) for v in x]
+
+    assert_agrees(f, *VECTORS)
+
+
 def test_a_generator_must_not_be_abandoned_before_its_clean_up():
     def numbers(log, n):
         try:

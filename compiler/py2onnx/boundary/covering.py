@@ -160,7 +160,9 @@ def item_layout(form: forms.Form) -> Layout:
             layouts = [item_layout(part) for part in form.forms]
             if len({len(layout.shape) for layout in layouts if isinstance(layout, Leaf)}) > 1:
                 raise Mismatch
-            return cover_all(layouts)
+            usual = [layout for layout, part in zip(layouts, form.forms, strict=True) if not forms.is_incidental(part)]
+            covered = cover_all(usual or layouts)
+            return cover_all([layout if layout in usual else as_dtype_of(layout, covered) for layout in layouts])
         case forms.Record(is_shape=True):
             return Leaf("", "numbers", "int64", (None,), item_form="number", tuples=True)
         case forms.Record() if issubclass(form.kind, (tuple, list, dict)):

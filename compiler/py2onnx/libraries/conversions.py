@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -60,9 +59,7 @@ def _from_items(vm: Interpreter, items: lists.Items, dtype: np.dtype[Any] | None
 def _stacked(vm: Interpreter, items: lists.Items, dtype: np.dtype[Any] | None) -> Tensor:
     """`items` in `dtype`, or in one that holds all that they may be; with no items, the rank is as with some."""
     items = lists.filled_in(vm, items)
-    if dtype is None:
-        parts = [items.form] if isinstance(items, Rows) else [forms.form_of(vm, item) for item in items]
-        dtype = _common_dtype(*parts)
+    dtype = list_types.common_dtype(vm, items) if dtype is None else dtype
     if isinstance(items, tuple):
         return op.Concat([op.Unsqueeze(to_tensor(vm, item, dtype), [0]) for item in items], 0)
     return op.tensor(np.zeros(0, dtype)) if isinstance(items.form, forms.Nothing) else _from_rows(vm, items, dtype)
@@ -84,30 +81,6 @@ def _is_one_column(form: forms.Form) -> bool:
         if isinstance(form, forms.Nested)
         else isinstance(form, (forms.Number, forms.Data))
     )
-
-
-def _dtypes(form: forms.Form) -> Iterator[tuple[np.dtype[Any], bool]]:
-    """The dtypes among items of `form`, each with whether it only stands in."""
-    if isinstance(form, (forms.Number, forms.Data)):
-        yield form.dtype, forms.is_stand_in(form)
-    elif isinstance(form, forms.Nested):
-        yield from _dtypes(form.item)
-    elif isinstance(form, forms.Same) and isinstance(form.value, range):
-        yield np.dtype(np.int64), False
-    elif isinstance(form, forms.Same) or (isinstance(form, forms.Record) and not issubclass(form.kind, (tuple, list))):
-        raise Refusal("object and string arrays are not supported", "a graph holds booleans, integers and floats")
-    elif not isinstance(form, forms.Nothing):
-        for part in form.fields if isinstance(form, forms.Record) else form.forms:
-            yield from _dtypes(part)
-
-
-def _common_dtype(*parts: forms.Form) -> np.dtype[Any]:
-    """The usual dtype of an array made of items of the forms `parts`. See `list_types` for the others."""
-    found = [pair for form in parts for pair in _dtypes(form)]
-    if not found:
-        return np.dtype(np.float64)
-    widest = np.result_type(*(dtype for dtype, stands_in in found if not stands_in))
-    return np.result_type(widest, *(dtype for dtype, _ in found if not np.can_cast(dtype, widest, "same_kind")))
 
 
 def _as_arrays(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Rows:
@@ -134,7 +107,7 @@ def to_tensors(vm: Interpreter, value: Any) -> list[Tensor] | Value:
     if isinstance(items.form, forms.Nothing):
         return []
     if not _is_one_column(items.form):
-        rows = _as_arrays(vm, items, list_types.joined_dtype(vm, items, _common_dtype(items.form)))
+        rows = _as_arrays(vm, items, list_types.joined_dtype(vm, items))
         if not _is_one_column(rows.form):
             return [to_tensor(vm, item) for item in lists.unroll(vm, items, "joining arrays of different ranks")]
         items = rows

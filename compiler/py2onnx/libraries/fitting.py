@@ -12,7 +12,7 @@ from py2onnx.ops import Tensor
 
 def fitted(data: Tensor, dtype: np.dtype[Any]) -> Tensor:
     """`data` in `dtype`. A float may be rounded, and nothing else may change."""
-    if data.dtype in (dtype, bool):
+    if data.dtype in (dtype, bool) or 0 in data.dims:
         return op.tensor(data, dtype)
     data = Tensor(data.value)
     result = op.Cast(data, dtype)

@@ -27,22 +27,53 @@ _Case = tuple[Tensor, np.dtype[Any] | None]  # when it holds, and the dtype then
 _Analysis = tuple[list[Tensor], list[_Case]]
 
 
-def stacked(vm: Interpreter, items: lists.Items, stack: Callable[[], Tensor], dtype: np.dtype[Any] | None) -> Tensor:
-    """`stack()` holds `items` in the type that they usually have. `dtype` is the one that the program asked for."""
+def _leaves(form: forms.Form) -> Iterator[forms.Number | forms.Data]:
+    if isinstance(form, (forms.Number, forms.Data)):
+        yield form
+    elif isinstance(form, forms.Same) and isinstance(form.value, range):
+        yield forms.Number(np.dtype(np.int64), weak=True)
+    elif isinstance(form, forms.Same) or (isinstance(form, forms.Record) and not issubclass(form.kind, (tuple, list))):
+        raise Refusal("object and string arrays are not supported", "a graph holds booleans, integers and floats")
+    for part in _inner(form):
+        yield from _leaves(part)
 
-    def analyse() -> tuple[list[Tensor], list[_Case]]:
+
+def _forms(vm: Interpreter, items: lists.Items) -> list[forms.Form]:
+    if not isinstance(items, Rows):
+        return [forms.form_of(vm, item) for item in items]
+    # The None of `[None] * n` only keeps a place: `lists.filled_in` sees to it.
+    kept = [form for form in forms.variants(items.form) if not (isinstance(form, forms.Same) and form.value is None)]
+    return [forms.merge(*kept) if kept else items.form]
+
+
+def common_dtype(vm: Interpreter, items: lists.Items, usually: bool = False) -> np.dtype[Any]:
+    """A dtype that holds `items` on every run, or with `usually` on those where none has an incidental type."""
+    found = [leaf for form in _forms(vm, items) for leaf in _leaves(form)]
+    found = [leaf for leaf in found if not (usually and leaf.incidental)] or found
+    if not found:
+        return np.dtype(np.float64)
+    widest = np.result_type(*(leaf.dtype for leaf in [leaf for leaf in found if not forms.is_stand_in(leaf)] or found))
+    return np.result_type(widest, *(leaf.dtype for leaf in found if not np.can_cast(leaf.dtype, widest, "same_kind")))
+
+
+def stacked(vm: Interpreter, items: lists.Items, stack: Callable[[], Tensor], dtype: np.dtype[Any] | None) -> Tensor:
+    """`stack()` holds `items` in their common dtype, or in the `dtype` that the program asked for."""
+
+    def analyse() -> _Analysis:
         data, empty = stack(), op.Not(op.tensor(lists.length(items)) > 0)
-        shows = data.ndim > 1 or (dtype is None and data.dtype not in _ROUNDED_ALIKE)
-        others = _other_dtypes(vm, items, data.dtype) if dtype is None else []
+        shows = data.ndim > 1 or (dtype is None and usual not in _ROUNDED_ALIKE)
+        others = _other_dtypes(vm, items, usual) if dtype is None else []
         return [data], [*([(empty, None)] if shows else []), *others]
 
+    usual = common_dtype(vm, items, usually=True) if dtype is None else dtype
     [data], cases = _once(vm, items, dtype, analyse)
-    own = _decide(vm, cases, data.dtype)
+    own = _decide(vm, cases, usual)
     return op.tensor(np.zeros(0, dtype)) if own is None else _narrowed(data, own)
 
 
-def joined_dtype(vm: Interpreter, items: Rows, usual: np.dtype[Any]) -> np.dtype[Any]:
+def joined_dtype(vm: Interpreter, items: Rows) -> np.dtype[Any]:
     """The dtype that holds those of `items` that are there."""
+    usual = common_dtype(vm, items, usually=True)
     _, cases = _once(vm, items, "joined", lambda: ([], _other_dtypes(vm, items, usual)))
     return np.dtype(_decide(vm, cases, usual))
 
@@ -87,7 +118,7 @@ def _narrowed(data: Tensor, dtype: np.dtype[Any]) -> Tensor:
 
 
 def _other_dtypes(vm: Interpreter, items: lists.Items, usual: np.dtype[Any]) -> list[_Case]:
-    present, filled = _presence(vm, items, usual), op.tensor(lists.length(items)) > 0
+    present, filled = _presence(vm, items), op.tensor(lists.length(items)) > 0
     cases: dict[np.dtype[Any], Tensor] = {}
     for count in range(1, len(present) + 1):
         for subset in itertools.combinations(present, count):
@@ -98,19 +129,19 @@ def _other_dtypes(vm: Interpreter, items: lists.Items, usual: np.dtype[Any]) -> 
     return [(guard, own) for own, guard in cases.items()]
 
 
-def _presence(vm: Interpreter, items: lists.Items, usual: np.dtype[Any]) -> dict[np.dtype[Any], Tensor]:
+def _presence(vm: Interpreter, items: lists.Items) -> dict[np.dtype[Any], Tensor]:
     """For each dtype among `items`, whether any has it; nothing if they always have the same."""
     found: list[tuple[np.dtype[Any], Tensor]] = []
-    parts = [items.form] if isinstance(items, Rows) else [forms.form_of(vm, item) for item in items]
+    parts, common = _forms(vm, items), common_dtype(vm, items)
     if not any(map(_varies, parts)):
         return {}
     if isinstance(items, Rows):
         columns = [functools.partial(column_ops.stacked, column, items.length) for column in items.columns]
-        found += _flagged(items.form, iter(columns), op.tensor(True), usual)
+        found += _flagged(items.form, iter(columns), op.tensor(True), common)
     else:
         for item, form in zip(items, parts, strict=True):
             packed = [functools.partial(op.tensor, x) for x in forms.pack(vm, item, form, [])]
-            found += _flagged(form, iter(packed), op.tensor(True), usual)
+            found += _flagged(form, iter(packed), op.tensor(True), common)
     present: dict[np.dtype[Any], Tensor] = {}
     for dtype, flag in found:
         present[dtype] = op.Or(present.get(dtype, False), flag)
@@ -130,7 +161,7 @@ def _varies(form: forms.Form) -> bool:
 
 
 def _flagged(
-    form: forms.Form, columns: Iterator[Callable[[], Tensor]], occurs: Tensor, usual: np.dtype[Any]
+    form: forms.Form, columns: Iterator[Callable[[], Tensor]], occurs: Tensor, common: np.dtype[Any]
 ) -> Iterator[tuple[np.dtype[Any], Tensor]]:
     """The dtypes in `form`, each with whether it occurs. `columns` read the tensors of its slots."""
     if isinstance(form, (forms.Number, forms.Data)):
@@ -140,8 +171,8 @@ def _flagged(
     if not any(map(forms.slots, _inner(form))) and not isinstance(form, forms.Variants):
         for _ in forms.slots(form):
             column = next(columns)
-            if forms.is_stand_in(form):  # it had no say in the usual dtype
-                fitted(column(), usual)
+            if forms.is_stand_in(form):  # it had no say in the common dtype
+                fitted(column(), common)
     for part in _inner(form):
         flag = op.ReduceMax(next(columns)(), keepdims=0) if isinstance(form, forms.Variants) else occurs
-        yield from _flagged(part, columns, flag, usual)
+        yield from _flagged(part, columns, flag, common)

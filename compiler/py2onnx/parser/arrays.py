@@ -33,6 +33,8 @@ def read(vm: Interpreter, array: Array) -> Tensor:
     for step in reversed(stale):
         data = step.views[-1].read(data)
         step.cache = (stored, data)
+    if stored.value in vm.incidental:
+        vm.incidental.add(data.value)
     return data
 
 
@@ -45,6 +47,8 @@ def write(vm: Interpreter, array: Array, data: Tensor) -> None:
         step, base = array.views[-1], read(vm, array.base)
         data = step.write(base, data) if step.write else _scatter_back(step, base, data)
         array = array.base
+    if isinstance(old := vm.heap.get(array.storage), Tensor) and old.value in vm.incidental:
+        vm.incidental.add(data.value)
     vm.write(array.storage, Tensor(data.value))
 
 

@@ -46,6 +46,7 @@ class Number:
     dtype: np.dtype[Any]
     weak: bool
     stand_in: bool = False  # it is only ever a loop's first state, such as the `0` that arrays are added to
+    incidental: bool = False  # see `Interpreter.incidental`
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Data:
     rank: int
     wrapper: type | None = None
     mixed: bool = False
+    incidental: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,10 @@ def is_stand_in(form: Form) -> bool:
     return isinstance(form, Number) and form.stand_in
 
 
+def is_incidental(form: Form) -> bool:
+    return isinstance(form, (Number, Data)) and form.incidental
+
+
 def is_mutable(form: Form) -> bool:
     match form:
         case Record():
@@ -122,10 +128,10 @@ def form_of(vm: Interpreter, value: Any, depth: int = 0) -> Form:
         raise Refusal("the items of a list of run-time length are nested too deeply")
     if is_number(value):
         number = op.tensor(value)
-        return Number(number.dtype, number.weak)
+        return Number(number.dtype, number.weak, incidental=branches.is_incidental(vm, value))
     if isinstance(value, Array):
         data = vm.data(value)
-        return Data(data.dtype, data.ndim, value.wrapper, value.wrapped is not None)
+        return Data(data.dtype, data.ndim, value.wrapper, value.wrapped is not None, data.value in vm.incidental)
     if isinstance(value, Choice):
         parts = [form_of(vm, option, depth) for _, option in value.options]
         early = [op.is_weak(option) or branches.is_incidental(vm, option) for _, option in value.options]
@@ -185,7 +191,7 @@ def _variant_key(form: Form) -> Hashable:
     if isinstance(form, Record):
         return form.kind, form.keys
     if isinstance(form, Number):
-        return replace(form, stand_in=False)
+        return Number(form.dtype, form.weak)
     return (form.dtype, form.rank) if isinstance(form, Data) else form
 
 
@@ -194,9 +200,10 @@ def _merge_alike(a: Any, b: Any) -> Form:
         same: Form = a
         return same
     if isinstance(a, Number):
-        return replace(a, stand_in=False)
+        return Number(a.dtype, a.weak, a.stand_in and b.stand_in, a.incidental and b.incidental)
     if isinstance(a, Data):
-        return Data(a.dtype, a.rank, a.wrapper or b.wrapper, mixed=True)
+        mixed = a.mixed or b.mixed or a.wrapper is not b.wrapper
+        return Data(a.dtype, a.rank, a.wrapper or b.wrapper, mixed, a.incidental and b.incidental)
     if isinstance(a, Record) and isinstance(b, Record) and a.keys == b.keys:
         return Record(a.kind, a.keys, tuple(map(merge, a.fields, b.fields)))
     items = [item for form in (a, b) for item in (form.fields if isinstance(form, Record) else [form.item])]
@@ -271,9 +278,12 @@ def unpack(vm: Interpreter, form: Form, tensors: Iterator[Tensor], cells: list[C
         case Same():
             return form.value
         case Number():
-            return op.known(Tensor(next(tensors).value, form.weak))
+            number = next(tensors).value
+            vm.incidental.update([number] if form.incidental else [])
+            return op.known(Tensor(number, form.weak))
         case Data():
-            array = vm.new_array(next(tensors), form.wrapper)
+            array = vm.new_array(data := next(tensors), form.wrapper)
+            vm.incidental.update([data.value] if form.incidental else [])
             array.wrapped = next(tensors) if form.mixed else None
             cells.append(array.storage)
             return array

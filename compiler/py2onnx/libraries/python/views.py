@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -14,9 +15,10 @@ from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import keys
 from py2onnx.libraries.python.common import methods, primitive
 from py2onnx.libraries.python.iterators import Map
+from py2onnx.ops import Tensor
 from py2onnx.parser import iteration, operators
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import BoundMethod, Composite
+from py2onnx.parser.values import BoundMethod, Choice, Composite, is_number
 
 _READABLE = (dict, OrderedDict, types.MappingProxyType)
 _VIEW_TYPES = {part: type(getattr({}, part)()) for part in ("keys", "values", "items")}
@@ -67,6 +69,16 @@ def _as_view(vm: Interpreter, value: Any) -> DictView:
 def _entry(vm: Interpreter, state: Any, key: Any) -> Any:
     """Values are read as the loop gets to them, since earlier trips may have changed them."""
     view, size = state
+    if isinstance(key, Tensor) and key.const is None:  # a run-time loop has picked it
+        options = tuple(
+            (op.equal(key, each), each) for each in keys.content(vm, vm.settle(view.owner)) if is_number(each)
+        )
+        vm.check(
+            functools.reduce(op.Or, [g for g, _ in options], op.tensor(False)),
+            RuntimeError,
+            "dictionary keys changed during iteration",
+        )
+        return vm.split(Choice(options), lambda each: _entry(vm, state, each))
     key = keys.normalise(vm, key)
     owner = vm.settle(view.owner)
     entries = keys.content(vm, owner)
