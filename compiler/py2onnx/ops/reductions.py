@@ -129,6 +129,9 @@ def TopK(x: Operand, k: Operand, axis: int = -1, largest: int = 1) -> tuple[Tens
     axis = normalize_axis(axis, x.ndim)
     operand, [count] = shape_operand(k)
     shape = (*x.dims[:axis], count, *x.dims[axis + 1 :])
+    if count == 0:  # ONNX takes no such constant
+        nothing = x[(*[slice(None)] * axis, slice(0))]
+        return nothing, nothing.astype(INT64)
 
     def fold(array: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         order = np.argsort(np.flip(array, axis) if largest else array, axis, kind="stable")
