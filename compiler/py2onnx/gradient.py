@@ -47,11 +47,11 @@ def compile_gradient(
         graph.body.results += state.values()
         graph.output_names += state
         autodiff.settle_unchains(graph, graph.body.results[0], _inputs(graph, targets))
-        graph = _simplified(graph, optimize)
+        graph = _simplified_forward(graph, targets, optimize)
         for _ in range(_MOST_PEELED_TRIPS if optimize else 0):
             if not autodiff.peel_first_trips(graph, graph.body.results[0], _inputs(graph, targets)):
                 break
-            graph = _simplified(graph, optimize)
+            graph = _simplified_forward(graph, targets, optimize)
 
         sources, taken = _inputs(graph, targets), {*(x.name for x in graph.body.parameters), *graph.output_names}
         gradients = Group("dict", tuple(_as_output(*target, taken) for target in targets.items()), tuple(targets))
@@ -64,6 +64,16 @@ def compile_gradient(
 def _simplified(graph: Graph, optimize: bool) -> Graph:
     graph = passes.canonicalize(graph)
     return passes.optimize(graph, fuse=False) if optimize else graph
+
+
+def _simplified_forward(graph: Graph, targets: dict[str, Layout], optimize: bool) -> Graph:
+    graph = passes.canonicalize(graph)
+    if not optimize:
+        return graph
+    with passes.keeping_trips(
+        graph, autodiff.loops_that_pass_over(graph, graph.body.results[0], _inputs(graph, targets))
+    ):
+        return passes.optimize(graph, fuse=False)
 
 
 def _inputs(graph: Graph, targets: dict[str, Layout]) -> list[Value]:

@@ -4,6 +4,7 @@ unchaining    turns the cuts in a framework's history into gradient stops, or re
 peeling       takes the first trip out of a loop where that makes its shapes constant
 preparation   makes the forward pass fit to be differentiated; `composites` spells out the operators that have no rule
 activity      finds the values that lie between the inputs and the loss
+reach         tells, at run time, the values that the loss has used from those that it has passed over
 sweep         walks a region backwards, and builds the backward `If` and `Loop` nodes
 rules         one for each operator
 gradients     sums the contributions to each value; `terms` are those that wait until a loop has ended
@@ -19,13 +20,14 @@ from py2onnx.autodiff import composites, preparation
 from py2onnx.autodiff.activity import active_values
 from py2onnx.autodiff.gradients import Gradients, with_item_shapes
 from py2onnx.autodiff.peeling import peel_first_trips
+from py2onnx.autodiff.reach import Reach, loops_that_pass_over
 from py2onnx.autodiff.sizes import Sizes
 from py2onnx.autodiff.sweep import Sweep
 from py2onnx.autodiff.unchaining import settle_unchains
 from py2onnx.ir import Graph, SequenceType, Value
 from py2onnx.ops import Builder
 
-__all__ = ["differentiate", "peel_first_trips", "settle_unchains"]
+__all__ = ["differentiate", "loops_that_pass_over", "peel_first_trips", "settle_unchains"]
 
 
 def differentiate(graph: Graph, output: Value, inputs: Sequence[Value]) -> list[Value]:
@@ -43,7 +45,9 @@ def differentiate(graph: Graph, output: Value, inputs: Sequence[Value]) -> list[
     with Builder(body).active() as builder:
         gradients = Gradients(body, active, sizes)
         gradients.add(loss.value, op.tensor(1, loss.dtype))
-        Sweep(active, sizes).run(body, gradients)
+        for seeded in (loss.value, output):
+            gradients.mark(seeded, op.tensor(True))
+        Sweep(active, sizes, Reach(body, active, [loss.value, output])).run(body, gradients)
         builder.location = None
         found = {x: gradients.take(x) for x in dict.fromkeys(inputs)}
         found = {x: with_item_shapes(g, x) if isinstance(x.type, SequenceType) else g for x, g in found.items()}

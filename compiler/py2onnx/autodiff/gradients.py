@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from py2onnx import ops as op
+from py2onnx.autodiff.reach import either
 from py2onnx.autodiff.regions import bare
 from py2onnx.autodiff.sizes import Sizes
 from py2onnx.autodiff.terms import Term, merged
@@ -34,12 +35,25 @@ class Gradients:
         self.region, self._active, self._sizes = region, active, sizes
         self._dense: dict[Value, Value] = {}
         self._waiting: dict[Value, list[Term | Item]] = {}  # its keys are all the values that have a gradient
+        self._reached: dict[Value, Tensor] = {}
 
     def __contains__(self, value: Value) -> bool:
         return value in self._waiting
 
     def targets(self) -> list[Value]:
         return list(self._waiting)
+
+    def reached(self, value: Value) -> Tensor:
+        """Whether the loss uses `value` on this run. Where it does not, the gradient is zeros."""
+        return self._reached.get(value, op.tensor(False))
+
+    def mark(self, value: Value, reached: Tensor) -> None:
+        is_input = value.region is None or (value.node is None and value.region.parent is None)
+        if value in self._active and not is_input:  # no rule lies behind an input, so its flag is of no use
+            self._reached[value] = either(self.reached(value), reached)
+
+    def marked_outside(self) -> list[Value]:
+        return [value for value in self._reached if value.region is not self.region]
 
     def add(self, value: Value, contribution: Contribution) -> None:
         if value not in self._active:

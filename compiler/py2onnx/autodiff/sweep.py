@@ -10,6 +10,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.autodiff import rules
 from py2onnx.autodiff.gradients import Gradients, gradient_type
+from py2onnx.autodiff.reach import Reach, both, either, is_nonzero, is_sure
 from py2onnx.autodiff.regions import LoopParts, reads
 from py2onnx.autodiff.sizes import Sizes, filled_type
 from py2onnx.autodiff.tape import BranchTape, LoopTape
@@ -19,8 +20,8 @@ from py2onnx.ops import Tensor
 
 
 class Sweep:
-    def __init__(self, active: set[Value], sizes: Sizes) -> None:
-        self.active, self.sizes, self.builder = active, sizes, op.current()
+    def __init__(self, active: set[Value], sizes: Sizes, reach: Reach) -> None:
+        self.active, self.sizes, self.reach, self.builder = active, sizes, reach, op.current()
 
     def run(self, forward: Region, gradients: Gradients) -> None:
         """Emit into the current region what turns the gradients of `forward`'s results into those of what it reads."""
@@ -32,7 +33,7 @@ class Sweep:
                 elif node.op == "Loop":
                     _Loop(self, node, gradients).emit()
                 else:
-                    rules.apply(node, gradients, self.active, self.sizes)
+                    rules.apply(node, gradients, self.active, self.sizes, self.reach)
 
     def captured_sequences(self, node: Node) -> list[Value]:
         """Their gradients pass through the backward node and are updated in it, since adding two takes a loop."""
@@ -56,11 +57,15 @@ class _Branches:
             with self.builder.inside(arm):
                 for value, gradient in [*passing.items(), *((inner.region.results[i], g) for i, g in seeds.items())]:
                     inner.add(value, gradient)
+                for index in seeds:
+                    inner.mark(inner.region.results[index], outer.reached(node.outputs[index]))
                 self.sweep.run(inner.region, inner)
         self.builder.location = node.location
         terms = [(x, self._export_term(term, inner)) for inner in self.inner for x, term in self._deferred(inner)]
         targets = dict.fromkeys(value for inner in self.inner for value in inner.targets())
         sums = [(value, self._export_sum(value)) for value in targets]
+        marked = dict.fromkeys(value for inner in self.inner for value in inner.marked_outside())
+        flags = [(value, self._export_flag(value)) for value in marked]
         for arm, forward in zip(self.arms, node.regions):
             BranchTape(node, forward, self.sizes).close(arm)
         self.builder.add(Node("If", node.inputs[:1], self.outputs, {}, self.arms, node.location))
@@ -68,6 +73,17 @@ class _Branches:
             outer.add(value, term)
         for value, total in sums:
             outer.add(value, total)
+        for value, flag in flags:
+            outer.mark(value, flag)
+
+    def _export_flag(self, value: Value) -> Tensor:
+        flags = [inner.reached(value) for inner in self.inner]
+        if all(map(is_sure, flags)):
+            return flags[0]
+        for arm, flag in zip(self.arms, flags):
+            arm.results.append(flag.value)
+        self.outputs.append(Value(flags[0].value.type))
+        return Tensor(self.outputs[-1])
 
     def _deferred(self, inner: Gradients) -> list[tuple[Value, Term]]:
         """The terms that a loop around the `If` can stack."""
@@ -118,12 +134,15 @@ class _Loop:
         carried = [slot for slot in self.loop.carried if slot[1] in self.sweep.active]
         slots = [self._carry(outer.take(output), parameter) for _, parameter, _, output in carried]
         passing = [self._carry(outer.take(value), value) for value in sequences]
-        scanned = [(result, outer.take(output)) for result, output in self.loop.scanned if output in outer]
+        scanned = [(result, output, outer.take(output)) for result, output in self.loop.scanned if output in outer]
+        flags = {x: self._carry_flag(outer.reached(y)) for _, x, _, y in carried if x not in self.sweep.reach.steady}
         with self.builder.inside(self.body):
             for value, gradient in zip([*(result for _, _, result, _ in carried), *sequences], slots + passing):
                 inner.add(value, gradient)
-            for result, gradient in scanned:
-                inner.add(result, op.Gather(gradient, self.tape.forward_trip(self.body)))
+            for _, parameter, result, _ in carried:
+                inner.mark(result, op.tensor(flags.get(parameter, True)))
+            for result, output, gradient in scanned:
+                self._seed_row(result, output, op.Gather(gradient, self.tape.forward_trip(self.body)))
             self.sweep.run(self.loop.body, inner)
             self.builder.location = node.location
             for (initial, parameter, _, _), slot in zip(carried, slots):
@@ -132,6 +151,8 @@ class _Loop:
             for value, slot in zip(sequences, passing):
                 self.results[slot] = inner.take(value)
                 self.sums.append((value, slot))
+            self.results.update((slot, inner.reached(parameter).value) for parameter, slot in flags.items())
+            read = {value: self._on_any_trip(inner.reached(value)) for value in inner.marked_outside()}
             regular = [(x, term) for x in inner.targets() for term in inner.take_terms(x, self._is_regular)]
             ragged = [(x, term.flat()) for x in inner.targets() for term in inner.take_terms(x, lambda t: t.sparse)]
             lists = [self._collect(value, term) for value, term in ragged]
@@ -139,6 +160,10 @@ class _Loop:
                 self._accumulate(value)
         stacks = [[(self._stack(part.value), part.dims) for part in term.parts] for _, term in regular]
         self._finish()
+        for initial, parameter, _, _ in carried:
+            outer.mark(initial, op.tensor(self.finals[flags[parameter]] if parameter in flags else True))
+        for value, flag in read.items():
+            outer.mark(value, self.tape.trips > 0 if flag is None else Tensor(flag))
         for value, slot in self.sums:
             outer.add(value, self.finals[slot])
         for (value, term), parts in zip(regular, stacks):
@@ -152,6 +177,24 @@ class _Loop:
         parameter, final = (Value(self.sizes.seen_from_outside(gradient_type(like.type), self.loop.body)) for _ in "pf")
         self.initial[parameter], self.finals[parameter] = initial, final
         return self.body.add_parameter(parameter)
+
+    def _carry_flag(self, initial: Tensor) -> Value:
+        return self._carry(initial.value, initial.value)
+
+    def _on_any_trip(self, flag: Tensor) -> Value | None:
+        """An output that tells whether `flag` was ever true, or None if it is so on every trip."""
+        if is_sure(flag):
+            return None
+        slot = self._carry_flag(op.tensor(False))
+        self.results[slot] = either(Tensor(slot), flag).value
+        return self.finals[slot]
+
+    def _seed_row(self, result: Value, stack: Value, gradient: Tensor) -> None:
+        reached = self.outer.reached(stack)
+        self.inner.add(result, gradient)
+        self.inner.mark(
+            result, both(reached, is_nonzero(gradient)) if self.sweep.reach.is_partly_read(stack) else reached
+        )
 
     def _accumulate(self, value: Value) -> None:
         """Sum the gradient of a value from outside the loop over the trips."""

@@ -14,13 +14,19 @@ class Backward:
     """How the gradients of a `CustomGradient` node's outputs give those of its sources. The passes never look inside.
 
     The node's inputs are `(*values, *sources, *captured)`, and its outputs equal `values`. `region` reads nothing from
-    outside: it takes `(*gradients of the outputs, *captured)`, and gives one result for each source. It is a `Refusal`
-    if it could not be compiled, which matters only if the gradient is needed.
+    outside: it takes `(*gradients of the outputs, *whether each has one, *captured)`, and gives the same two lists for
+    the sources. It is a `Refusal` if it could not be compiled, which matters only if the gradient is needed.
     """
 
     values: int
     sources: int
     region: Region | Refusal
+
+    @property
+    def always_given(self) -> list[int]:
+        """The positions of the sources that get a gradient whenever `region` runs."""
+        flags = [] if isinstance(self.region, Refusal) else self.region.results[self.sources :]
+        return [index for index, flag in enumerate(flags) if flag.const is not None and flag.const]
 
 
 def CustomGradient(*operands: Value, backward: Backward) -> list[Value]:

@@ -13,6 +13,7 @@ from py2onnx.passes.appends import scan_appends
 from py2onnx.passes.batch_norm import fold_batch_norms
 from py2onnx.passes.counting import count_trips
 from py2onnx.passes.hoisting import hoist_invariants
+from py2onnx.passes.keeping import keeping_trips
 from py2onnx.passes.merging import merge_branches
 from py2onnx.passes.prune import prune
 from py2onnx.passes.recurrence import fuse_recurrence
@@ -21,7 +22,7 @@ from py2onnx.passes.stacking import stack_sequences
 from py2onnx.passes.traversal import rewrite
 from py2onnx.passes.vectorising import move_inputs_before, move_outputs_after
 
-__all__ = ["canonicalize", "optimize"]
+__all__ = ["canonicalize", "keeping_trips", "optimize"]
 
 Pass = Callable[[Graph], bool]  # tells whether it changed anything
 _MOST_ROUNDS = 12  # of one stage; a round reaches one level further out of a nest of loops

@@ -5,6 +5,8 @@ from __future__ import annotations
 from string import ascii_letters
 from typing import Any
 
+import numpy as np
+
 from py2onnx import ops as op
 from py2onnx.autodiff.rules.step import Rule, Step
 from py2onnx.autodiff.terms import Outer, Term
@@ -90,9 +92,18 @@ def _inverse(s: Step, x: Tensor) -> Tensor:
     return _swapped(op.Round(permutation)) @ inverse
 
 
+def _det(s: Step, g: Tensor, x: Tensor) -> Tensor:
+    inverse, determinant = _inverse(s, x), op.Unsqueeze(s.y, [-2, -1])
+    # A pivot of zero leaves NaN in the inverse of a finite matrix. The determinant cannot tell: it may underflow.
+    singular = op.IsNaN(inverse) & ~op.IsNaN(op.ReduceSum(x - x, [-2, -1]))
+    is_regular = op.Equal(op.ReduceSum(op.Cast(singular, np.int32), keepdims=0), 0)
+    op.check(is_regular | ~s.reached, ValueError, "the gradient of `det` needs a matrix that is not singular")
+    return op.Unsqueeze(g, [-2, -1]) * determinant * _swapped(inverse)
+
+
 RULES: dict[str, Rule] = {
     "MatMul": _matmul,
     "Gemm": _gemm,
     "Einsum": _einsum,
-    "Det": lambda s, g, x: op.Unsqueeze(g * s.y, [-2, -1]) * _swapped(_inverse(s, x)),
+    "Det": _det,
 }

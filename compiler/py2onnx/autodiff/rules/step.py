@@ -20,11 +20,21 @@ Rule: TypeAlias = Callable[..., Any]
 
 
 @dataclass(frozen=True)
+class Perhaps:
+    """A contribution that there is only if `given`. Otherwise it is zeros."""
+
+    gradient: Tensor
+    given: Tensor
+
+
+@dataclass(frozen=True)
 class Step:
     node: Node
     gradients: list[Tensor | None]  # of the outputs
     sizes: Sizes
     region: Region  # of the node
+    flags: list[Tensor]  # whether the loss uses each output on this run
+    reached: Tensor  # whether it uses any
 
     def __getitem__(self, attribute: str) -> Any:
         return self.node.attributes[attribute]

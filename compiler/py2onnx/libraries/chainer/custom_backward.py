@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import chainer
+import numpy as np
 from chainer import Function, FunctionNode, Variable
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.ir import Region, Value
+from py2onnx.ir import Region, TensorType, Value
 from py2onnx.libraries.chainer.configuration import write_setting
 from py2onnx.libraries.chainer.definitions import new_variable
 from py2onnx.libraries.chainer.memory import without_history
@@ -39,8 +40,11 @@ def attach(vm: Interpreter, node: Any, inputs: Sequence[Array], outputs: Sequenc
     try:
         with builder.inside(region):
             seeds = {index: region.add_parameter(Value(value.type)) for index, value in zip(floats, values)}
-            gradients = _run_backward(vm, node, inputs, outputs, targets, seeds)
-            region.results = [_checked(vm, *pair).value for pair in zip(gradients, sources)]
+            flags = {index: Tensor(region.add_parameter(Value(TensorType(np.dtype(bool), ())))) for index in floats}
+            gradients = _run_backward(vm, node, inputs, outputs, targets, seeds, flags)
+            given = [vm.split(gradient, lambda option: option is not None) for gradient in gradients]
+            results = [_checked(vm, *pair) for pair in zip(gradients, sources)]
+            region.results = [op.tensor(x).value for x in (*results, *given)]
         captured, backward = _close(region), Backward(len(values), len(sources), region)
     except (Raised, Refusal) as error:
         if isinstance(error, Refusal) and error.remedies:
@@ -66,14 +70,20 @@ def _run_backward(
     outputs: Sequence[Array],
     targets: tuple[int, ...],
     seeds: dict[int, Value],
+    flags: dict[int, Tensor],
 ) -> list[Any]:
-    """What `backward` returns for each of `targets`."""
+    """What `backward` returns for each of `targets`. It gets None for an output whose flag is false."""
     is_old_style = isinstance(node, Function)
     wrapper = None if is_old_style else Variable
     write_setting(vm, chainer.config, "enable_backprop", False)
     record = tuple(tuple(without_history(vm, x, Variable) for x in arrays) for arrays in (inputs, outputs))
     vm.setattr(node, _RECORD, record)
-    given = tuple(vm.new_array(Tensor(seeds[i]), wrapper) if i in seeds else None for i in range(len(outputs)))
+
+    def gradient_of(index: int) -> Any:
+        seed = vm.new_array(Tensor(seeds[index]), wrapper)
+        return seed if len(seeds) == 1 else vm.branch(flags[index], lambda: seed, lambda: None)
+
+    given = tuple(gradient_of(index) if index in seeds else None for index in range(len(outputs)))
     if is_old_style:
         kept = _retained_indexes(vm, node, "input", default=range(len(inputs)))
         first: Any = _arrays_or_none(vm, record[0], kept)

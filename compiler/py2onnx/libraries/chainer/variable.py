@@ -115,9 +115,9 @@ def describe(variable: object) -> Any:
     return Text()
 
 
-@implements(Variable.__copy__)
+@implements(Variable.__copy__, chainer.Parameter.__copy__)
 def shallow_copy(vm: Interpreter, variable: Any) -> Any:
-    return without_history(vm, variable, Variable)
+    return without_history(vm, variable, vm.type_of(variable))
 
 
 @implements(Variable.requires_grad)

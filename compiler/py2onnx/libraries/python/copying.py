@@ -60,6 +60,8 @@ def _fill(vm: Interpreter, made: Any, value: Any, convert: Any) -> None:
 @implements(copy.copy)
 def shallow(vm: Interpreter, x: Any) -> Any:
     if isinstance(x, Array):
+        if x.wrapper and vm.gradient:  # the copy has the memory, but not the history
+            return vm.call_method(x, "__copy__")
         return arrays.rewrap(x, vm.type_of(x)) if x.wrapper else vm.new_array(vm.data(x))
     if isinstance(x, (tuple, Rows)) or _is_immutable(vm, x):
         return x
