@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from py2onnx.autodiff.regions import LoopParts
 from py2onnx.ir import Node, Region, Value
+from py2onnx.ops.custom import NO_GRADIENT
 
 # Their outputs are floats, but flat in their inputs.
 _FLAT = frozenset("StopGradient Floor Ceil Round Sign RandomUniformLike RandomNormalLike".split())
@@ -28,6 +29,15 @@ class Flow:
 def active_values(body: Region, inputs: Iterable[Value], loss: Value) -> set[Value]:
     flow = Flow(body)
     return reachable(inputs, flow.users) & reachable([loss], flow.sources)
+
+
+def refuse_forbidden_gradients(body: Region, inputs: Iterable[Value], loss: Value) -> None:
+    """Raise the `NO_GRADIENT` of a node that has a gradient, and take it off those that have none."""
+    forbidden = {node: node.attributes.pop(NO_GRADIENT) for node in body.walk() if NO_GRADIENT in node.attributes}
+    active = active_values(body, inputs, loss) if forbidden else set()
+    for node, refusal in forbidden.items():
+        if not active.isdisjoint(node.outputs):
+            raise refusal
 
 
 def _flows(node: Node) -> Iterator[tuple[Value | None, Value]]:

@@ -8,6 +8,9 @@ from py2onnx.errors import Refusal
 from py2onnx.ir import Region, Value
 from py2onnx.ops.builder import current
 
+# An attribute of any node of the parser's graph: a `Refusal`, to be raised if a gradient has to pass through the node.
+NO_GRADIENT = "no gradient"
+
 
 @dataclass(frozen=True, eq=False)
 class Backward:

@@ -20,6 +20,7 @@ from py2onnx.parser import arrays, branches, grouping, kinds, lists, orders, poo
 from py2onnx.parser.grouping import Option
 from py2onnx.parser.heap import DEAD, UNBOUND, Cell, Changes, Holds
 from py2onnx.parser.values import Array, Choice, Conflict, Rows, Unreadable, is_number
+from py2onnx.parser.watchers import Watcher
 
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
@@ -309,7 +310,9 @@ class Join:
             return self._once(values, lambda: None)
         present = _present(values)
         first = present[0]
-        if len(present) == 1 and not self.loop:
+        # What a watcher knows of a cell ends with the path that made the cell.
+        is_watched = isinstance(first, Cell) and any(isinstance(alias, Watcher) for alias in first.aliases)
+        if len(present) == 1 and not self.loop and not is_watched:
             made, targets = first, [first] if isinstance(first, Cell) else heap.cells_of(first)
         elif isinstance(first, Cell):
             made = type(first)(heap, first.holds, first.name)

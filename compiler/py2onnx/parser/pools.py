@@ -15,6 +15,7 @@ from py2onnx.ops import Tensor
 from py2onnx.parser import arrays, column_ops, forms, lists
 from py2onnx.parser.heap import Cell
 from py2onnx.parser.values import Array, Conflict, Rows, Unreadable
+from py2onnx.parser.watchers import Watcher
 
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
@@ -38,12 +39,16 @@ def new(vm: Interpreter, *sources: Cell | None) -> Cell:
     """A pool for the objects of all `sources`."""
     pool = vm.heap.new(None, name="the list")
     for source in filter(None, sources):
-        if source in source.aliases or pool in source.aliases or any(pool in a.aliases for a in source.aliases):
+        if source in source.aliases or pool in source.aliases or _shares_an_alias(pool, source):
             vm.heap.link(pool, pool)
         arrays.may_be(vm, pool, source)
         if isinstance(state := vm.heap.get(source), Conflict):
             vm.heap.set(pool, state)
     return pool
+
+
+def _shares_an_alias(a: Cell, b: Cell) -> bool:
+    return any(a in alias.aliases for alias in b.aliases if not isinstance(alias, Watcher))
 
 
 def capture(vm: Interpreter, pool: Cell | None, cells: Iterable[Cell]) -> None:
@@ -136,6 +141,9 @@ def spread_write(vm: Interpreter, cell: Cell) -> None:
         vm.write(vm.heap.contents_cell(home.owner), rows)
     conflict = None
     for alias in aliases:
+        if isinstance(alias, Watcher):
+            alias.after_write(vm, cell)
+            continue
         if home and (alias is home.pool or _follows(vm, alias, home)):
             continue
         conflict = conflict or Conflict(

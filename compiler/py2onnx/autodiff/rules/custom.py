@@ -17,9 +17,10 @@ def _custom(s: Step, g: Tensor | None, *operands: Tensor) -> list[Any]:
     if isinstance(backward.region, Refusal):
         raise backward.region
     region = backward.region
+    flags = s.flags if len(s.flags) > 1 else [op.tensor(True)]
 
     def run() -> list[Tensor]:
-        arguments = [*s.all_gradients(), *s.flags, *operands[backward.values + backward.sources :]]
+        arguments = [*s.all_gradients(), *flags, *operands[backward.values + backward.sources :]]
         copies = {parameter: x.value for parameter, x in zip(region.parameters, arguments, strict=True)}
         return list(map(Tensor, copy_nodes(region, op.current().region, copies, Renaming(lambda _: True))))
 

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import chainer
@@ -21,10 +22,21 @@ from py2onnx.libraries.chainer.memory import without_history
 from py2onnx.libraries.convention import implements
 from py2onnx.ops import Tensor
 from py2onnx.ops.custom import Backward, CustomGradient
+from py2onnx.parser import retention
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array
 
 _RECORD = "_py2onnx_applied_to"  # an attribute of the function while its `backward` runs: its inputs and outputs
+
+
+@dataclass(frozen=True)
+class _Application:
+    node: Any
+    inputs: Sequence[Array]
+    outputs: Sequence[Array]
+    targets: tuple[int, ...]  # the positions of the inputs that get a gradient
+    floats: list[int]  # and of the outputs that have one
+    kept: retention.Retention
 
 
 def attach(vm: Interpreter, node: Any, inputs: Sequence[Array], outputs: Sequence[Array]) -> tuple[Array, ...]:
@@ -35,27 +47,51 @@ def attach(vm: Interpreter, node: Any, inputs: Sequence[Array], outputs: Sequenc
         return tuple(outputs)
     values = [vm.data(outputs[index]).value for index in floats]
     sources = [vm.data(inputs[index]).value for index in targets]
+    kept = retention.here(vm)
+    application = _Application(node, inputs, outputs, targets, floats, kept)
+    region, captured = _compile(vm, application, passes_none=len(floats) > 1)
+    if isinstance(region, Refusal) and len(floats) > 1:  # it may be the None that it cannot take
+        region, captured = _compile(vm, application, passes_none=False)
+    backward = Backward(len(values), len(sources), region)
+    attached = dict(zip(floats, CustomGradient(*values, *sources, *captured, backward=backward)))
+    kept.add_results(attached.values())
+    return tuple(new_variable(vm, Tensor(attached[i])) if i in attached else y for i, y in enumerate(outputs))
+
+
+def _compile(vm: Interpreter, applied: _Application, passes_none: bool) -> tuple[Region | Refusal, list[Value]]:
+    """The region of a `Backward`, and the values that it captures."""
     builder, region = vm.builder, Region(vm.builder.region)
+    types = [vm.data(applied.outputs[index]).value.type for index in applied.floats]
+    sources = [vm.data(applied.inputs[index]).value for index in applied.targets]
     mark, checkpoint, frames = vm.heap.mark(), builder.checkpoint(), len(vm.frames)
     try:
         with builder.inside(region):
-            seeds = {index: region.add_parameter(Value(value.type)) for index, value in zip(floats, values)}
-            flags = {index: Tensor(region.add_parameter(Value(TensorType(np.dtype(bool), ())))) for index in floats}
-            gradients = _run_backward(vm, node, inputs, outputs, targets, seeds, flags)
-            given = [vm.split(gradient, lambda option: option is not None) for gradient in gradients]
+            seeds = [Tensor(region.add_parameter(Value(type_))) for type_ in types]
+            flags = [Tensor(region.add_parameter(Value(TensorType(np.dtype(bool), ())))) for _ in types]
+            given = [_incoming(vm, applied.node, *pair, passes_none) for pair in zip(seeds, flags)]
+            gradients = _run_backward(vm, applied, dict(zip(applied.floats, given)))
+            present = [vm.split(gradient, lambda option: option is not None) for gradient in gradients]
             results = [_checked(vm, *pair) for pair in zip(gradients, sources)]
-            region.results = [op.tensor(x).value for x in (*results, *given)]
-        captured, backward = _close(region), Backward(len(values), len(sources), region)
+            region.results = [op.tensor(x).value for x in (*results, *present)]
+        return region, _close(region)
     except (Raised, Refusal) as error:
         if isinstance(error, Refusal) and error.remedies:
             raise
         builder.rewind(checkpoint)
-        captured, backward = [], Backward(len(values), len(sources), _explained(vm, node, error))
+        refusal = _explained(vm, applied.node, error)
         del vm.frames[frames:]
+        return refusal, []
     finally:
         vm.heap.rollback(mark)
-    attached = dict(zip(floats, CustomGradient(*values, *sources, *captured, backward=backward)))
-    return tuple(new_variable(vm, Tensor(attached[i])) if i in attached else y for i, y in enumerate(outputs))
+
+
+def _incoming(vm: Interpreter, node: Any, seed: Tensor, is_used: Tensor, passes_none: bool) -> Any:
+    """The gradient of one output, which is None where the loss does not use that output."""
+    gradient = vm.new_array(seed, None if isinstance(node, Function) else Variable)
+    if passes_none:
+        return vm.branch(is_used, lambda: gradient, lambda: None)
+    op.check(is_used, TypeError, f"`{type(node).__name__}.backward` cannot take None, for an output that is not used")
+    return gradient
 
 
 def _explained(vm: Interpreter, node: Any, error: Raised | Refusal) -> Refusal:
@@ -63,34 +99,23 @@ def _explained(vm: Interpreter, node: Any, error: Raised | Refusal) -> Refusal:
     return Refusal(f"the gradient needs `{type(node).__name__}.backward`: {cause}", hint, error.stack or vm.stack())
 
 
-def _run_backward(
-    vm: Interpreter,
-    node: Any,
-    inputs: Sequence[Array],
-    outputs: Sequence[Array],
-    targets: tuple[int, ...],
-    seeds: dict[int, Value],
-    flags: dict[int, Tensor],
-) -> list[Any]:
-    """What `backward` returns for each of `targets`. It gets None for an output whose flag is false."""
+def _run_backward(vm: Interpreter, applied: _Application, incoming: dict[int, Any]) -> list[Any]:
+    """What `backward` returns for each of the targets."""
+    node, inputs, outputs, targets = applied.node, applied.inputs, applied.outputs, applied.targets
     is_old_style = isinstance(node, Function)
-    wrapper = None if is_old_style else Variable
     write_setting(vm, chainer.config, "enable_backprop", False)
     record = tuple(tuple(without_history(vm, x, Variable) for x in arrays) for arrays in (inputs, outputs))
     vm.setattr(node, _RECORD, record)
-
-    def gradient_of(index: int) -> Any:
-        seed = vm.new_array(Tensor(seeds[index]), wrapper)
-        return seed if len(seeds) == 1 else vm.branch(flags[index], lambda: seed, lambda: None)
-
-    given = tuple(gradient_of(index) if index in seeds else None for index in range(len(outputs)))
+    given = tuple(map(incoming.get, range(len(outputs))))
     if is_old_style:
         kept = _retained_indexes(vm, node, "input", default=range(len(inputs)))
         first: Any = _arrays_or_none(vm, record[0], kept)
     else:
         first = targets
         vm.setattr(node, "inputs", record[0])
-    found = vm.known_items(vm.call_method(node, "backward", first, given), "the gradients that `backward` returns")
+    with applied.kept.keeping_what_is_read(vm):
+        returned = vm.call_method(node, "backward", first, given)
+    found = vm.known_items(returned, "the gradients that `backward` returns")
     if len(found) == len(inputs):
         return [found[index] for index in targets]
     if len(found) != len(targets) or is_old_style:

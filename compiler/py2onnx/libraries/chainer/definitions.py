@@ -12,7 +12,7 @@ from chainer import Variable
 from py2onnx import ops as op
 from py2onnx.ir import SequenceType, Value
 from py2onnx.libraries import convention
-from py2onnx.libraries.chainer import memory
+from py2onnx.libraries.chainer import memory, retaining
 from py2onnx.libraries.chainer.configuration import setting
 from py2onnx.ops import Tensor
 from py2onnx.parser import forms, lists, pools
@@ -45,6 +45,8 @@ def _run_recorded(run: Callable[..., Any], vm: Interpreter, args: Sequence[Any],
         return result
     if vm.gradient and not setting(vm, "enable_backprop"):
         return _each_variable(vm, result, memory.without_history, _stop_column)
+    if vm.gradient:
+        retaining.retain(vm, (*args, *kwargs.values()), result)
     if memory.REBINDING in vm.remedies:
         return _each_variable(vm, result, memory.held_by, op.Identity)
     return result

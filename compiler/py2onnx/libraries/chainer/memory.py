@@ -19,6 +19,7 @@ from py2onnx.parser import arrays
 from py2onnx.parser.heap import Cell
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Conflict
+from py2onnx.parser.watchers import Watcher
 
 REBINDING = arrays.SEPARATE_WRAPPERS
 _MOVES = frozenset({"Reshape", "Transpose", "Slice", "Split", "Squeeze", "Unsqueeze", "Gather", "Expand"})
@@ -30,8 +31,26 @@ def _bare_cells(vm: Interpreter) -> set[Cell]:
     return cells
 
 
+def _exposure(vm: Interpreter) -> Watcher:
+    holder: list[Watcher] = vm.state("chainer.exposure", []).initial
+    if not holder:
+        holder.append(Watcher(vm.heap))
+    return holder[0]
+
+
+def expose(vm: Interpreter, cell: Cell) -> None:
+    """Record that the program has held this memory as a plain array, and so can write to it behind a Variable."""
+    vm.heap.link(_exposure(vm), cell)
+
+
+def is_exposed(vm: Interpreter, cell: Cell) -> bool:
+    return _exposure(vm) in cell.aliases
+
+
 def held_by(vm: Interpreter, array: Array, wrapper: type | None) -> Array:
     """The memory of `array`, held by a new `wrapper`, or bare."""
+    if vm.gradient and array.wrapper is None:
+        expose(vm, array.storage)
     if REBINDING not in vm.remedies:
         return arrays.rewrap(array, wrapper)
     result = arrays.maybe_view(vm, array, vm.data(array), wrapper)

@@ -1,0 +1,80 @@
+"""Which of its arguments a Chainer function keeps for its backward pass: those whose values its derivative needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from py2onnx.ir import Value
+from py2onnx.libraries.chainer import memory
+from py2onnx.parser import retention
+from py2onnx.parser.heap import Cell
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.values import Array, Choice, Rows
+
+# The derivative of these does not depend on their float operands.
+_LINEAR = frozenset(
+    """Add Sub Neg Cast Identity Where Concat Split Slice Gather GatherND GatherElements Reshape Squeeze Unsqueeze Tile
+    Transpose Expand Pad ScatterND ScatterElements ReduceSum ReduceMean CumSum SequenceAt SequenceConstruct
+    SequenceInsert ConcatFromSequence SplitToSequence""".split()
+)
+
+
+def retain(vm: Interpreter, arguments: Iterable[Any], result: Any) -> None:
+    """Watch the plain arrays behind `arguments`. Writes through a Variable's `.array` are for `memory` to judge."""
+    given = list(_holders(vm, tuple(arguments)))
+    exposed = [x for x in given if (cell := _cell_of(x)) and (_is_bare(x) or memory.is_exposed(vm, cell))]
+    if not exposed:
+        return
+    results = [value for holder in _holders(vm, result) for value in _values(vm, holder)]
+    needed = _needed(results, {value for holder in given for value in _values(vm, holder)})
+    for holder in exposed:
+        cell = _cell_of(holder)
+        assert cell is not None
+        memory.expose(vm, cell)  # the result may be a view of it
+        if not needed.isdisjoint(_values(vm, holder)):
+            kept = retention.here(vm)
+            kept.add_results(results)
+            kept.keep_array(vm, holder) if isinstance(holder, Array) else kept.keep(vm, cell)
+
+
+def _holders(vm: Interpreter, value: Any) -> Iterator[Array | Rows]:
+    value = vm.narrow(vm.lift(value))
+    if isinstance(value, (Array, Rows)):
+        yield value
+    elif isinstance(value, list):
+        yield from _holders(vm, vm.read(vm.heap.contents_cell(value)))
+    elif isinstance(value, (tuple, Choice)):
+        for part in (option for _, option in value.options) if isinstance(value, Choice) else value:
+            yield from _holders(vm, part)
+
+
+def _cell_of(holder: Array | Rows) -> Cell | None:
+    return holder.storage if isinstance(holder, Array) else holder.pool
+
+
+def _is_bare(holder: Array | Rows) -> bool:
+    return getattr(holder if isinstance(holder, Array) else holder.form, "wrapper", None) is None
+
+
+def _values(vm: Interpreter, holder: Array | Rows) -> list[Value]:
+    return [vm.data(holder).value] if isinstance(holder, Array) else list(holder.columns)
+
+
+def _needed(results: list[Value], arguments: set[Value]) -> set[Value]:
+    """The `arguments` that reach a result as an index, a condition, or an operand of something that is not linear."""
+    seen: set[tuple[Value, bool]] = set()
+    pending = [(value, False) for value in results]
+    while pending:
+        value, is_needed = step = pending.pop()
+        node = value.node
+        if step not in seen and value not in arguments and node is not None and node.op != "Shape":
+            is_needed = is_needed or node.op not in _LINEAR
+            inner = [part for region in node.regions for part in region.walk()]
+            read = [x for part in (node, *inner) for x in part.inputs if x is not None]
+            pending += [(x, is_needed or x.type.dtype.kind != "f") for x in read]
+        seen.add(step)
+    needed = {value for value, is_needed in seen if is_needed}
+    # What a function computes from a constant is folded into another, which does not say where it came from.
+    has_folded = any(x.const is not None and x.const.ndim and x not in arguments for x in needed)
+    return {x for x in arguments if x in needed or (x.const is not None and (has_folded or not x.const.ndim))}
