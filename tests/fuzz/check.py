@@ -1,5 +1,6 @@
 """Holds one generated program against Python."""
 
+import ast
 import contextlib
 import copy
 import hashlib
@@ -21,6 +22,9 @@ _LEVELS = (onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL, onnxruntime.GraphO
 _RAISED = object()
 # (rows, integers, n, flag). The first is the example, and the last makes no trips.
 _SIZES = [(3, 2, 2, True), (4, 5, 4, False), (1, 1, 1, True), (2, 3, 3, False), (0, 0, 0, False)]
+_HUGE = [2**63 - 1, -(2**63), 2**63 - 3, 1 - 2**63, 2**62, -(2**62) - 1, 2**53 + 1, 3_037_000_500]
+_ODD = [np.nan, np.inf, -np.inf]
+_TOO_WIDE = "does not fit in the 64 bits"  # the graph may fail so where Python goes on
 
 
 def load(source):
@@ -41,10 +45,38 @@ def inputs(seed, least_rows=0):
         yield x, m, random.integers(0, 6, count), n, flag
 
 
+def with_edges(cases, seed):
+    """The cases with ordinary values of `huge` and `odd`, and some of them again with extreme ones."""
+    random = np.random.default_rng(seed)
+    ordinary = [(*args, int(random.integers(-9, 10)), int(random.integers(-4, 5)) / 2) for args in cases]
+    return ordinary + [(*args, int(random.choice(_HUGE)), odd) for args, odd in zip(cases[1:], _ODD)]
+
+
+def _meets_wide_int(source, args):
+    """Whether some operation of the program gives an int beyond 64 bits."""
+
+    class Watch(ast.NodeTransformer):
+        def visit(self, node):
+            self.generic_visit(node)
+            if isinstance(node, ast.AugAssign):
+                return [node, *ast.parse(f"watch({ast.unparse(node.target)})").body]
+            watched = isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Call))
+            return ast.Call(ast.Name("watch", ast.Load()), [node], []) if watched else node
+
+    def watch(value):
+        wide.append(type(value) is int and not -(2**63) <= value < 2**63)
+        return value
+
+    wide, namespace = [], {"__name__": "fuzzed", "watch": watch}
+    exec(ast.unparse(ast.fix_missing_locations(Watch().visit(ast.parse(source)))), namespace)
+    _python(namespace["f"], args)
+    return any(wide)
+
+
 def _python(function, args):
     try:
         return function(*copy.deepcopy(args))
-    except (IndexError, ZeroDivisionError, AssertionError):
+    except (IndexError, ArithmeticError, AssertionError, ValueError):
         return _RAISED
 
 
@@ -68,12 +100,12 @@ def check(source, gradient=False):
             wanted = [_gradients(model, args) for args in cases]
         else:
             model, compile_it, tolerance = namespace["f"], _programs, (0, 0)
+            cases = with_edges(cases, seed)
             wanted = [_python(model, args) for args in cases]
         try:
             for optimize, program in enumerate(compile_it(model, copy.deepcopy(cases[0]))):
-                _compare(
-                    program, cases, wanted, _LEVELS[(seed + optimize) % 2], tolerance, f"optimize={bool(optimize)}"
-                )
+                level = _LEVELS[(seed + optimize) % 2]
+                _compare(source, program, cases, wanted, level, tolerance, f"optimize={bool(optimize)}")
         except py2onnx.CompileError as error:
             if error.__cause__ is not None:
                 raise  # an internal fault
@@ -108,7 +140,7 @@ def _ends(session, feeds, seconds=5):
     return not run.terminate
 
 
-def _compare(program, cases, wanted, level, tolerance, setting):
+def _compare(source, program, cases, wanted, level, tolerance, setting):
     onnx.checker.check_model(program.model, full_check=True)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level, options.intra_op_num_threads, options.log_severity_level = level, 1, 4
@@ -119,7 +151,8 @@ def _compare(program, cases, wanted, level, tolerance, setting):
         try:
             got = program(*args)
         except py2onnx.RunError as error:
-            assert want is _RAISED, f"{where}: the graph fails and Python does not: {error}"
+            excused = want is _RAISED or (_TOO_WIDE in str(error) and _meets_wide_int(source, args))
+            assert excused, f"{where}: the graph fails and Python does not: {error}"
         else:
             assert want is not _RAISED, f"{where}: Python raises and the graph does not"
             assert_same(got, want, where, *tolerance)

@@ -1,7 +1,8 @@
 """Hypothesis strategies for the source of random programs.
 
 Every number stays a small multiple of a half, so that the graph and Python must agree exactly and no comparison hangs
-on rounding. A template's `{int}`, `{array}` and so on are filled from the grammar's table of that name.
+on rounding. The exceptions are `huge`, an int that may be near 2**63, and `odd`, a float that may be NaN or infinite.
+A template's `{int}`, `{array}` and so on are filled from the grammar's table of that name.
 """
 
 import re
@@ -133,7 +134,7 @@ def evens(count):
         if index % 2 == 0:
             yield index
 
-def f(x, m, v, n, flag):
+def f(x, m, v, n, flag, huge, odd):
     i, j, k = 0, 1, n
     s, z = 0, np.float32(1)
     a, b, c = x, x * 2, np.zeros_like(x)
@@ -147,9 +148,10 @@ def f(x, m, v, n, flag):
 """
     epilogue = """\
     kind = 0 if isinstance(s, np.generic) else 1 if isinstance(s, int) else 2
-    return i, j, k, float(s), kind, z, a, b, c, m, u, p, q, pairs, rows, grown, maybe, box.value, d, mode == "up"
+    up = mode == "up"
+    return i, j, k, float(s), kind, z, a, b, c, m, u, p, q, pairs, rows, grown, maybe, box.value, d, up, huge, odd
 """
-    atoms = {"int": 8, "condition": 3, "scalar": 3, "array": 3, "row": 1}
+    atoms = {"int": 8, "condition": 3, "scalar": 3, "array": 3, "row": 1, "wide": 2, "special": 2}
     tables = {
         "counted": ["i", "j", "k"],
         "small": ["0", "1", "2", "3", "-1", "-2"],
@@ -194,6 +196,44 @@ def f(x, m, v, n, flag):
             max({list}, default=0)
             Pair({int}, {int}).second
         """),
+        "wide": _lines("""
+            huge
+            (huge // 3)
+            ({wide} + {int})
+            ({int} - {wide})
+            ({wide} - {wide})
+            ({wide} * {small})
+            (-{wide})
+            abs({wide})
+            ({wide} // ({int} or -1))
+            ({wide} << {int} % 4)
+            ({wide} >> 3 ^ {wide})
+            sum([{wide}] * n)
+            round({wide}, -1)
+            max({wide}, {int})
+            {hashed}
+        """),
+        "hashed": _lines("""
+            ((huge * huge + {int}) % {modulus})
+            ((huge * 25214903917 - {int}) % {modulus})
+            (((huge << 13) ^ huge) * 16777619 & 0xFFFFFFFF)
+            (huge * 1103515245 // 65536 % 32768)
+            pow(huge, n, {modulus})
+        """),
+        "modulus": ["1000003", "2**31", "(2**48 - 59)", "0x7FFFFFFFFFFFFFE7", "-(2**61 - 1)", "(huge // 2 or 7)"],
+        "special": _lines("""
+            odd
+            (-odd)
+            ({special} + {int})
+            ({special} - {special})
+            ({special} * {small})
+            abs({special})
+            max({special}, {int} / 2)
+            min({int} / 2, {special})
+            float(np.maximum(a, {special}).sum())
+            float(np.append(a, {special}).max())
+            ({special} if {condition} else 0.5)
+        """),
         "condition": _lines("""
             {counter} {order} {small}
             {counted} {order} {counter}
@@ -212,6 +252,9 @@ def f(x, m, v, n, flag):
             (mode == "up")
             ({array} > 1).any()
             any(w > {int} for w in {list})
+            {wide} {order} {wide}
+            {wide} {order} float(huge)
+            {special} {order} {special}
         """),
         "scalar": _lines("""
             z
@@ -247,7 +290,8 @@ def f(x, m, v, n, flag):
             "(m[-1] + 0 if len(m) else np.ones(3, x.dtype))",
         ],
         "leave": [
-            "return i, j, {int}, 0.5, 1, z, {array}, b, c, m, u, q, p, pairs, rows, grown, maybe, box.value, d, flag",
+            "return i, j, {int}, 0.5, 1, z, {array}, b, c, m, u, q, p, pairs, rows, grown, maybe, box.value, d, flag, "
+            "{wide}, {special}",
         ],
         "statement": _lines(r"""
             {counted} = {int} % 17
@@ -293,10 +337,23 @@ def f(x, m, v, n, flag):
             d["{key}"] = {int} % 9
             mode = "down" if mode == "up" else "up"
             bump({int})
+            huge = {hashed}
+            huge = {wide} // 8
+            huge += {int} % 9
+            {counted} = {wide} % 17
+            odd = {special} if odd != odd or abs(odd) == np.inf else -odd
+            odd = {special} % 4
             {risky}
         """),
         "key": ["a", "b"],
-        "risky": ["i = {list}[{small}]", "j = 7 // {int}", "assert {condition} or {condition}", "z = x[{counter}]"],
+        "risky": _lines("""
+            i = {list}[{small}]
+            j = 7 // {int}
+            assert {condition} or {condition}
+            z = x[{counter}]
+            j = int({special}) % 7
+            k = int((v.astype(np.int32) + {wide}).sum()) % 7
+        """),
         "for": [
             ("for $ in range(n):",),
             ("for $ in range(len(x)):",),
