@@ -12,6 +12,7 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import SequenceType, Value
 from py2onnx.libraries import list_types
 from py2onnx.ops import Tensor
+from py2onnx.ops.integers import check_width, require_fit
 from py2onnx.parser import attributes, column_ops, forms, kinds, lists, operators
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Choice, Range, Rows, Text, is_number
@@ -30,6 +31,8 @@ def to_tensor(vm: Interpreter, value: Any, dtype: np.dtype[Any] | None = None) -
     if isinstance(value, Array):
         return op.tensor(vm.data(value), dtype)
     if isinstance(value, (Tensor, int, float, np.generic)):
+        if isinstance(value, Tensor) and value.weak and dtype is not None:
+            require_fit(value, dtype)
         return op.tensor(value, dtype)
     if isinstance(value, (range, Range)):
         return op.tensor(op.arange(value.start, value.stop, value.step), dtype)
@@ -72,7 +75,11 @@ def _from_rows(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Tensor:
         items = _as_arrays(vm, items, dtype)
         if not _is_one_column(items.form):
             raise Refusal("the items of this list differ in rank, so they make no array")
-    return op.tensor(column_ops.stacked(lists.columns(vm, items)[0], items.length), dtype)
+    stacked = column_ops.stacked(lists.columns(vm, items)[0], items.length)
+    form = items.form.item if isinstance(items.form, forms.Nested) else items.form
+    if isinstance(form, forms.Number) and form.weak:
+        require_fit(stacked, dtype)
+    return op.tensor(stacked, dtype)
 
 
 def _is_one_column(form: forms.Form) -> bool:
@@ -133,6 +140,8 @@ def to_index(vm: Interpreter, value: Any) -> int | Tensor:
     if isinstance(value, Tensor) or (isinstance(value, Array) and value.wrapper is None):
         data = to_tensor(vm, value)
         if data.ndim == 0 and (data.dtype.kind in "iu" or (data.weak and data.dtype == bool)):
+            if data.dtype == np.uint64:
+                check_width(data <= op.INT64_MAX)
             index: int | Tensor = op.known(Tensor(data.astype(np.int64).value, weak=True))
             return index
     elif not is_number(value) and attributes.lookup(vm, vm.type_of(value), "__index__"):

@@ -9,6 +9,7 @@ import numpy as np
 
 from py2onnx.ir import dims
 from py2onnx.ops import elementwise as ew
+from py2onnx.ops.builder import current
 from py2onnx.ops.checks import check
 from py2onnx.ops.core import (
     BOOL,
@@ -23,6 +24,7 @@ from py2onnx.ops.core import (
     tensor,
 )
 from py2onnx.ops.emission import as_size, is_nonnegative, sizes_of
+from py2onnx.ops.integers import require_fit
 from py2onnx.ops.reductions import ReduceMin
 from py2onnx.ops.shapes import full
 
@@ -32,13 +34,9 @@ Binary = Callable[[Operand, Operand], Tensor]
 def _convert(x: Operand, dtype: np.dtype[Any]) -> Tensor:
     x = known(x)
     if isinstance(x, Tensor) and x.weak and x.dtype == INT64 and dtype.kind in "iu":
-        size = as_size(x)  # so that sizes computed from it stay related
-        if dtype.kind == "u" or dtype.itemsize < 4:  # an int32 overflows too rarely to pay for a check
-            limits = np.iinfo(dtype)
-            fits = ew.GreaterOrEqual(x, int(limits.min))
-            if dtype.itemsize < 4 or not is_nonnegative(size):
-                fits = ew.And(fits, ew.LessOrEqual(x, min(int(limits.max), 2**63 - 1)))
-            check(fits, OverflowError, f"Python integer out of bounds for {dtype}")
+        as_size(x)  # so that sizes computed from it stay related
+        if dtype != np.int32 or current().trust_origins:  # the int32 indices that a pass computes fit
+            require_fit(x, dtype)
     return tensor(x, dtype)
 
 
@@ -64,8 +62,11 @@ def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     left, right = sizes_of(a), sizes_of(b)
     if a.dtype.kind == "u" or (left and right and all(map(is_nonnegative, left + right))):
         quotient = ew.Div(a, b)
-    elif a.weak:  # shorter, but it would overflow near the least value of a narrow type
-        quotient = ew.Div(ew.Sub(a, ew.Mod(a, b)), b)
+    elif a.weak and right and isinstance(right[0], int) and right[0] > 0 and right[0].bit_count() == 1:
+        quotient = ew.Div(ew.Sub(a, ew.Mod(a, b)), b)  # by another divisor, this overflows near the least value
+    elif a.weak and right and is_nonnegative(right[0]):
+        quotient = ew.Div(a, b)
+        quotient = ew.Sub(quotient, ew.Cast(ew.Less(a, ew.Mul(quotient, b)), a.dtype))
     else:
         rounded_up = ew.Not(ew.Equal(ew.Mod(a, b), ew.Mod(a, b, fmod=1)))
         quotient = ew.Sub(ew.Div(a, b), ew.Cast(rounded_up, a.dtype))

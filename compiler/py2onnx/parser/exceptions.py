@@ -10,6 +10,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Node
 from py2onnx.ops.builder import Checkpoint
+from py2onnx.ops.integers import TOO_WIDE
 from py2onnx.parser import attributes, branches, operators, statements
 from py2onnx.parser.frames import Exit, Outcome
 from py2onnx.parser.heap import UNBOUND, Marker
@@ -52,7 +53,7 @@ def _failures(nodes: Sequence[Node]) -> Iterator[tuple[type[BaseException], Node
     for node in nodes:
         for region in node.regions:
             yield from _failures(region.nodes)
-        if not node.regions and (kind := op.may_raise(node)):
+        if not node.regions and node.failure != TOO_WIDE and (kind := op.may_raise(node)):
             yield kind, node
 
 

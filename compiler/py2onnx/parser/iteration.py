@@ -16,6 +16,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ops import Tensor
+from py2onnx.ops.integers import exact
 from py2onnx.parser import arrays, attributes, branches, exceptions, lists, loops, orders
 from py2onnx.parser.frames import Exit, Outcome
 from py2onnx.parser.heap import DEAD, Cell, Marker
@@ -183,8 +184,10 @@ def indexed(vm: Interpreter, value: Any) -> Indexed | None:
 def range_length(value: range | Range) -> int | Tensor:
     if isinstance(value, range):
         return max(0, -((value.start - value.stop) // value.step))
-    span = value.stop - value.start
-    length: int | Tensor = op.known(op.maximum(span if op.known(value.step) == 1 else -(-span // value.step), 0))
+    span = exact(op.subtract(value.stop, value.start), value.stop)
+    if op.known(value.step) != 1:
+        span = -(exact(-span, span) // value.step)
+    length: int | Tensor = op.known(op.maximum(span, 0))
     return length
 
 

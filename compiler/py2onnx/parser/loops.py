@@ -18,6 +18,7 @@ from py2onnx.parser import branches, pools, recursion
 from py2onnx.parser.frames import Exit, Outcome
 from py2onnx.parser.heap import DEAD, Cell, Changes
 from py2onnx.parser.join import Join, Side
+from py2onnx.parser.outgrowing import outgrows
 from py2onnx.parser.phis import Carried
 from py2onnx.parser.values import Choice
 
@@ -61,6 +62,10 @@ class UnrollingFailed(Refusal):
 class _TooLong(Exception):
     def __init__(self, could_go_on: bool) -> None:
         self.could_go_on = could_go_on
+
+
+class _Outgrows(Exception):
+    """The loop's constants go beyond 64 bits, so only unrolling is exact."""
 
 
 class _Peel(Exception):
@@ -117,11 +122,26 @@ def _choose_strategy(vm: Interpreter, trips: Trips) -> Outcome:
         vm.heap.rollback(mark)
         vm.builder.rewind(checkpoint)
     could_unroll = nesting.not_unrolled[trips.key] and (count is None or count <= _LONGEST_UNROLLED)
+    mark, checkpoint = vm.heap.mark(), vm.builder.checkpoint()
     try:
         return _run_time(vm, trips, 0, trips.goes_on(vm, 0) if trips.test else True, remedy if could_unroll else None)
+    except _Outgrows:
+        vm.heap.rollback(mark)
+        vm.builder.rewind(checkpoint)
+        return _unroll_if_possible(vm, trips)
     except Refusal as refusal:
         refusal.remedies += [remedy] if could_unroll else []
         raise
+
+
+def _unroll_if_possible(vm: Interpreter, trips: Trips) -> Outcome:
+    mark, checkpoint = vm.heap.mark(), vm.builder.checkpoint()
+    try:
+        return _unroll(vm, trips, lambda index, outcome: _check_length(trips, index, outcome))
+    except Refusal:  # a wide int has met a run-time one, perhaps on a trip that is never made
+        vm.heap.rollback(mark)
+        vm.builder.rewind(checkpoint)
+    return _run_time(vm, trips, 0, trips.goes_on(vm, 0) if trips.test else True)
 
 
 def _check_length(trips: Trips, index: int, outcome: Outcome | None) -> None:
@@ -243,6 +263,8 @@ class _Fixpoint:
             if is_stable(before, outline) and not new_alias:
                 if not sketch or nesting.sketches == sketches:
                     self._emit(carried, body, go_on)
+                    if self.remedy and outgrows(builder.region.nodes[-1]):
+                        raise _Outgrows
                     for cell in () if nesting.loops else widened:
                         pools.thin_out(vm, cell)
                     return heap.apply(widened)

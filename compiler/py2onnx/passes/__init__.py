@@ -13,6 +13,7 @@ from py2onnx.passes.appends import scan_appends
 from py2onnx.passes.batch_norm import fold_batch_norms
 from py2onnx.passes.counting import count_trips
 from py2onnx.passes.hoisting import hoist_invariants
+from py2onnx.passes.integers import settle_integers
 from py2onnx.passes.keeping import keeping_trips
 from py2onnx.passes.merging import merge_branches
 from py2onnx.passes.prune import prune
@@ -30,8 +31,9 @@ _MOST_SIMPLIFICATIONS = 4  # in a row
 
 
 def canonicalize(graph: Graph) -> Graph:
-    """Remove what is dead or invariant, flatten small branches, and turn appending into scan outputs."""
+    """Guard Python's ints, remove what is dead or invariant, flatten small branches, and make appending a scan."""
     pipeline = _Pipeline(graph, algebra=False, for_gradient=True)
+    settle_integers(graph)
     pipeline.tidy()
     pipeline.run(merge_branches, _on_loops(count_trips))
     pipeline.run(stack_sequences, scan_appends)

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 from py2onnx import ops as op
-from py2onnx.ir import Node
+from py2onnx.ir import Node, Size, dims
 from py2onnx.passes.editing import Loop, is_true
 from py2onnx.passes.simplify.knowledge import margin
 from py2onnx.passes.sizes import compute, progression
+
+
+def _may_wrap(gap: Size, stride: int) -> bool:
+    """Whether the count of a loop that makes no trip could be so far below zero that it comes out positive."""
+    is_plain = stride == 1 and dims.as_atom(gap) is not None
+    return not is_plain and not all(symbol.nonnegative for symbol in dims.symbols(gap))
 
 
 def count_trips(node: Node) -> bool:
@@ -18,6 +24,9 @@ def count_trips(node: Node) -> bool:
     count = compute((room + 2 * stride - 1) // stride)
     if loop.condition is None or is_true(loop.condition) or margin(loop.condition) != room + stride:
         count = op.where(True if loop.condition is None else loop.condition, op.maximum(count, 1), 0)
+    elif _may_wrap(room + stride, stride):
+        size, count = op.as_size(count), op.where(loop.condition, count, 0)
+        count.value.sizes = count.value.sizes or (dims.maximum(size, 0),)
     loop.count = count.value if loop.count is None else op.Min(loop.count, count).value
     loop.condition, loop.go_on = None, op.tensor(True).value
     op.current().add(loop.store())

@@ -27,6 +27,7 @@ from py2onnx.passes.editing import (
     readers,
     reads,
 )
+from py2onnx.passes.integers.guards import is_overflow_check
 from py2onnx.passes.simplify import Copier
 from py2onnx.passes.sizes import compute, given_positive, is_visible, number
 from py2onnx.passes.traversal import has_room, only_if_entered
@@ -110,7 +111,7 @@ def _start_batch(loop: Loop, count: Tensor | None = None) -> Batch:
 def _batchable_nodes(loop: Loop) -> set[Node]:
     """Found by trying each on made-up operands."""
     builder, found = op.current(), set()
-    checks = {node.failure for node in loop.body.walk() if node.op == "Check"}
+    checks = {node.failure for node in loop.body.walk() if node.op == "Check" and not is_overflow_check(node)}
     checkpoint, trips = builder.checkpoint(), dims.fresh()
     count = Value(loop.trip.type, region=builder.region, sizes=(trips,))
     for node in loop.body.nodes:
@@ -214,7 +215,8 @@ class _After:
         self.core = needed_nodes(body, [loop.go_on, *roots], lambda node: node not in movable)
         if self.core:  # a check may be what makes the core safe
             core = set(self.core)
-            self.core = needed_nodes(body, [], lambda node: node in core or contains(node, {"Check"}))
+            guarded = [slot.result for slot in self.totals.values() if len(uses[slot.parameter]) > 1]
+            self.core = needed_nodes(body, guarded, lambda node: node in core or contains(node, {"Check"}))
         staying = set(self.core)
         self.late = [node for node in body.nodes if node not in staying]
         self.totals = {node: slot for node, slot in self.totals.items() if node not in staying}
@@ -258,12 +260,23 @@ class _After:
 
 
 def _accumulates(node: Node, slot: Carried, uses: dict[Value, list[Node | Region]], for_gradient: bool) -> bool:
-    """Whether `node` is `total = total + x`, or the like, and nothing else reads the old total."""
-    if node.op not in _REDUCTIONS or uses[slot.parameter] != [node] or slot.result.type != slot.parameter.type:
+    """Whether `node` is `total = total + x`, or the like, and only its overflow check reads the old total too."""
+    if node.op not in _REDUCTIONS or node not in uses[slot.parameter] or slot.result.type != slot.parameter.type:
+        return False
+    others = list(uses[slot.parameter])
+    others.remove(node)
+    later = node.outputs[0].region.nodes if others and node.op == "Add" and node.outputs[0].region else [node]
+    if not all(other in later[later.index(node) + 1 :] and _only_guards(other, uses) for other in others):
         return False
     if made_by(slot.initial, "Placeholder") or slot.result.type.dtype == "float16":
         return False
     return node.op == "Add" or (not for_gradient and len(uses[slot.result]) == 1)
+
+
+def _only_guards(reader: Node | Region, uses: dict[Value, list[Node | Region]], depth: int = 5) -> bool:
+    if not isinstance(reader, Node) or reader.op == "Check" or not depth:
+        return isinstance(reader, Node) and is_overflow_check(reader)
+    return all(_only_guards(after, uses, depth - 1) for output in reader.outputs for after in uses[output])
 
 
 def _accumulate(batch: Batch, node: Node, slot: Carried) -> None:
@@ -274,7 +287,7 @@ def _accumulate(batch: Batch, node: Node, slot: Carried) -> None:
     first = op.Unsqueeze(slot.initial, [0])
     terms = op.Expand(_aligned(batch, term, first.ndim - 1), first.shape)
     running = op.CumSum(op.Concat([first, terms], 0))  # which adds in Python's order, and so rounds as it does
-    batch.stacks[slot.result] = running[1:]
+    batch.stacks[slot.parameter], batch.stacks[slot.result] = running[:-1], running[1:]
     define(slot.output, op.Gather(running, -1))
 
 

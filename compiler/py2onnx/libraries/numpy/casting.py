@@ -11,6 +11,7 @@ from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.ops import Tensor
 from py2onnx.ops.core import checked_dtype
+from py2onnx.ops.integers import check_width, require_fit
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import is_number
 
@@ -38,13 +39,8 @@ def inexact(x: Tensor) -> Tensor:
 def convert(x: op.Operand, dtype: DType) -> Tensor:
     """`x` in `dtype`. A Python number that does not fit is an error."""
     x = op.known(x)
-    if isinstance(x, Tensor) and x.weak and dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        if x.dtype.kind == "f":
-            op.check(abs(x) < np.inf, ValueError, "cannot convert float NaN or infinity to integer")
-        if x.dtype.kind != "b" and (dtype.kind == "u" or dtype.itemsize < 4):  # as in arithmetic, int32 is not checked
-            fits = (x > limits.min - 1) & (x <= min(limits.max, op.INT64_MAX))
-            op.check(fits, OverflowError, f"Python integer out of bounds for {dtype}")
+    if isinstance(x, Tensor) and x.weak:
+        require_fit(x, dtype)
     return strong(op.tensor(x, dtype))
 
 
@@ -62,6 +58,8 @@ def require_cast(source: DType, target: DType, casting: Any) -> None:
 
 def as_python(x: Tensor) -> Tensor:
     """`x` in the dtype that a graph gives Python's numbers of its kind."""
+    if x.dtype == np.uint64:
+        check_width(op.ReduceMin(x <= op.INT64_MAX, keepdims=0))
     return op.Cast(x, {"b": bool, "f": np.float64}.get(x.dtype.kind, np.int64))
 
 

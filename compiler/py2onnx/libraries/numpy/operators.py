@@ -72,6 +72,15 @@ def _operand(vm: Interpreter, ufunc: np.ufunc, self: Any, other: Any) -> Tensor 
     return conversions.to_tensor(vm, other)
 
 
+def _is_step_from(x: Tensor, origin: Tensor, depth: int = 3) -> bool:
+    """Whether `x` is a NumPy int64 that arithmetic has made of `origin`, as in a test for overflow."""
+    node = x.value.node
+    if x.weak or x.ndim or x.dtype != np.int64 or node is None or node.op not in ("Add", "Sub", "Mul") or not depth:
+        return False
+    parts = [Tensor(value) for value in node.inputs if value is not None and value.const is None]
+    return any(part.value is origin.value or _is_step_from(part, origin, depth - 1) for part in parts)
+
+
 def _binary(name: str, ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
     @implements(vars(np.ndarray)[f"__{'r' * reflected}{name}__"])
     def method(vm: Interpreter, self: Any, other: Any, /) -> Any:
@@ -83,6 +92,8 @@ def _binary(name: str, ufunc: np.ufunc, reflected: bool = False) -> Callable[...
             return NotImplemented
         if name == "pow" and not reflected and isinstance(self, Array) and type(other) is int and other == 2:
             return memory.inheriting(vm, as_result(vm, ufuncs.compute(np.square, x)), self)  # booleans give int8
+        if name in _COMPARISONS and (_is_step_from(x, y) or _is_step_from(y, x)):
+            x = x ^ 0  # hides that they are related, or the builders would decide `a + 1 > a` as if nothing wrapped
         result = ufuncs.compute(ufunc, y, x) if reflected else ufuncs.compute(ufunc, x, y)
         if ufunc.nout > 1:
             return tuple(as_result(vm, part) for part in result)

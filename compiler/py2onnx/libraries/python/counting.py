@@ -9,21 +9,12 @@ from typing import Any
 
 from py2onnx.libraries.python.common import inlines_unless_known
 
-_LARGEST = 2**63 - 1
-
 
 def _natural(value: Any) -> int:
     number = operator.index(value)
     if number < 0:
         raise ValueError("the argument must not be negative")
     return number
-
-
-def _times(a: int, b: int) -> int:
-    """These functions outgrow 64 bits on small arguments, so they do not wrap around silently as `*` does."""
-    if a > _LARGEST // max(b, 1):
-        raise OverflowError("the result does not fit in the 64 bits that a graph gives an int")
-    return a * b
 
 
 @inlines_unless_known(math.gcd)
@@ -40,7 +31,7 @@ def _gcd(*integers: Any) -> int:
 def _lcm(*integers: Any) -> int:
     result = abs(operator.index(integers[0]))
     for integer in integers[1:]:
-        result = _times(result // max(_gcd(result, integer), 1), abs(operator.index(integer)))
+        result = result // max(_gcd(result, integer), 1) * abs(operator.index(integer))
     return result
 
 
@@ -56,7 +47,7 @@ def _arrangements(n: Any, k: Any = None, /) -> int:
     n, k = _natural(n), _natural(n if k is None else k)
     result = int(k <= n)
     for factor in range(max(n - k, 0) + 1, n + 1):
-        result = _times(result, factor)
+        result *= factor
     return result
 
 
@@ -66,7 +57,7 @@ def _choices(n: Any, k: Any, /) -> int:
     result = int(k <= n)
     for taken in range(1, min(k, n - k) + 1):
         shared = _gcd(result, taken)
-        result = _times(result // shared, (n - taken + 1) // (taken // shared))
+        result = result // shared * ((n - taken + 1) // (taken // shared))
     return result
 
 

@@ -14,8 +14,11 @@ from py2onnx.errors import Raised
 from py2onnx.ir import Value
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import implements
+from py2onnx.libraries.python import integers
 from py2onnx.libraries.python.common import COMPARISONS, inlines_unless_known, is_nonzero, is_scalar, methods, weak
+from py2onnx.libraries.python.integers import comparison, unbounded
 from py2onnx.ops import Tensor
+from py2onnx.ops.integers import check_width
 from py2onnx.parser import attributes, operators
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Text
@@ -33,8 +36,7 @@ def _operand(vm: Interpreter, value: Any, kind: type) -> Any:
         return weak(value)
     if isinstance(value, float):
         return float.__float__(value)
-    number = value if isinstance(value, bool) else int.__int__(value)
-    return float(number) if kind is float and number.bit_length() > 63 else number
+    return value if isinstance(value, bool) else int.__int__(value)
 
 
 def _dividing(divide: Callable[[Any, Any], Any], message: str) -> Callable[..., Any]:
@@ -59,14 +61,28 @@ def _power(vm: Interpreter, a: Any, b: Any) -> Any:
     return vm.branch(
         vm.truth(op.less(b, 0)),
         lambda: float_power(vm, a, b),
-        lambda: weak(op.Pow(op.tensor(a, np.int64), op.tensor(b, np.int64))),
+        lambda: weak(unbounded(op.Pow)(op.tensor(a, np.int64), op.tensor(b, np.int64))),
     )
 
 
+def _most_bits(value: Value, depth: int = 6) -> float:
+    """A bound on the binary logarithm of a number's size, unless it is infinite already."""
+    dtype, node = value.type.dtype, value.node
+    if value.const is not None:
+        return math.frexp(np.abs(value.const, dtype=np.float64).max(initial=1))[1]
+    if dtype != np.float64:
+        return 128 if dtype.kind == "f" else 64
+    if node is None or not depth or node.op not in _KEEP_FINITE:
+        return 1024
+    bits = [_most_bits(x, depth - 1) for x in node.inputs if x is not None]
+    return sum(bits) if node.op == "Mul" else max(bits) + 1
+
+
 def _may_overflow(a: Any, b: Any) -> bool:
-    """A float's square does, but too rarely to pay for a check."""
     if not isinstance(b, Tensor):
-        return abs(b) > 16 if op.result_type(a).kind != "f" else not -0.9 <= b <= 2
+        if b > 1 and isinstance(a, Tensor):
+            return _most_bits(a.value) * b >= 1023
+        return abs(b) > 16 if op.result_type(a).kind != "f" else not -0.9 <= b <= 1
     return isinstance(a, Tensor) or abs(a) > 1 or not op.greater_equal(b, 0).const
 
 
@@ -81,7 +97,11 @@ def float_power(vm: Interpreter, a: Any, b: Any, at_zero: type[Exception] = Zero
         vm.check(whole | op.Not(op.less(a, 0)), ValueError, "a negative number to a fractional power is not real")
     result = op.Pow(base, exponent)
     if _may_overflow(a, b):
-        vm.check(~op.IsInf(result) | op.IsInf(base) | op.IsInf(exponent), OverflowError, "result too large")
+        if not isinstance(b, Tensor) and 1 < b < math.inf:
+            ok = op.Equal(op.IsInf(result), op.IsInf(base))
+        else:
+            ok = ~op.IsInf(result) | op.IsInf(base) | op.IsInf(exponent)
+        vm.check(ok, OverflowError, "result too large")
     return weak(result)
 
 
@@ -90,27 +110,28 @@ def _total(function: Callable[[Any, Any], Tensor]) -> Callable[..., Any]:
 
 
 _BINARY: dict[str, Callable[..., Any]] = {
-    "add": _total(op.add),
-    "sub": _total(op.subtract),
-    "mul": _total(op.multiply),
+    "add": _total(unbounded(op.add)),
+    "sub": _total(unbounded(op.subtract)),
+    "mul": _total(unbounded(op.multiply)),
     "truediv": _dividing(op.divide, "division by zero"),
-    "floordiv": _dividing(op.floor_divide, "integer division or modulo by zero"),
-    "mod": _dividing(op.remainder, "integer division or modulo by zero"),
+    "floordiv": _dividing(integers.floor_divide, "integer division or modulo by zero"),
+    "mod": _dividing(integers.remainder, "integer division or modulo by zero"),
     "divmod": _dividing(
-        lambda a, b: (weak(op.floor_divide(a, b)), weak(op.remainder(a, b))), "integer division or modulo by zero"
+        lambda a, b: (weak(integers.floor_divide(a, b)), weak(integers.remainder(a, b))),
+        "integer division or modulo by zero",
     ),
     "pow": _power,
-    "lshift": _shifting(op.left_shift),
+    "lshift": _shifting(unbounded(op.left_shift)),
     "rshift": _shifting(op.right_shift),
     "and": _total(op.bitwise_and),
     "or": _total(op.bitwise_or),
     "xor": _total(op.bitwise_xor),
-    "eq": _total(op.equal),
-    "ne": _total(op.not_equal),
-    "lt": _total(op.less),
-    "le": _total(op.less_equal),
-    "gt": _total(op.greater),
-    "ge": _total(op.greater_equal),
+    "eq": _total(comparison(op.equal)),
+    "ne": _total(lambda a, b: op.Not(comparison(op.equal)(a, b))),
+    "lt": _total(comparison(op.less)),
+    "le": _total(comparison(op.less_equal)),
+    "gt": _total(comparison(op.greater)),
+    "ge": _total(comparison(op.greater_equal)),
 }
 
 
@@ -136,12 +157,16 @@ def _unary(name: str, compute: Callable[[Any], Any]) -> Callable[..., Any]:
     return method
 
 
+def _signed(compute: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: unbounded(compute)(x) if isinstance(x, Tensor) else compute(x)
+
+
 GENERATED = (
     *(_binary(kind, name, False) for kind in (bool, int, float) for name in _BINARY),
     *(_binary(kind, name, True) for kind in (bool, int, float) for name in _BINARY if name not in COMPARISONS),
-    _unary("__neg__", operator.neg),
+    _unary("__neg__", _signed(operator.neg)),
     _unary("__pos__ __index__ conjugate real numerator", operator.pos),
-    _unary("__abs__", operator.abs),
+    _unary("__abs__", _signed(operator.abs)),
     _unary("__invert__", operator.invert),
     _unary("__bool__", lambda x: op.not_equal(x, 0)),
     _unary("is_integer", lambda x: op.equal(x - op.Floor(x), 0)),
@@ -167,9 +192,22 @@ def power(vm: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
     return vm.call(_modular_power, *(conversions.to_index(vm, x) for x in (base, exp, mod)))
 
 
+def _modular_inverse(number: int, mod: int) -> int:
+    rest, next_rest, factor, next_factor = mod, number % mod, 0, 1
+    while next_rest:
+        quotient = rest // next_rest
+        rest, next_rest = next_rest, rest % next_rest
+        factor, next_factor = next_factor, factor - quotient * next_factor
+    if rest != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return factor
+
+
 def _modular_power(base: int, exp: int, mod: int) -> int:
-    if exp < 0 or mod == 0 or abs(mod) > 3_037_000_499:
-        raise ValueError("pow() in a graph needs a natural exponent, and a modulus whose square fits in 64 bits")
+    if mod == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    if exp < 0:
+        base, exp = _modular_inverse(base, abs(mod)), -exp
     result, base = 1 % mod, base % mod
     while exp > 0:
         if exp % 2 == 1:
@@ -219,9 +257,13 @@ def _is_finite(value: Value | None, depth: int = 6) -> bool:
 
 def truncated(vm: Interpreter, x: Tensor) -> Any:
     """A scalar as a Python int."""
+    if x.dtype == np.uint64:
+        check_width(x <= op.INT64_MAX)
     if not _is_finite(x.value):
         fits = op.Less(op.Abs(x), np.inf if x.dtype == np.float16 else 2.0**63)
         vm.check(fits, _NotFinite, "cannot convert float NaN, infinity or a float beyond 64 bits to integer")
+    elif x.dtype.kind == "f":
+        check_width(op.Less(op.Abs(x), 2.0**63))
     return weak(x.astype(np.int64))
 
 
@@ -291,7 +333,8 @@ def round_(vm: Interpreter, number: Any, ndigits: Any = None) -> Any:
 
 def _round_integer(x: Tensor, unit: int) -> Tensor:
     quotient, twice_rest = x // unit, x % unit * 2
-    return (quotient + (twice_rest + quotient % 2 > unit)) * unit
+    multiply = unbounded(op.multiply) if x.weak else op.multiply
+    return multiply(quotient + (twice_rest + quotient % 2 > unit), unit)
 
 
 def _halves(x: Any) -> tuple[Any, Any]:

@@ -23,6 +23,7 @@ from py2onnx.libraries.python.common import (
 )
 from py2onnx.libraries.python.keys import in_any_order
 from py2onnx.ops import Tensor
+from py2onnx.ops.integers import exact
 from py2onnx.parser import lists, operators
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Rows, is_number
@@ -78,6 +79,11 @@ def _reduced(vm: Interpreter, name: str, start: Any, column: Tensor, items: list
     reduction = op.ReduceSum if name == "add" else op.ReduceProd
     column = column.astype(np.int64 if is_weak and dtype.kind == "b" else dtype)
     whole = Tensor(reduction(column, keepdims=0).value, is_weak)
+    if is_weak and column.dtype == np.int64 and vm.type_of(start) is int:
+        if column.const is not None:
+            return vm.binary(name, start, (sum if name == "add" else math.prod)(column.const.tolist()))
+        reduces = whole.value.node is not None and whole.value.node.op.startswith("Reduce")
+        return vm.binary(name, start, weak(exact(whole) if reduces else whole))
     neutral = type(start) is int and start == (name == "mul")
     total = op.known(whole if neutral else whole + start if name == "add" else whole * start)
     if vm.type_of(total) is vm.type_of(start):

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Generic, TypeVar
 
 from py2onnx import ops as op
-from py2onnx.ir import Region, Size, Value
+from py2onnx.ir import Dim, Region, Size, Value
 from py2onnx.passes.editing import made_by, operands
 from py2onnx.passes.sizes import given_positive, number
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
 _DEPTH = 6  # of And, Or and Not, that is looked through
+_FAR = 2**30  # a bound as loose as an overflow check's proves nothing, and would crowd out those that do
 
 
 class Scoped(Generic[Key, Item]):
@@ -55,6 +56,8 @@ class Conditions:
             for operand in operands(node):
                 self.learn(operand, truth, depth - 1)
         elif (gap := margin(condition, truth)) is not None:
+            if isinstance(gap, Dim) and gap.terms.get(frozenset(), 0) >= _FAR:
+                return
             op.current().assume(gap - 1)
             op.current().assume(given_positive(gap) - 1)
         elif (node := made_by(condition, "Equal")) and (gap := _difference(*operands(node))) is not None:
