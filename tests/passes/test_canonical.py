@@ -40,6 +40,7 @@ def test_counter_of_a_loop_that_breaks():
 
 def test_while_that_counts_has_no_condition():
     def f(x, i, n):
+        i = min(i, 100)  # or the loop would check it for overflow
         while i <= n:
             x = np.cos(x) + i
             i += 3

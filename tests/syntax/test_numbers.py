@@ -49,7 +49,17 @@ def test_power_of_a_float():
 def test_safe_arithmetic_needs_no_check():
     def f(x, rate):
         n = x.shape[0]
-        return n // 2, n % 3, n / 2, 2**n, 0.9**n, rate**2, math.ceil(n / 4), int(n * 0.5)
+        return (
+            n // 2,
+            n % 3,
+            n / 2,
+            2 ** (n % 60),
+            0.9**n,
+            float(x.sum()) ** 2,
+            rate * rate,
+            math.ceil(n / 4),
+            int(n * 0.5),
+        )
 
     program = assert_agrees(f, (floats(5), 0.1), (floats(0), -2.0))
     assert [output.name for output in program.model.graph.output].count("checks") == 0

@@ -45,6 +45,7 @@ class Builder:
         self.examples: dict[Value, np.ndarray] = {}  # of the scalar inputs, so that they can be pinned
         self.warnings: list[tuple[str, Location | None]] = []
         self.operations: list[list[Node]] = []  # the nodes of each of the program's calls to a library
+        self.nodes_built = 0  # those that were rewound too
         self.trust_origins = False  # whether `Symbol.origin` is up to date, which holds only while parsing
         self._facts: dict[tuple[Dim, Region], None] = {}  # an ordered set of sizes that are not negative in a region
         self._facts_in: dict[Region, list[Dim]] = {}  # the same, so that a proof need not sift those of other regions
@@ -108,6 +109,7 @@ class Builder:
     def add(self, node: Node) -> None:
         """Append a node whose outputs exist already."""
         self.region.add(node)
+        self.nodes_built += 1
         for output in node.outputs:
             claim_symbols(output)
 

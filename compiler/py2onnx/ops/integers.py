@@ -1,7 +1,7 @@
 """Python's unbounded `int` on 64 bits.
 
-The parser marks a node as `EXACT` where it stands for an operation on Python ints. Until `passes.integers` has run, such
-a node means the true result, however large. That pass sees the whole program, and pays only where it has to.
+The parser marks a node as `EXACT` where it stands for an operation on Python ints. Until `passes.integers` has run,
+such a node means the true result, however large. That pass sees the whole program, and pays only where it has to.
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from py2onnx.errors import Raised, Refusal
-from py2onnx.parser import attributes, branches, classes, generators, recursion, source, statements
+from py2onnx.parser import attributes, branches, budget, classes, generators, recursion, source, statements
 from py2onnx.parser.frames import Exit, Frame, Outcome
 from py2onnx.parser.heap import DEAD, UNBOUND, Cell
 from py2onnx.parser.registry import DECLINE
@@ -38,7 +38,7 @@ def _call(vm: Interpreter, function: Any, args: tuple[Any, ...], kwargs: dict[st
     if type(function) is BoundMethod:
         return _call(vm, vm.settle(function.function), (function.receiver, *args), kwargs)
     if type(function) is Closure:
-        return _inline(vm, function, args, kwargs)
+        return budget.remembering(vm, function, () if kwargs else args, lambda: _inline(vm, function, args, kwargs))
     implementation = vm.registry.find(function)
     if implementation and (result := implementation.run(vm, args, kwargs)) is not DECLINE:
         return result
@@ -105,7 +105,7 @@ def _call_python(vm: Interpreter, function: types.FunctionType, args: tuple[Any,
             code.co_qualname,
             vm.apply,
         )
-        return _inline(vm, closure, args, kwargs)
+        return budget.remembering(vm, function, () if kwargs else args, lambda: _inline(vm, closure, args, kwargs))
     except Refusal as refusal:
         # The user sees only their own line, so say which of its calls went wrong, unless the library already has.
         if entering_library and refusal.stack[:1] in ((), vm.stack()[:1]) and not function.__name__.startswith("_"):

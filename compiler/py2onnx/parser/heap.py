@@ -55,6 +55,7 @@ class Heap:
 
     def __init__(self) -> None:
         self.clock = 0
+        self.rollbacks = 0
         self.alias_log: list[tuple[Cell, Cell]] = []
         self._contents: Changes = {}
         self._trail: list[tuple[Cell, Any]] = []
@@ -93,8 +94,13 @@ class Heap:
     def mark(self) -> int:
         return len(self._trail)
 
+    def wrote_older(self, mark: int, time: int) -> bool:
+        """Whether a cell that was born before `time` has been written since `mark`."""
+        return any(cell.birth < time for cell, _ in self._trail[mark:])
+
     def rollback(self, mark: int) -> Changes:
         """Undo the writes since `mark`, and return their net effect."""
+        self.rollbacks += 1
         undone = self._trail[mark:]
         changes = {cell: self._contents[cell] for cell, _ in undone}
         for cell, before in reversed(undone):

@@ -29,6 +29,7 @@ from py2onnx.parser import (
     pools,
     statements,
 )
+from py2onnx.parser.budget import Recursion
 from py2onnx.parser.frames import Exit, Frame, Nesting, Outcome
 from py2onnx.parser.heap import Cell, Heap
 from py2onnx.parser.registry import Registry
@@ -74,6 +75,7 @@ class Interpreter:
         self.last_returned: Frame | None = None  # of the user's functions
         self.nesting = Nesting()
         self.statements_run = 0
+        self.recursions: dict[int, Recursion] = {}  # by the id of a running function
         self._root = region
         self._states: dict[str, Cell] = {}
         self._is_library: dict[str, bool] = {}

@@ -10,7 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ops import Tensor
-from py2onnx.parser import branches, calls, classes, control, exceptions, expressions, generators, iteration, operators
+from py2onnx.parser import (
+    branches,
+    budget,
+    calls,
+    classes,
+    control,
+    exceptions,
+    expressions,
+    generators,
+    iteration,
+    operators,
+)
 from py2onnx.parser.frames import Exit, Outcome
 from py2onnx.parser.heap import DEAD, UNBOUND
 from py2onnx.parser.values import Array, Conflict
@@ -18,7 +29,6 @@ from py2onnx.parser.values import Array, Conflict
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
 
-_MOST_STATEMENTS = 1_000_000
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _SHALLOW = 4
 
@@ -59,9 +69,7 @@ def _is_guard_clause(vm: Interpreter, statement: ast.stmt) -> bool:
 def _execute(vm: Interpreter, statement: ast.stmt, last: bool) -> Outcome:
     frame = vm.frame
     frame.node = statement
-    vm.statements_run += 1
-    if vm.statements_run > _MOST_STATEMENTS:
-        raise Refusal("too much of this program runs at compile time", "compute the constant part beforehand")
+    budget.spend(vm)
     if statement in frame.scope.suspending and (node := generators.yielding(statement)):
         return generators.execute_yield(vm, statement, node)
     handler = _HANDLERS.get(type(statement))

@@ -11,6 +11,7 @@ from py2onnx.ir.verify import verify
 from py2onnx.passes import buffers
 from py2onnx.passes.appends import scan_appends
 from py2onnx.passes.batch_norm import fold_batch_norms
+from py2onnx.passes.chunking import sum_as_it_goes
 from py2onnx.passes.counting import count_trips
 from py2onnx.passes.hoisting import hoist_invariants
 from py2onnx.passes.integers import settle_integers
@@ -52,9 +53,9 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
         _on_loops(count_trips, buffers.carry_transposed, buffers.carry_one_row, buffers.scan_rows),
     )
     if fuse:
-        pipeline.run(_on_loops(fuse_recurrence))
-    after = partial(move_outputs_after, for_gradient=not fuse)
-    pipeline.run(_on_loops(hoist_invariants, after, move_inputs_before), merge_branches)
+        pipeline.run(_on_loops(fuse_recurrence), sum_as_it_goes)
+    after, before = (partial(move, for_gradient=not fuse) for move in (move_outputs_after, move_inputs_before))
+    pipeline.run(_on_loops(hoist_invariants, after, before), merge_branches)
     return graph
 
 

@@ -14,6 +14,7 @@ from py2onnx.ops import Builder, Tensor
 
 RANDOM_OPS = frozenset({"RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike", "Dropout"})
 ENTERED = "entered"  # an attribute of a Loop that certainly makes its first trip
+FITS = "fits"  # an attribute of a Loop whose values are known, at run time, to fit in memory for all trips at once
 PLAIN = "plain"  # an attribute of a Loop that is the fallback of a faster form, so it is left as a Loop
 
 

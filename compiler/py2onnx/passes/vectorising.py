@@ -13,7 +13,9 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Node, Region, Size, TensorType, Value, dims
 from py2onnx.ops import Tensor
 from py2onnx.passes.batching import Batch
+from py2onnx.passes.chunking import is_long, keeps_nothing, split_into_chunks
 from py2onnx.passes.editing import (
+    FITS,
     PLAIN,
     Carried,
     Loop,
@@ -32,7 +34,6 @@ from py2onnx.passes.simplify import Copier
 from py2onnx.passes.sizes import compute, given_positive, is_visible, number
 from py2onnx.passes.traversal import has_room, only_if_entered
 
-FITS = "fits"  # an attribute of a Loop whose values are known, at run time, to fit in memory for all trips at once
 _SMALL_ROW = 256  # elements that may be kept for each trip in any case
 _GROWTH = 16  # how much larger a value may be than the rows that the loop reads or stacks anyway
 _MOST_ELEMENTS = 1 << 22  # of a value for all trips, where that is tested at run time
@@ -49,12 +50,14 @@ def move_outputs_after(node: Node, for_gradient: bool) -> bool:
         return _test_the_size_at_run_time(loop)
     if not plan.pays():
         return False
+    if not for_gradient and keeps_nothing(loop) and is_long(loop):
+        return loop.is_counted and split_into_chunks(loop)
     with only_if_entered(loop):
         plan.apply()
     return True
 
 
-def move_inputs_before(node: Node) -> bool:
+def move_inputs_before(node: Node, for_gradient: bool) -> bool:
     loop = Loop(node)
     if not loop.is_counted or node.attributes.get(PLAIN) or not has_room(node):
         return False
@@ -71,6 +74,8 @@ def move_inputs_before(node: Node) -> bool:
     cuts, kept = _cuts(loop, set(early))
     if len(kept) + len(cuts) >= len(body.nodes):
         return False
+    if not for_gradient and keeps_nothing(loop) and is_long(loop):
+        return split_into_chunks(loop)
     with only_if_entered(loop):
         batch = _start_batch(loop)
         for inner in early:

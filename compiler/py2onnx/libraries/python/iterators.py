@@ -63,11 +63,11 @@ class Enumerate(Adapter):
 
     def convert(self, vm: Interpreter, item: Any) -> Any:
         source, number = vm.settle(vm.read(self))
-        vm.write(self, (source, weak(number + 1)))
+        vm.write(self, (source, vm.binary("add", number, 1)))
         return number, item
 
     def at(self, vm: Interpreter, own: Any, index: Index, item: Any) -> Any:
-        return weak(own + index), item
+        return vm.binary("add", weak(own), weak(index)), item
 
 
 class Map(Adapter):

@@ -81,7 +81,7 @@ def _most_bits(value: Value, depth: int = 6) -> float:
 def _may_overflow(a: Any, b: Any) -> bool:
     if not isinstance(b, Tensor):
         if b > 1 and isinstance(a, Tensor):
-            return _most_bits(a.value) * b >= 1023
+            return bool(_most_bits(a.value) * b >= 1023)
         return abs(b) > 16 if op.result_type(a).kind != "f" else not -0.9 <= b <= 1
     return isinstance(a, Tensor) or abs(a) > 1 or not op.greater_equal(b, 0).const
 

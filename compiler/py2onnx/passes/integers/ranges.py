@@ -134,7 +134,7 @@ class Ranges:
                 continue
             seen.add(value)
             node = value.node
-            if self[value].magnitude < INT64_MAX // 2:
+            if self[value].magnitude < INT64_MAX // 2 or value.region is None or value.region.parent is None:
                 starts.append(self[value])
             elif value in self._choices:
                 pending += self._choices[value]

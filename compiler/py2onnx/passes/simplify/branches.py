@@ -9,6 +9,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, Value
+from py2onnx.ops.integers import TOO_WIDE
 from py2onnx.passes.editing import RANDOM_OPS, is_small, made_by, needed_nodes, operands, placeholder, with_sizes
 from py2onnx.passes.simplify.structure import node_key
 from py2onnx.passes.sizes import is_visible
@@ -134,9 +135,13 @@ def _speculate(copier: Copier, condition: Value, arms: Sequence[Region]) -> bool
         return False
     live = [needed_nodes(arm, arm.results, lambda node: bool(node.failure or node.regions)) for arm in arms]
     work = [node for nodes in live for node in nodes if node.op != "Placeholder"]
-    if len(work) > _MOST_SPECULATED or not all(_is_harmless(node, copier.for_gradient) for node in work):
+    # Overflow checks come with the arithmetic, and should not keep it in a branch.
+    own = [node for arm in arms for node in needed_nodes(arm, arm.results, _can_fail_otherwise)]
+    if sum(node.op != "Placeholder" for node in own) > _MOST_SPECULATED or len(work) > 2 * _MOST_SPECULATED:
         return False
-    if sum(node.op == "Check" and operands(node)[0].const is None for node in work) > 1:
+    if not all(_is_harmless(node, copier.for_gradient) for node in work):
+        return False
+    if sum(node.op == "Check" and operands(node)[0].const is None for node in own) > 1:
         return False  # each costs a few nodes, which an arm that is not taken saves
     for nodes, skipped in zip(live, (op.Not(condition), op.tensor(condition))):
         for node in nodes:
@@ -148,6 +153,10 @@ def _speculate(copier: Copier, condition: Value, arms: Sequence[Region]) -> bool
                 op.rebuild(node, [ok])
                 copier.conditions.learn(ok, True)
     return True
+
+
+def _can_fail_otherwise(node: Node) -> bool:
+    return node.failure not in (None, TOO_WIDE) or bool(node.regions)
 
 
 def _is_harmless(node: Node, for_gradient: bool) -> bool:
