@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.ir import Dim, Graph, Node, Region, Symbol, TensorType, Value, dims
+from py2onnx.ops import Tensor
 from py2onnx.passes.editing import ENTERED, FITS, PLAIN, Loop, before, define, operands, readers, replace_node
 from py2onnx.passes.sizes import is_visible, number, symbol_of
 
@@ -47,7 +48,7 @@ def split_into_chunks(loop: Loop) -> bool:
     assert loop.count is not None
     builder, node, trip = op.current(), loop.node, loop.trip
     count = op.Max(loop.count, 0)
-    chunks = op.floor_divide(count - 1, _TRIPS) + 1
+    chunks = op.Div(op.Max(count - 1, 0), _TRIPS) + op.Min(count, 1)
     outer = Region(builder.region)
     chunk = outer.add_parameter(_like(trip))
     inputs, outputs = [chunks.value, None, *(slot.initial for slot in loop.carried)], list(node.outputs)
@@ -75,32 +76,42 @@ def sum_as_it_goes(graph: Graph) -> bool:
     """`sum(term(k) for k in range(n))` carries its total, where the loop is long and would stack the terms."""
     uses, changed = readers(graph.body), False
 
-    def sums(value: Value) -> list[Node] | None:
-        """The sums of `value`, or of it in another dtype, if nothing else reads it."""
-        found = []
-        for reader in uses[value]:
-            if not isinstance(reader, Node) or reader.op not in ("ReduceSum", "Cast"):
-                return None
-            inner = sums(reader.outputs[0]) if reader.op == "Cast" and value.node is node else [reader]
-            if inner is None or any(x.op != "ReduceSum" or x.outputs[0].type.rank or x.failure for x in inner):
-                return None
-            found += inner
-        return found
-
     for node in [node for node in graph.body.walk() if node.op == "Loop"]:
         loop = Loop(node)
-        totals = [sums(scan.output) if not scan.result.type.rank else None for scan in loop.scanned]
-        if not totals or not all(totals) or not is_long(loop):
+        rows = {scan.output: scan.result for scan in loop.scanned}
+        sums = _sums(rows, uses)
+        if not sums or not is_long(loop):
             continue
         with op.Builder(loop.body).active() as builder:
             builder.location = node.location
-            for scan, reductions in zip(loop.scanned, totals):
-                for reduction in reductions or ():
-                    dtype = reduction.outputs[0].type.dtype
-                    slot = loop.carry(op.tensor(0, dtype).value, "total")
-                    slot.result = op.Add(slot.parameter, op.Cast(scan.result, dtype)).value
-                    slot.output.node, slot.output.region = node, scan.output.region
-                    replace_node(reduction, slot.output)
+            for reduction, steps in sums.items():
+                term = Tensor(rows[operands([*steps, reduction][0])[0]])
+                for step in steps:
+                    is_cast = step.op == "Cast"
+                    term = term.astype(step.attributes["to"]) if is_cast else op.Where(rows[operands(step)[1]], term, 0)
+                slot = loop.carry(op.tensor(0, term.dtype).value, "total")
+                slot.result = op.Add(slot.parameter, term).value
+                slot.output.node, slot.output.region = node, node.outputs[0].region
+                replace_node(reduction, slot.output)
         loop.store()
         changed = True
     return changed
+
+
+def _sums(rows: dict[Value, Value], uses: dict[Value, list[Node | Region]]) -> dict[Node, list[Node]] | None:
+    """The sums of the stacks of scalars, each with the casts and selections on its way; None for any other use."""
+    found = {}
+    pending: list[tuple[Value, list[Node]]] = [(stack, []) for stack in rows]
+    while pending:
+        value, steps = pending.pop()
+        for reader in uses[value]:
+            if not isinstance(reader, Node) or reader.failure or value.type.rank != 1:
+                return None
+            selects = reader.op == "Compress" and not steps and all(x in rows for x in reader.inputs)
+            if reader.op == "ReduceSum" and not reader.outputs[0].type.rank:
+                found[reader] = steps
+            elif reader.op != "Cast" and not selects:
+                return None
+            elif reader.inputs[0] is value:
+                pending.append((reader.outputs[0], [*steps, reader]))
+    return found
