@@ -64,9 +64,9 @@ def _requirements(node: Node) -> Iterator[Tensor]:
             yield op.equal(a.size_of(-1), b.size_of(max(b.ndim - 2, 0)))
             yield from _broadcast(a.shape[:-2], b.shape[:-2])
         case "Gemm":
-            a, b = (x.shape[::-1] if attributes[flag] else x.shape for x, flag in zip(xs, ("transA", "transB")))
-            yield op.equal(a[1], b[0])
-            yield from _broadcast((a[0], b[1]), *(bias.shape for bias in xs[2:]))
+            left, right = (x.shape[::-1] if attributes[flag] else x.shape for x, flag in zip(xs, ("transA", "transB")))
+            yield op.equal(left[1], right[0])
+            yield from _broadcast((left[0], right[1]), *(bias.shape for bias in xs[2:]))
         case "Concat":
             for x, axis in itertools.product(xs[1:], range(xs[0].ndim)):
                 if axis != attributes["axis"]:
