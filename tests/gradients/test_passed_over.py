@@ -125,6 +125,21 @@ def popped_item(self, x):
     return F.sum(F.stack(items))
 
 
+def replaced_items(self, x):
+    h = self.l(x)
+    norms = [norm(row) for row in h]
+    for t in range(len(norms)):
+        if x[t, 0] == 0:
+            norms[t] = F.sum(h[t])
+    return F.sum(F.stack(norms))
+
+
+def table_of_distances(self, x):
+    h = self.l(x)
+    table = [[norm(a - b) for b in h] for a in h]
+    return table[0][1] + table[1][2]
+
+
 def model(forward):
     return chain(forward, l=L.Linear(3, 3, nobias=True), m=L.Linear(3, 3))
 
@@ -135,8 +150,8 @@ def model(forward):
         *((forward, rows(2, 0, 1)) for forward in (conditional_expression, scalar_branch, early_return, no_trips)),
         *((forward, rows(5, 4)) for forward in (last_trip, popped_item, leaving_early)),
         *((forward, rows(5, 0, 4)) for forward in (unread_items, filtered_items, ragged_items, item_by_data)),
-        *((forward, rows(5, 0, 2)) for forward in (branch_on_each_trip, only_the_last_trip)),
-        (distances, rows(3)),
+        *((forward, rows(5, 0, 2)) for forward in (branch_on_each_trip, only_the_last_trip, replaced_items)),
+        *((forward, rows(3)) for forward in (distances, table_of_distances)),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

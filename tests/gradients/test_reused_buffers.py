@@ -75,6 +75,13 @@ def constant_labels(self, xs):
     return loss
 
 
+def list_of_indices(self, xs):
+    order = [1, 0]
+    y = self.l(xs[0])[order]
+    order[0] = 0  # here
+    return y
+
+
 def swapped_buffers(self, xs):
     a, total = xs[0].copy(), 0
     for x in xs:
@@ -120,7 +127,7 @@ def array_of_a_backward(self, xs):
     "forward",
     [
         *(input_buffer, mask_in_a_variable, condition, identifiers, swapped_buffers, made_on_one_path),
-        *(constant_labels, item_of_a_list, attribute_of_a_backward, array_of_a_backward),
+        *(list_of_indices, constant_labels, item_of_a_list, attribute_of_a_backward, array_of_a_backward),
     ],
 )
 def test_the_write_is_refused(forward):
@@ -155,6 +162,14 @@ def only_added(self, xs):
     return h
 
 
+def converted_mask(self, xs):
+    h, mask = self.l(xs[0]), np.zeros((2, 3), bool)
+    for x in xs:
+        mask[:] = x > 0
+        h = h + h * mask
+    return h
+
+
 def without_a_gradient(self, xs):
     buffer, total = np.zeros((2, 3), np.float32), 0
     for x in xs:
@@ -180,7 +195,8 @@ def another_attribute(self, xs):
 
 
 @pytest.mark.parametrize(
-    "forward", [copied, new_on_each_trip, only_added, without_a_gradient, decoded_tokens, another_attribute]
+    "forward",
+    [copied, new_on_each_trip, only_added, converted_mask, without_a_gradient, decoded_tokens, another_attribute],
 )
 def test_a_harmless_write_agrees(forward):
     assert_gradients(model(forward), (steps(3),), (steps(5),), atol=1e-4)

@@ -33,20 +33,22 @@ def implements(*targets: Any, view: bool = False) -> Callable[[_Function], _Func
     def decorate(function: _Function) -> _Function:
         for target in targets:
             run = convention.Adapter(function, target, new_variable, Variable, view).run
-            declare(function, Implementation(target, functools.partial(_run_recorded, run)))
+            declare(function, Implementation(target, functools.partial(_run_recorded, target, run)))
         return function
 
     return decorate
 
 
-def _run_recorded(run: Callable[..., Any], vm: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _run_recorded(
+    target: Any, run: Callable[..., Any], vm: Interpreter, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
     result = run(vm, args, kwargs)
     if any(result is arg for arg in args):
         return result
     if vm.gradient and not setting(vm, "enable_backprop"):
         return _each_variable(vm, result, memory.without_history, _stop_column)
     if vm.gradient:
-        retaining.retain(vm, (*args, *kwargs.values()), result)
+        retaining.retain(vm, target, (*args, *kwargs.values()), result)
     if memory.REBINDING in vm.remedies:
         return _each_variable(vm, result, memory.held_by, op.Identity)
     return result

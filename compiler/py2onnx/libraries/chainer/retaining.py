@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
+
+import chainer.functions as F
+from chainer import Variable
 
 from py2onnx.ir import Value
 from py2onnx.libraries.chainer import memory
@@ -18,24 +21,49 @@ _LINEAR = frozenset(
     Transpose Expand Pad ScatterND ScatterElements ReduceSum ReduceMean CumSum SequenceAt SequenceConstruct
     SequenceInsert ConcatFromSequence SplitToSequence""".split()
 )
+# These convert an array of another dtype, and keep the copy.
+_CONVERTING = frozenset(
+    getattr(Variable, f"__{name}__") for name in "add sub rsub mul truediv rtruediv pow rpow matmul rmatmul".split()
+)
 
 
-def retain(vm: Interpreter, arguments: Iterable[Any], result: Any) -> None:
+def retain(vm: Interpreter, function: Any, arguments: tuple[Any, ...], result: Any) -> None:
     """Watch the plain arrays behind `arguments`. Writes through a Variable's `.array` are for `memory` to judge."""
-    given = list(_holders(vm, tuple(arguments)))
+    given = list(_holders(vm, arguments))
     exposed = [x for x in given if (cell := _cell_of(x)) and (_is_bare(x) or memory.is_exposed(vm, cell))]
-    if not exposed:
+    index_lists = list(_lists(vm, arguments)) if function is F.get_item else []
+    if not exposed and not index_lists:
         return
     results = [value for holder in _holders(vm, result) for value in _values(vm, holder)]
+    for index in index_lists:
+        _retention(vm, results).keep(vm, vm.heap.contents_cell(index))
+    if function in _CONVERTING:
+        exposed = [x for x in exposed if all(value.type.dtype == results[0].type.dtype for value in _values(vm, x))]
     needed = _needed(results, {value for holder in given for value in _values(vm, holder)})
     for holder in exposed:
         cell = _cell_of(holder)
         assert cell is not None
         memory.expose(vm, cell)  # the result may be a view of it
         if not needed.isdisjoint(_values(vm, holder)):
-            kept = retention.here(vm)
-            kept.add_results(results)
-            kept.keep_array(vm, holder) if isinstance(holder, Array) else kept.keep(vm, cell)
+            if isinstance(holder, Array):
+                _retention(vm, results).keep_array(vm, holder)
+            else:
+                _retention(vm, results).keep(vm, cell)
+
+
+def _retention(vm: Interpreter, results: list[Value]) -> retention.Retention:
+    kept = retention.here(vm)
+    kept.add_results(results)
+    return kept
+
+
+def _lists(vm: Interpreter, index: Any) -> Iterator[list[Any]]:
+    index = vm.narrow(index)
+    if isinstance(index, list):
+        yield index
+    elif isinstance(index, tuple):
+        for part in index:
+            yield from _lists(vm, part)
 
 
 def _holders(vm: Interpreter, value: Any) -> Iterator[Array | Rows]:
