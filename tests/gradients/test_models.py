@@ -195,7 +195,8 @@ def test_convolutional_network_at_any_image_size():
     static = assert_gradients(
         chain(forward, **links), inputs[0], rtol=1e-3, atol=1e-4, static_shapes=True, settings=[True]
     )
-    assert not operators(static).keys() & {"Shape", "If"}
+    assert not operators(static)["Shape"]
+    assert operators(static)["If"] == 1, "only the test for NaN in front of the pooling's indices"
 
 
 def test_frozen_statistics_follow_the_weights_that_are_fed():

@@ -117,11 +117,17 @@ def test_long_sums():
     def statistics(x):
         rows = x.reshape(2, -1)
         whole = x.sum(), x.mean(), (x * np.arange(len(x), dtype=x.dtype)).var(), F.logsumexp(x)
+        whole += (F.layer_normalization(x[None], x, x)[0, :3],)
         return whole, rows.mean(1), rows.T.sum(0), np.linalg.norm(rows, axis=1), F.softmax(rows).array[:, 0]
 
     x = spoiled(np.full(1_000_000, 0.1, np.float32), 2.3)
     agrees(statistics, (floats(6),), (x,), rtol=2e-5, atol=0)
     agrees(statistics, (x,), rtol=2e-5, atol=0, static_shapes=True)
+
+
+def test_a_long_einsum():
+    x = np.full(1_000_000, 0.1, np.float32)
+    assert agrees(lambda x: np.einsum("i->", x), (floats(4),))(x) == pytest.approx(100_000, rel=1e-6)
 
 
 def test_a_long_sum_in_a_loop():

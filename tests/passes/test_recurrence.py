@@ -403,3 +403,11 @@ def test_steps_given_as_a_list(link, operator, ragged):
 @pytest.mark.parametrize("link, operator", [(L.LSTM, "LSTM"), (L.GRU, "GRU")])
 def test_link_with_state_over_an_array(link, operator):
     assert_fused(operator, OverList(link), series(SHAPES[:4]), loops=None)
+
+
+def test_the_longest_of_some_lengths_leaves_no_case_for_an_empty_list():
+    def alive(xs):
+        lengths = [len(x) for x in xs]
+        return np.arange(max(lengths))[None, :] < np.array(lengths)[:, None]
+
+    assert not operators(assert_agrees(alive, ([floats(2), floats(4)],), ([floats(3)],), failing=[([],)]))["If"]

@@ -42,6 +42,11 @@ def _summed_axes(call: Call) -> tuple[Sequence[int], int] | None:
             return None if _numpy_adds_in_order(call[0], axes) else (axes, _SHORT)
         case "MatMul" if call[0].ndim == call[1].ndim == 1:
             return [0], _SHORT
+        case "Einsum" if call.types[0].rank <= 1:  # the others are matrix products, which NumPy adds no better
+            left, output = call.attributes["equation"].split("->")
+            return [axis for axis, letter in enumerate(left.split(",")[0]) if letter not in output], _SHORT
+        case "LayerNormalization" if not is_positive(_SHORT_IN_A_LAYER - math.prod(call[1].dims)):
+            return range(call.attributes["axis"], call[0].ndim), _SHORT_IN_A_LAYER
         case "GlobalAveragePool":
             return range(2, call[0].ndim), _SHORT_IN_A_LAYER
         case "Softmax" | "LogSoftmax" if call[0].ndim <= 2:  # attention's scores have more axes

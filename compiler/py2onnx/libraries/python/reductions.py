@@ -152,6 +152,7 @@ def _best(vm: Interpreter, largest: bool, items: lists.Items, key: Any, failure:
     if column is not None and key is None:
         reduction = op.ReduceMax if largest else op.ReduceMin
         best = reduction(_without_later_nans(column, failure), keepdims=0, failure=failure)
+        vm.builder.assume(op.as_size(lists.length(items)) - 1)  # or the run fails, so later code needs no empty case
         return op.known(Tensor(best.value, holds_python_numbers(keys)))
     vm.check(vm.truth(lists.length(items)), failure.kind, failure.message)
     if column is None:
