@@ -26,13 +26,17 @@ def ints(*shape, low=0, high=10, dtype=np.int64):
 
 def run_python(model, args, train=False):
     """What Python returns; neither the model nor the arguments are changed."""
+    return _run_on(model, copy.deepcopy(args), train)
+
+
+def _run_on(model, args, train):
     try:
         model = copy.deepcopy(model)
     except ValueError:  # Chainer refuses to copy a Sequential that holds a lambda
         pass
     with chainer.using_config("train", train), chainer.no_backprop_mode(), np.errstate(all="ignore"):
         with warnings.catch_warnings(action="ignore"):
-            return model(*copy.deepcopy(args))
+            return model(*args)
 
 
 def assert_same(got, want, where="result", rtol=1e-4, atol=1e-5):
@@ -67,7 +71,8 @@ def assert_agrees(model, *inputs, failing=(), train=False, rtol=1e-4, atol=1e-5,
 
     Python raises on each of `failing`, and so must the graph. Returns the program of `settings[0]`.
     """
-    wanted = [run_python(model, args, train) for args in inputs]
+    left = [copy.deepcopy(args) for args in inputs]  # the arguments as Python leaves them
+    wanted = [_run_on(model, args, train) for args in left]
     for args in failing:
         with pytest.raises(Exception):
             run_python(model, args, train)
@@ -82,12 +87,30 @@ def assert_agrees(model, *inputs, failing=(), train=False, rtol=1e-4, atol=1e-5,
             session_options.log_severity_level = 4
             program.open_session(session_options)
             for index, (args, want) in enumerate(zip(inputs, wanted)):
-                assert_same(program(*args), want, f"inputs[{index}], optimize={optimize}, {level.name}", rtol, atol)
+                where, ours = f"inputs[{index}], optimize={optimize}, {level.name}", _own(args)
+                assert_same(program(*ours), want, where, rtol, atol)
+                if any(port.name.startswith("written/") for port in program.outputs):
+                    assert_same(_data(ours), _data(left[index]), f"{where}, afterwards", rtol, atol)
             for args in failing:
                 with pytest.raises(py2onnx.RunError):
-                    program(*args)
+                    program(*_own(args))
         programs.append(program)
     return programs[0]
+
+
+def _own(value):
+    """A copy for a program to write to. Other objects are part of the program, and stay themselves."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_own, value))
+    if type(value) is dict:
+        return {key: _own(item) for key, item in value.items()}
+    return copy.deepcopy(value) if isinstance(value, (np.ndarray, chainer.Variable)) else value
+
+
+def _data(value):
+    if isinstance(value, (list, tuple, dict)):
+        return list(map(_data, value.values() if isinstance(value, dict) else value))
+    return chainer.as_array(value) if isinstance(value, (np.ndarray, chainer.Variable, int, float)) else None
 
 
 def assert_refused(model, args, match, **options):

@@ -16,17 +16,21 @@ def compile_model(
     train: bool = False,
     *,
     optimize: bool = True,
+    stateful: bool | None = None,
 ) -> Program:
     """Compile `model` to an ONNX graph that agrees with it on every input of the same kinds as `inputs`.
 
     `inputs` lists example arguments, or `spec`s of them. `static_shapes` pins every size to the example's. `train` is
     the value of `chainer.config.train` in the program. `optimize=False` leaves out the optimiser.
 
+    A model that keeps state between calls needs `stateful`: True carries the state as inputs and outputs (see
+    `Program.stream`), and False starts every call from the model as it is now.
+
     Raises `CompileError`, at the user's line, for a program that has no such graph.
     """
     with frontend.reporting(model):
-        parsed = frontend.parse(model, inputs, static_shapes=static_shapes, train=train)
+        parsed = frontend.parse(model, inputs, static_shapes=static_shapes, train=train, stateful=stateful)
         graph = passes.canonicalize(parsed.graph)
         if optimize:
             graph = passes.optimize(graph)
-        return Program(backend.to_model(graph), parsed.arguments, parsed.result)
+        return parsed.program(backend.to_model(graph))

@@ -138,15 +138,21 @@ def _checked_dtype(name: str, array: Any) -> str:
     return str(array.dtype.name)
 
 
-def leaf_values(layouts: Sequence[Layout], args: Sequence[Any], *, sizes: bool = True) -> list[Feed]:
-    """Each input's value in a call. An argument that does not fit is a TypeError or a ValueError that names it."""
+def leaf_values(
+    layouts: Sequence[Layout], args: Sequence[Any], *, sizes: bool = True, given: dict[str, Any] | None = None
+) -> list[Feed]:
+    """Each input's value in a call. An argument that does not fit is a TypeError or a ValueError that names it.
+
+    `given` is filled with the caller's own object for each argument and each of its parts, by name.
+    """
+    given = {} if given is None else given
     if len(args) != len(layouts):
         names = ", ".join(_name(layout, f"argument {index + 1}") for index, layout in enumerate(layouts))
         plural = "" if len(layouts) == 1 else "s"
         raise TypeError(f"the program takes {len(layouts)} argument{plural} ({names}), but got {len(args)}")
     feeds: list[Feed] = []
     for layout, value in zip(layouts, args):
-        _flatten(layout, value, feeds)
+        _flatten(layout, value, feeds, given)
     if sizes:
         check_sizes(feeds)
     return feeds
@@ -156,12 +162,13 @@ def _name(layout: Layout, default: str = "argument") -> str:
     return getattr(layout, "name", "") or default
 
 
-def _flatten(layout: Layout, value: Any, feeds: list[Feed]) -> None:
+def _flatten(layout: Layout, value: Any, feeds: list[Feed], given: dict[str, Any]) -> None:
+    given[_name(layout)] = value
     if isinstance(layout, Leaf):
         feeds.append((layout, _convert(layout, value)))
     elif isinstance(layout, Group):
         for item, part in zip(layout.items, _parts(layout, value)):
-            _flatten(item, part, feeds)
+            _flatten(item, part, feeds, given)
     elif isinstance(layout, Constant):
         if value is not layout.value and fingerprint(value) != fingerprint(layout.value):
             raise ValueError(
@@ -220,8 +227,10 @@ def as_array(name: str, value: Any, dtype: str, rank: int) -> Array:
     array: Array = value
     if type(value) is not np.ndarray:
         inner = value.array if is_variable(value) else value
-        if not isinstance(inner, (np.ndarray, np.generic)) or hasattr(inner, "mask"):
+        if not isinstance(inner, (np.ndarray, np.generic)):
             raise TypeError(f"`{name}` must be a {dtype} array of rank {rank}, not {_kind(inner)}")
+        if not _is_plain(inner):
+            raise TypeError(f"`{name}` must be a plain array, not {_kind(inner)}; pass numpy.asarray of it")
         array = np.asarray(inner)
     if array.dtype != _DTYPE_OBJECTS[dtype]:
         if array.dtype.name != dtype:
@@ -232,13 +241,18 @@ def as_array(name: str, value: Any, dtype: str, rank: int) -> Array:
     return array
 
 
+def _is_plain(value: Any) -> bool:
+    """A subclass has operators of its own: `*` of two `np.matrix` is their product, and a masked array skips values."""
+    return isinstance(value, np.generic) or type(value) in (np.ndarray, np.memmap)
+
+
 def _as_numbers(name: str, values: Sequence[Any], dtype: str, is_python: bool, subject: str = "") -> Array:
     kind = _DTYPE_OBJECTS[dtype].kind
     allowed = (bool,) if kind == "b" else (bool, int, float) if kind == "f" else (bool, int)
     for value in values:
         if type(value) in allowed:
             continue
-        if isinstance(value, (np.generic, np.ndarray)) and value.ndim == 0:
+        if _is_plain(value) and value.ndim == 0:
             if type(value.item()) in allowed if is_python else value.dtype == dtype:
                 continue
         wanted = _PYTHON_NAMES[dtype] if is_python else f"a {dtype} scalar"

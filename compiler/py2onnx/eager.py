@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from py2onnx.arguments import leaf_values
 from py2onnx.constants import is_variable
-from py2onnx.layout import Constant, Group, Layout, Leaf, Maybe, Table, leaves
-from py2onnx.program import STATE_PREFIX, Program
+from py2onnx.layout import STATE_PREFIX, Constant, Given, Group, Layout, Leaf, Maybe, Table, leaves
+from py2onnx.program import Program
 from py2onnx.signature import Port
 from py2onnx.snapshot import Snapshot, is_link
-from py2onnx.storage.metadata import read_layouts
+from py2onnx.storage.metadata import read_interface
 
 
 class StructureMismatch(ValueError):
@@ -102,19 +103,34 @@ def _detached(value: Any) -> Any:
 
 def expected_outputs(model: Any, args: Sequence[Any], program: Program, gradient: bool = False) -> dict[str, Any]:
     """The value that Python gives for each output of the graph, by name. `program` lends only its structure."""
-    _, layout = read_layouts(program.model, "the program")
-    snapshot = Snapshot(model, args)
+    return expected_stream(model, [args], program, gradient)[0]
+
+
+def expected_stream(
+    model: Any, calls: Sequence[Sequence[Any]], program: Program, gradient: bool = False
+) -> list[dict[str, Any]]:
+    """The same for several calls in a row. State is left out: it shows in the later results."""
+    interface = read_interface(program.model, "the program")
+    state = {f"{STATE_PREFIX}/{key}" for key in interface.state or ()}
+    snapshot, expected = Snapshot(model, calls), []
     try:
-        if gradient:
-            assert isinstance(layout, Group)
-            readers = _weight_readers(model, snapshot, program.params)
-            values = _forward_and_backward(model, args, readers, *layout.items)
-            values |= {STATE_PREFIX + path: read() for path, read in readers.items()}
-        else:
-            with _mode(train=False):
-                values = dict(_flatten(layout, model(*args)))
-        # The one output that Python knows nothing of is `checks`, which is empty.
-        return {port.name: _as_output(values.get(port.name, []), port) for port in program.outputs}
+        readers = _weight_readers(model, snapshot, program.params) if gradient else {}
+        for args in calls:
+            given: dict[str, Any] = {}
+            leaf_values(interface.arguments, args, sizes=False, given=given)
+            if gradient:
+                assert isinstance(interface.result, Group)
+                values = _forward_and_backward(model, args, readers, *interface.result.items)
+                values |= {STATE_PREFIX + path: read() for path, read in readers.items()}
+            else:
+                with _mode(train=False):
+                    values = dict(_flatten(interface.result, model(*args)))
+            for written in interface.written:
+                values.update(_flatten(written.layout, given[written.name]))
+            # The one output that Python knows nothing of is `checks`, which is empty.
+            ports = [port for port in program.outputs if port.name not in state]
+            expected.append({port.name: _as_output(values.get(port.name, []), port) for port in ports})
+        return expected
     finally:
         snapshot.restore()
 
@@ -173,6 +189,8 @@ def _flatten(layout: Layout, value: Any) -> Iterator[tuple[str, Any]]:
         case Constant():
             if isinstance(layout.value, str | None) and not (isinstance(value, str | None) and value == layout.value):
                 raise StructureMismatch(f"Python returns {value!r:.40} where the graph has {layout.value!r}")
+        case Given():
+            yield from _flatten(layout.inner, value) if layout.inner else ()
         case Maybe() if value is None:
             yield from ((leaf.name, None) for leaf in leaves(layout))
         case Maybe():

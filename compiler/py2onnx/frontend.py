@@ -6,20 +6,29 @@ import inspect
 import warnings
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+import onnx
+
 from py2onnx import libraries
+from py2onnx import ops as op
 from py2onnx.arguments import describe
+from py2onnx.boundary import effects
 from py2onnx.boundary.inputs import Inputs
 from py2onnx.boundary.outputs import Outputs
+from py2onnx.boundary.state import search
+from py2onnx.boundary.state.carrying import Carrier, Plan
 from py2onnx.errors import CompileError, CompileWarning, Location, Raised, Refusal
 from py2onnx.ir import Graph, Value
-from py2onnx.layout import Layout
+from py2onnx.layout import PAST_PREFIX, STATE_PREFIX, Interface
 from py2onnx.parser import abandoning, branches
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.loops import UnrollingFailed
 from py2onnx.passes.dropped import keep_errors
+from py2onnx.program import Program
+from py2onnx.storage.initial_state import write_initial_state
 
 _MOST_ATTEMPTS = 32
 
@@ -27,10 +36,15 @@ _MOST_ATTEMPTS = 32
 @dataclass
 class Parsed:
     graph: Graph
-    arguments: tuple[Layout, ...]
-    result: Layout
+    interface: Interface
     parameters: dict[str, Value]  # by path; a shared parameter has several
-    new_state: dict[str, Value]  # of a gradient graph: the last value of each persistent array that was written to
+    initial_state: dict[str, Any] = field(default_factory=dict)
+
+    def program(self, model: onnx.ModelProto) -> Program:
+        """`model` is the graph, compiled."""
+        if self.initial_state:
+            write_initial_state(model, self.initial_state)
+        return Program(model, self.interface)
 
 
 def parse(
@@ -41,6 +55,7 @@ def parse(
     train: bool = False,
     gradient: bool = False,
     variables: Collection[str] = (),
+    stateful: bool | None = None,
 ) -> Parsed:
     """Run `model` on symbolic arguments. The inputs named in `variables` are wrapped, so that they have gradients.
 
@@ -52,52 +67,90 @@ def parse(
         raise UsageError(f"`{model.__name__}` is a class; pass an instance of it")
     if not isinstance(inputs, (list, tuple)):
         raise UsageError(f"`inputs` must be a list or tuple of arguments, not {type(inputs).__name__}; write `[x]`")
+    if not isinstance(stateful, bool | None):
+        raise UsageError(f"`stateful` must be True, False or None, not {stateful!r}")
     layouts = describe(argument_names(model, len(inputs)), inputs, static=static_shapes)
     remedies: frozenset[Hashable] = frozenset()
-    earlier: Refusal | None = None
-    while True:
-        graph = Graph(name=getattr(model, "__name__", type(model).__name__).strip("<>"))
-        vm = Interpreter(libraries.registry(), graph.body, remedies, train, gradient)
-        try:
-            with vm.builder.active():
-                parsed = _run(vm, graph, model, Inputs(vm, layouts, inputs, variables))
-        except UnrollingFailed as failure:
-            raise earlier or failure from None
-        except Refusal as refusal:
-            untried = [remedy for remedy in (*refusal.remedies, *vm.last_resorts) if remedy not in remedies]
-            if not untried or len(remedies) >= _MOST_ATTEMPTS:
-                raise
-            remedies, earlier = remedies | {untried[0]}, refusal
-        else:
-            for message, place in dict.fromkeys(vm.builder.warnings):
-                place = place or next(iter(definition(model)), Location("<model>", 0))
-                warnings.warn_explicit(message, CompileWarning, place.filename, place.lineno)
-            return parsed
+
+    def parse_with(plan: Plan) -> tuple[Parsed, Carrier]:
+        nonlocal remedies
+        earlier: Refusal | None = None
+        while True:
+            graph = Graph(name=getattr(model, "__name__", type(model).__name__).strip("<>"))
+            vm = Interpreter(libraries.registry(), graph.body, remedies, train, gradient)
+            try:
+                with vm.builder.active():
+                    return _run(graph, model, Inputs(vm, layouts, inputs, variables), plan, stateful)
+            except UnrollingFailed as failure:
+                raise earlier or failure from None
+            except Refusal as refusal:
+                untried = [remedy for remedy in (*refusal.remedies, *vm.last_resorts) if remedy not in remedies]
+                if not untried or len(remedies) >= _MOST_ATTEMPTS:
+                    raise
+                remedies, earlier = remedies | {untried[0]}, refusal
+
+    parsed, carrier = search.settle(parse_with, carries=bool(stateful))
+    if stateful:
+        carrier.add_outputs()
+        parsed.initial_state = carrier.initial_state()
+        keys = tuple(name.removeprefix(f"{PAST_PREFIX}/") for name in parsed.initial_state)
+        parsed.interface = replace(parsed.interface, state=keys)
+    keep_errors(parsed.graph, carrier.vm.builder.operations)
+    for message, place in dict.fromkeys(carrier.vm.builder.warnings):
+        place = place or next(iter(definition(model)), Location("<model>", 0))
+        warnings.warn_explicit(message, CompileWarning, place.filename, place.lineno)
+    return parsed
 
 
-def _run(vm: Interpreter, graph: Graph, model: Callable[..., Any], inputs: Inputs) -> Parsed:
+def _run(
+    graph: Graph, model: Callable[..., Any], inputs: Inputs, plan: Plan, stateful: bool | None
+) -> tuple[Parsed, Carrier]:
+    vm = inputs.vm
+    vm.heap.journal.stack = vm.stack
     for start in vm.registry.hooks["start"]:
         start(vm, model)
     weights, graph.body.parameters = graph.body.parameters, []
     arguments = inputs.declare()
     graph.body.parameters += weights
+    carrier = Carrier(vm, graph, plan, {"": model, **inputs.constants})
+    carrier.declare()
+
+    interface, outputs = _call(model, arguments, inputs)
+    graph.body.results, graph.output_names = list(outputs.values), outputs.names
+    if not outputs.values:  # a graph needs an output
+        graph.body.results, graph.output_names = [op.tensor(np.zeros(0, np.float32)).value], ["nothing"]
+
+    def call_again() -> tuple[Interface, list[Value]]:
+        layouts, again = _call(model, arguments, inputs)
+        return layouts, again.values
+
+    if stateful is None:
+        effects.refuse_writes_to_constants(vm, inputs.constants, model)
+    if stateful is not False:
+        carrier.collect((interface, outputs.values), call_again)
+    inputs.apply_pins()
+    return Parsed(graph, interface, vm.parameters), carrier
+
+
+def _call(model: Callable[..., Any], arguments: list[Any], inputs: Inputs) -> tuple[Interface, Outputs]:
+    vm, outputs = inputs.vm, Outputs(inputs)
+    vm.frames.clear()
     value = vm.apply(model, arguments, {})
     abandoning.require_none_paused(vm)
-    inputs.refuse_shared_writes()
     vm.frames += [vm.last_returned] if vm.last_returned else []  # what follows is reported at the `return`
     try:
-        result = Outputs(vm, graph).declare(value)
-        new_state = {}
+        result = outputs.declare_result(value)
+        written = effects.declare_written(inputs, outputs)
         for path, array in vm.persistents.items() if vm.gradient else ():
             data = branches.deciding(vm, lambda: vm.data(vm.lift(array)))  # noqa: B023
-            if data.value is not vm.stored[id(array)]:
-                new_state[path] = data.value
+            if data.value is not vm.stored[id(array)] and path.startswith("/"):
+                outputs.names.append(STATE_PREFIX + path)
+                outputs.values.append(data.value)
     except (Raised, Refusal) as error:
         error.stack = error.stack or vm.stack()
         raise
-    keep_errors(graph, vm.builder.operations)
-    inputs.apply_pins()
-    return Parsed(graph, inputs.layouts, result, vm.parameters, new_state)
+    separate, ordered = effects.separations(inputs, written), effects.orders_needed(inputs)
+    return Interface(inputs.layouts, result, written, separate, ordered), outputs
 
 
 def _entry_points(model: Any) -> list[Any]:

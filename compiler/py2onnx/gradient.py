@@ -14,7 +14,7 @@ from py2onnx.arguments import describe
 from py2onnx.errors import Refusal
 from py2onnx.ir import Graph, Value
 from py2onnx.layout import Constant, Group, Layout, Leaf, leaves
-from py2onnx.program import STATE_PREFIX, Program
+from py2onnx.program import Program
 
 GRADIENT_PREFIX = "grad"
 _MOST_PEELED_TRIPS = 3  # a delay line of that length settles too
@@ -27,6 +27,7 @@ def compile_gradient(
     *,
     static_shapes: bool = False,
     optimize: bool = True,
+    stateful: bool | None = None,
 ) -> Program:
     """Compile `model` in training mode, with its backward pass: `program(*args)` gives `(result, gradients)`.
 
@@ -38,14 +39,18 @@ def compile_gradient(
     with frontend.reporting(model):
         variables = _variables(model, inputs, names or [])
         parsed = frontend.parse(
-            model, inputs, static_shapes=static_shapes, train=True, gradient=True, variables=variables
+            model,
+            inputs,
+            static_shapes=static_shapes,
+            train=True,
+            gradient=True,
+            variables=variables,
+            stateful=stateful,
         )
-        graph, count = parsed.graph, len(parsed.graph.output_names)
-        _require_float_output(parsed.result)
+        graph, result = parsed.graph, parsed.interface.result
+        count = len(list(leaves(result)))
+        _require_float_output(result)
         targets = _targets(parsed, names)
-        state = {STATE_PREFIX + path: value for path, value in parsed.new_state.items() if path.startswith("/")}
-        graph.body.results += state.values()
-        graph.output_names += state
         autodiff.settle_unchains(graph, graph.body.results[0], _inputs(graph, targets))
         graph = _simplified_forward(graph, targets, optimize)
         for _ in range(_MOST_PEELED_TRIPS if optimize else 0):
@@ -58,7 +63,8 @@ def compile_gradient(
         graph.body.results[count:count] = autodiff.differentiate(graph, graph.body.results[0], sources)
         graph.output_names[count:count] = [leaf.name for leaf in leaves(gradients)]
         graph = _simplified(graph, optimize)
-        return Program(backend.to_model(graph), parsed.arguments, Group("tuple", (parsed.result, gradients)))
+        parsed.interface = replace(parsed.interface, result=Group("tuple", (result, gradients)))
+        return parsed.program(backend.to_model(graph))
 
 
 def _simplified(graph: Graph, optimize: bool) -> Graph:
@@ -115,7 +121,7 @@ def _targets(parsed: frontend.Parsed, names: list[str] | None) -> dict[str, Layo
     }
     if names is None:
         return {path: leaf for path, leaf in known.items() if _has_floats(leaf)}
-    known.update(_named_parts(parsed.arguments))
+    known.update(_named_parts(parsed.interface.arguments))
     for name in names:
         if name not in known:
             folded = {key.lower(): key for key in known}

@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+PAST_PREFIX = "past"  # the input "past/lstm/h" is the state as the last call left it
+STATE_PREFIX = "state"  # the output "state/lstm/h" is its new value, as "state/bn/avg_mean" is a running average's
+WRITTEN_PREFIX = "written"  # the output "written/x" is the argument `x` after the call
+
 
 @dataclass(frozen=True)
 class Leaf:
@@ -58,7 +62,51 @@ class Maybe:
     inner: Group | Table
 
 
-Layout: TypeAlias = Leaf | Constant | Group | Table | Maybe
+@dataclass(frozen=True)
+class Given:
+    """A result that is the caller's own array, list or dict. `inner` are the outputs that hold a copy of it, if any."""
+
+    argument: str
+    inner: Layout | None = None
+
+
+Layout: TypeAlias = Leaf | Constant | Group | Table | Maybe | Given
+
+
+@dataclass(frozen=True)
+class Written:
+    """An argument, or a part of one, that the program changes at `line`.
+
+    With `in_place`, `layout` holds the new values of an array, or of each array of a list. Otherwise it is the new
+    content of a list or a dict.
+    """
+
+    name: str
+    layout: Layout
+    in_place: bool
+    line: str
+
+
+@dataclass(frozen=True)
+class Separate:
+    """Two arguments that, for the sake of `line`, must not be one object, nor share memory if `by_memory`."""
+
+    first: str
+    second: str  # the same name stands for any two items of that list
+    by_memory: bool
+    line: str
+
+
+@dataclass(frozen=True)
+class Interface:
+    """All that a call needs to know besides the graph."""
+
+    arguments: tuple[Layout, ...]
+    result: Layout
+    written: tuple[Written, ...] = ()
+    separate: tuple[Separate, ...] = ()
+    ordered: tuple[tuple[str, str], ...] = ()  # each argument that must be in C order, and the line that needs it
+    state: tuple[str, ...] | None = None  # of a stateful program: K, for each `past/K` and `state/K`
 
 
 def leaves(*layouts: Layout) -> Iterator[Leaf]:
@@ -71,5 +119,5 @@ def leaves(*layouts: Layout) -> Iterator[Leaf]:
                 yield from leaves(*layout.items)
             case Table():
                 yield from leaves(layout.row)
-            case Maybe():
+            case Maybe() | Given() if layout.inner is not None:
                 yield from leaves(layout.inner)

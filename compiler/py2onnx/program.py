@@ -9,20 +9,20 @@ from typing import Any
 
 import onnx
 
-from py2onnx import runtime
+from py2onnx import aliasing, runtime
 from py2onnx.arguments import Array, as_array, freeze, leaf_values
-from py2onnx.layout import Group, Layout, Leaf, leaves
+from py2onnx.layout import PAST_PREFIX, STATE_PREFIX, Group, Interface, Layout, Leaf, leaves
 from py2onnx.results import result_builder
 from py2onnx.runtime import RunError
 from py2onnx.signature import Port, port, required_inputs
 from py2onnx.storage.files import FormatError, PathLike
-from py2onnx.storage.metadata import read_layouts, write_layouts
+from py2onnx.storage.initial_state import read_initial_state
+from py2onnx.storage.metadata import read_interface, write_interface
 from py2onnx.storage.models import read_model, write_model
 
-__all__ = ["Program", "RunError", "load"]
+__all__ = ["Program", "RunError", "Stream", "load"]
 
 PARAM_PREFIX = "param"  # the input "param/l1/W" overrides the parameter "/l1/W"
-STATE_PREFIX = "state"  # the output "state/bn/avg_mean" is the new value of "/bn/avg_mean"
 
 
 class Program:
@@ -32,38 +32,52 @@ class Program:
     default are in `params` instead. Programs come from `compile_model`, `compile_gradient` and `load`.
     """
 
-    def __init__(self, model: onnx.ModelProto, arguments: tuple[Layout, ...], result: Layout) -> None:
+    def __init__(self, model: onnx.ModelProto, interface: Interface) -> None:
         self.model = model
         self.inputs = [port(info) for info in required_inputs(model.graph)]
         self.outputs = [port(info) for info in model.graph.output]
 
         required = {item.name: item for item in self.inputs}
-        self._arguments = tuple(_with_pinned_sizes(freeze(layout), required) for layout in arguments)
-        self._result = result
-        write_layouts(model, self._arguments, result)
+        arguments = tuple(_with_pinned_sizes(freeze(layout), required) for layout in interface.arguments)
+        self._interface = dataclasses.replace(interface, arguments=arguments)
+        write_interface(model, self._interface)
 
         self._unused = [leaf.name for leaf in leaves(*arguments) if leaf.name not in required]
         self._params = {
             info.name.removeprefix(PARAM_PREFIX): port(info) for info in model.graph.input if info.name not in required
         }
         self._output_names = [item.name for item in self.outputs]
-        self._build = result_builder(result, {name: index for index, name in enumerate(self._output_names)})
+        positions = {name: index for index, name in enumerate(self._output_names)}
+        self._build = result_builder(interface.result, positions)
+        self._written = [(written, result_builder(written.layout, positions)) for written in interface.written]
+        self._state = {f"{PAST_PREFIX}/{key}": positions[f"{STATE_PREFIX}/{key}"] for key in interface.state or ()}
+        self._averages = {
+            path: positions[STATE_PREFIX + path] for path in self._params if STATE_PREFIX + path in positions
+        }
         self._session: Any = None
 
     def __call__(self, *args: Any, params: Mapping[str, Any] | None = None) -> Any:
         """Run on ONNX Runtime, and return what the Python returns, with arrays for Variables."""
-        return self._build(self._run(args, params))
+        return self.run_with_state(*args, params=params)[0]
 
     def run_with_state(self, *args: Any, params: Mapping[str, Any] | None = None) -> tuple[Any, dict[str, Array]]:
         """The result, and a gradient program's new running averages, by path. Pass those back in `params`."""
-        outputs = self._run(args, params)
-        named = zip(self._output_names, outputs)
-        state = {name.removeprefix(STATE_PREFIX): new for name, new in named if name.startswith(f"{STATE_PREFIX}/")}
-        return self._build(outputs), state
+        if self._interface.state is not None:
+            raise TypeError("this program was compiled with `stateful=True`; call the result of `program.stream()`")
+        return self._run(args, params, {})[:2]
+
+    def stream(self) -> Stream:
+        """A callable that holds the state from call to call. Each stream has its own."""
+        return Stream(self)
+
+    @property
+    def initial_state(self) -> dict[str, Any]:
+        """A fresh copy of the `past/` inputs for the first call."""
+        return read_initial_state(self.model)
 
     def feeds(self, *args: Any, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """The inputs of a stock `onnxruntime.InferenceSession` for this call. Sizes are left for it to check."""
-        return self._feeds(args, params, sizes=False)
+        """The inputs of a stock `onnxruntime.InferenceSession`, but for the state. Sizes are left for it to check."""
+        return self._feeds(args, params, {}, sizes=False)
 
     @property
     def params(self) -> dict[str, Array]:
@@ -92,17 +106,29 @@ class Program:
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_model, (self.model, "the model")
 
-    def _run(self, args: tuple[Any, ...], params: Mapping[str, Any] | None) -> list[Any]:
-        feeds = self._feeds(args, params, sizes=True)
+    def _run(
+        self, args: tuple[Any, ...], params: Mapping[str, Any] | None, past: Mapping[str, Any]
+    ) -> tuple[Any, dict[str, Array], dict[str, Any]]:
+        """The result, the running averages, and the next call's `past`."""
+        given: dict[str, Any] = {}
+        feeds = self._feeds(args, params, given, sizes=True) | dict(past)
         session = self._session or self.open_session()
         try:
             outputs: list[Any] = session.run(self._output_names, feeds)
         except Exception as error:  # ONNX Runtime's exceptions share no base class
             raise runtime.explain(self.model, error) from None
-        return outputs
+        outputs = [*outputs, given]
+        if self._written:
+            aliasing.store([(written, build(outputs)) for written, build in self._written], given)
+        averages = {path: outputs[at] for path, at in self._averages.items()}
+        return self._build(outputs), averages, {name: outputs[at] for name, at in self._state.items()}
 
-    def _feeds(self, args: tuple[Any, ...], params: Mapping[str, Any] | None, sizes: bool) -> dict[str, Any]:
-        feeds = {leaf.name: value for leaf, value in leaf_values(self._arguments, args, sizes=sizes)}
+    def _feeds(
+        self, args: tuple[Any, ...], params: Mapping[str, Any] | None, given: dict[str, Any], sizes: bool
+    ) -> dict[str, Any]:
+        values = leaf_values(self._interface.arguments, args, sizes=sizes, given=given)
+        aliasing.check_memory(self._interface, given)
+        feeds = {leaf.name: value for leaf, value in values}
         for name in self._unused:
             del feeds[name]
         for path, value in params.items() if params else ():
@@ -119,6 +145,26 @@ class Program:
             raise ValueError("this program's weights are constants; only those of `compile_gradient` take `params`")
         near = difflib.get_close_matches(str(path), self._params, 1)
         raise ValueError(f"the program has no parameter {path!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+
+
+class Stream:
+    """Calls of a stateful program, each of which goes on from the last. A call that fails changes nothing."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to the state that the model had when it was compiled."""
+        self.state = self._program.initial_state
+
+    def __call__(self, *args: Any, params: Mapping[str, Any] | None = None) -> Any:
+        return self.run_with_state(*args, params=params)[0]
+
+    def run_with_state(self, *args: Any, params: Mapping[str, Any] | None = None) -> tuple[Any, dict[str, Array]]:
+        """As `Program.run_with_state`."""
+        result, averages, self.state = self._program._run(args, params, self.state)
+        return result, averages
 
 
 def _with_pinned_sizes(layout: Layout, ports: Mapping[str, Port]) -> Layout:
@@ -139,8 +185,8 @@ def load(path: PathLike) -> Program:
 
 
 def _from_model(model: onnx.ModelProto, source: str) -> Program:
-    arguments, result = read_layouts(model, source)
+    interface = read_interface(model, source)
     try:
-        return Program(model, arguments, result)
+        return Program(model, interface)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise FormatError(f"{source}: its metadata does not fit its graph; was the graph edited?") from None

@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from py2onnx.layout import Constant, Group, Layout, Leaf, Maybe, Table, leaves
+from py2onnx.aliasing import unwrapped
+from py2onnx.layout import Constant, Given, Group, Layout, Leaf, Maybe, Table, leaves
 
 Builder: TypeAlias = Callable[[Sequence[Any]], Any]
+GIVEN = -1  # after the runtime's outputs come the caller's arguments, by name
 
 
 def result_builder(layout: Layout, positions: Mapping[str, int]) -> Builder:
@@ -24,6 +26,8 @@ def result_builder(layout: Layout, positions: Mapping[str, int]) -> Builder:
         case Group():
             pack, items = _packer(layout), [result_builder(item, positions) for item in layout.items]
             return lambda outputs: pack([item(outputs) for item in items])
+        case Given():
+            return lambda outputs: unwrapped(outputs[GIVEN][layout.argument])
         case Table():
             return _table_builder(layout, positions)
         case Maybe():

@@ -51,7 +51,7 @@ def generate_testcase(
 
     args = example_of(inputs)
     eager.initialise(model, args, train=backprop)
-    program = (py2onnx.compile_gradient if backprop else py2onnx.compile_model)(model, inputs)
+    program = (py2onnx.compile_gradient if backprop else py2onnx.compile_model)(model, inputs, stateful=False)
     if place := random_place(program.model):
         message = f"{place} draws random numbers, so no run will reproduce this test case's outputs"
         warnings.warn(message, CompileWarning, stacklevel=2)
@@ -63,7 +63,7 @@ def generate_testcase(
 
 def data_set(model: Any, args: Sequence[Any], program: Program, gradient: bool) -> DataSet:
     """The graph's inputs for `args`, and the outputs that the Python gives."""
-    return DataSet(program.feeds(*args), eager.expected_outputs(model, args, program, gradient))
+    return DataSet(program.feeds(*args) | program.initial_state, eager.expected_outputs(model, args, program, gradient))
 
 
 def random_place(model: onnx.ModelProto) -> str | None:

@@ -122,7 +122,7 @@ def _programs(function, example):
         parsed = frontend.parse(function, example)
         graph = passes.canonicalize(parsed.graph)
         plain, optimized = backend.to_model(graph), backend.to_model(passes.optimize(graph))
-    return [py2onnx.Program(model, parsed.arguments, parsed.result) for model in (plain, optimized)]
+    return [parsed.program(model) for model in (plain, optimized)]
 
 
 def _gradient_programs(model, example):

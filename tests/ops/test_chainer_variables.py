@@ -164,7 +164,7 @@ def test_state_from_before_the_call_is_read_and_left_alone():
     cell = L.LSTM(3, 4)
     cell(floats(2, 3))
     before = cell.h
-    assert_agrees(cell, (floats(2, 3),), (floats(1, 3),), failing=[(floats(3, 3),)])
+    assert_agrees(cell, (floats(2, 3),), (floats(1, 3),), failing=[(floats(3, 3),)], stateful=False)
     assert cell.h is before
 
 
@@ -173,7 +173,7 @@ def test_state_from_before_the_call_is_read_and_left_alone():
 def test_link_hooks_are_honoured(hook, train):
     link = L.Convolution2D(2, 3, 3).add_hook(hook())
     link(floats(1, 2, 4, 4))
-    assert_agrees(link, (floats(1, 2, 4, 4),), (floats(2, 2, 5, 3),), train=train)
+    assert_agrees(link, (floats(1, 2, 4, 4),), (floats(2, 2, 5, 3),), train=train, stateful=False)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_global_write_is_seen_by_the_rest_of_the_call():
 
     import py2onnx
 
-    program = py2onnx.compile_model(f, (1,))
+    program = py2onnx.compile_model(f, (1,), stateful=False)
     assert [program(3), program(0), SCALE] == [5, 2, 2]
 
 

@@ -1,8 +1,5 @@
 import numpy as np
-import pytest
 from oracle import assert_agrees, assert_refused, floats, ints
-
-import py2onnx
 
 
 class Box:
@@ -277,20 +274,5 @@ def test_the_model_is_left_alone():
             return self.total, self.calls, len(self.seen), getattr(self, "extra", -x)
 
     model = Counter()
-    assert_agrees(model, (np.ones(2, np.float32),), (-np.ones(2, np.float32),))
+    assert_agrees(model, (np.ones(2, np.float32),), (-np.ones(2, np.float32),), stateful=False)
     assert not model.total.any() and not model.calls and not model.seen and not hasattr(model, "extra")
-
-
-def test_examples_that_share_memory_are_refused_if_written():
-    def f(x, y):
-        x += 1
-        return y
-
-    x = floats(4)
-    with pytest.raises(py2onnx.CompileError, match="share memory"):
-        py2onnx.compile_model(f, (x, x[1:]))
-
-
-def test_two_arguments_are_two_objects():
-    x = floats(2)
-    assert py2onnx.compile_model(lambda a, b: a is b, (x, x))(x, x) is False

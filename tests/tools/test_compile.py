@@ -195,3 +195,23 @@ def test_mistakes_get_a_short_message(cli, write, here, args, message):
 def test_an_exception_in_the_users_module(cli, write, source, message):
     write(source)
     assert message in cli("compile", "model.py:f", *INPUT, "-o", "m.onnx", status=2).err
+
+
+ACCUMULATOR = """
+    class Sum:
+        total = 0.0
+
+        def __call__(self, x):
+            self.total += float(x.sum())
+            x -= self.total
+"""
+
+
+def test_state_needs_a_flag_and_written_arguments_are_verified(cli, write):
+    write(ACCUMULATOR)
+    assert "--no-stateful" in cli("compile", "model.py:Sum", *INPUT, "-o", "m.onnx", status=1).err
+    assert "past/" not in cli("compile", "model.py:Sum", *INPUT, "-o", "m.onnx", "--no-stateful").out
+    out = cli("compile", "model.py:Sum", *INPUT, "-o", "m.onnx", "--stateful").out
+    assert all(text in out for text in ("past/total", "written/x", "state/total", "on 6 inputs"))
+    cli("testcase", "model.py:Sum", *INPUT, "-o", "case")
+    assert "1 passed" in cli("run", "case").out

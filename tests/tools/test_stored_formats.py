@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import py2onnx
@@ -44,3 +45,27 @@ def test_a_gradient_program_keeps_its_parameters_and_state(folder):
     (_, gradients), state = program.run_with_state(x, params={"/1/gamma": program.params["/1/gamma"] * 2})
     np.testing.assert_allclose(gradients["/1/gamma"], model[1].gamma.grad, rtol=1e-4)
     np.testing.assert_allclose(state["/1/avg_var"], model[1].avg_var, rtol=1e-4)
+
+
+@pytest.mark.parametrize("version", range(2, VERSION + 1))
+def test_a_stream_keeps_its_state_and_what_it_does_to_arguments(version):
+    stream, model = py2onnx.load(STORED / f"v{version}/tally.onnx").stream(), programs["Tally"]()
+    for rows in 3, 1, 2:
+        ours, pythons = programs["tally_arguments"](rows), programs["tally_arguments"](rows)
+        got = stream(*ours)
+        np.testing.assert_equal((got, ours), (model(*pythons), pythons))
+        assert got[0] is ours[0]
+    x, log, y = ours
+    for args, cause in ((x, log, x), "one object"), ((x.T, log, y), "C order"):
+        with pytest.raises(py2onnx.RunError, match=cause):
+            stream(*args)
+
+
+@pytest.mark.parametrize(("old", "new"), [('"form":"array"', '"form":"new"'), ('"result":', '"new":1,"result":')])
+def test_what_a_later_release_adds_is_not_passed_over(old, new, tmp_path):
+    model = onnx.load(STORED / "v2/tally.onnx")
+    for entry in model.metadata_props:
+        entry.value = entry.value.replace(old, new)
+    onnx.save(model, tmp_path / "later.onnx")
+    with pytest.raises(ValueError, match="uses `new`.*upgrade"):
+        py2onnx.load(tmp_path / "later.onnx")

@@ -17,11 +17,12 @@ import py2onnx
 from py2onnx import eager, runtime
 from py2onnx.arguments import leaf_values
 from py2onnx.errors import CompileWarning
+from py2onnx.layout import PAST_PREFIX, STATE_PREFIX
 from py2onnx.program import Program
 from py2onnx.storage.cases import DataSet
-from py2onnx.storage.metadata import read_layouts
+from py2onnx.storage.metadata import read_interface
 from py2onnx.storage.models import all_nodes
-from py2onnx.testcase import data_set, random_place
+from py2onnx.testcase import random_place
 from py2onnx_tools import terminal
 from py2onnx_tools.binding import bind, parse_inputs
 from py2onnx_tools.comparison import Mismatch, Tolerance, compare, run_graph, summary
@@ -30,6 +31,8 @@ from py2onnx_tools.evidence import Evidence
 from py2onnx_tools.samples import Sampler, find_example
 from py2onnx_tools.target import Target, load_example, load_target, users_code
 from py2onnx_tools.weights import Loaded, load_weights
+
+_CALLS_OF_A_STREAM = 4
 
 
 @dataclass
@@ -48,7 +51,7 @@ class Job:
         """Data in other sizes; None where the graph was declared not to take them, or the Python does not."""
         args = self.sampler.draw(self.options.seed + number, resize)
         try:
-            leaf_values(read_layouts(self.program.model, self.target.name)[0], args)
+            leaf_values(read_interface(self.program.model, self.target.name).arguments, args)
         except ValueError:
             return None
         try:
@@ -60,11 +63,27 @@ class Job:
         return None if self._meets_a_pin(data) else data
 
     def _data_set(self, args: Sequence[Any]) -> DataSet:
+        return self._data_sets([args])[0]
+
+    def _data_sets(self, calls: Sequence[Sequence[Any]]) -> list[DataSet]:
+        """For calls in a row. The state among the inputs is that of the first."""
         with users_code(f"running `{self.target.name}`"), warnings.catch_warnings(action="ignore"):
             try:
-                return data_set(self.target.model, args, self.program, self.options.gradient)
+                outputs = eager.expected_stream(self.target.model, calls, self.program, self.options.gradient)
             except eager.StructureMismatch as error:
                 raise _disagreement(str(error)) from None
+        state = self.program.initial_state
+        return [DataSet(self.program.feeds(*args) | state, want) for args, want in zip(calls, outputs, strict=True)]
+
+    def _stream(self) -> Iterator[DataSet]:
+        """Calls in a row, each of which is fed the state that the graph has left."""
+        calls = [self.sampler.draw(self.options.seed + number) for number in range(_CALLS_OF_A_STREAM)]
+        past = self.program.initial_state
+        outputs = {STATE_PREFIX + name.removeprefix(PAST_PREFIX): name for name in past}
+        for data in self._data_sets(calls):
+            yield DataSet(data.inputs | past, data.outputs)
+            state = self._run(DataSet(data.inputs | past, outputs))
+            past = {outputs[name]: value for name, value in state.items()}
 
     def _meets_a_pin(self, data: DataSet) -> bool:
         try:
@@ -94,6 +113,8 @@ class Job:
         """Compare the graph with the Python: on the example or `sets`, then on other sizes of each free dimension."""
         evidence = Evidence()
         for data in sets or [self.example()]:
+            evidence.add(data, self.check(data))
+        for data in self._stream() if self.program.initial_state else ():
             evidence.add(data, self.check(data))
         dimensions = [] if self.options.static_shapes else self.sampler.dimensions()
         groups = [[name] for name in dimensions] + ([dimensions] if len(dimensions) > 1 else [])
@@ -155,7 +176,11 @@ def prepare(options: argparse.Namespace, runs_python: bool) -> Job:
     compile_ = py2onnx.compile_gradient if options.gradient else py2onnx.compile_model
     with warnings.catch_warnings(record=True, action="always") as caught:
         program = compile_(
-            target.model, sampler.specs(), static_shapes=options.static_shapes, optimize=options.optimize
+            target.model,
+            sampler.specs(),
+            static_shapes=options.static_shapes,
+            optimize=options.optimize,
+            stateful=options.stateful,
         )
     places = []
     for warning in caught:

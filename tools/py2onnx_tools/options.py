@@ -95,11 +95,17 @@ def build_parser() -> argparse.ArgumentParser:
     compile_ = command("compile", "compile a function or a model, check it against the Python, and save it", _SPECS)
     compile_.add_argument("-o", "--output", required=True, metavar="MODEL.onnx", help="the file to write")
     _add_model_options(compile_, "--gradient")
+    compile_.add_argument(
+        "--stateful",
+        action=argparse.BooleanOptionalAction,
+        help="for a model with state: carry it as inputs and outputs, or start every call afresh",
+    )
 
     testcase = command("testcase", "write a model with inputs and Python's outputs, in ONNX's test layout", _SPECS)
     testcase.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write")
     testcase.add_argument("--sets", type=_bounded(int, 1), default=1, metavar="N", help="data sets, of varying sizes")
     _add_model_options(testcase, "--backprop", "--gradient")
+    testcase.set_defaults(stateful=False)  # a data set is one call
 
     run = command("run", "run test cases on ONNX Runtime, and compare with their expected outputs")
     run.add_argument("folders", nargs="+", metavar="DIR", help="a test case, or a folder of them")

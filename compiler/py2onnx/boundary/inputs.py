@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.errors import Refusal
 from py2onnx.ir import SequenceType, Size, Symbol, TensorType, Value, dims
 from py2onnx.layout import Constant, Group, Layout, Leaf
 from py2onnx.ops import Tensor
@@ -22,6 +20,15 @@ from py2onnx.parser.values import make_tuple
 from py2onnx.specs import example_of
 
 
+@dataclass(frozen=True, eq=False)
+class Mutable:
+    """An array, a list or a dict among the arguments."""
+
+    name: str
+    value: Any
+    cell: Cell
+
+
 class Inputs:
     def __init__(
         self, vm: Interpreter, layouts: tuple[Layout, ...], examples: Sequence[Any], variables: Collection[str]
@@ -29,8 +36,8 @@ class Inputs:
         self.vm, self.layouts, self._variables = vm, layouts, variables
         self._examples = example_of(list(examples))
         self._named: dict[str, Size] = {}
-        # Each mutable argument: its name, the example's memory, its cell, and what that held at first.
-        self._mutable: list[tuple[str, Any, Cell, Any]] = []
+        self.mutable: list[Mutable] = []
+        self.constants: dict[str, Any] = {}
 
     def declare(self) -> list[Any]:
         return [self._value(*pair) for pair in zip(self.layouts, self._examples, strict=True)]
@@ -38,6 +45,7 @@ class Inputs:
     def _value(self, layout: Layout, example: Any) -> Any:
         vm = self.vm
         if isinstance(layout, Constant):
+            self.constants[layout.name] = layout.value
             return vm.lift(layout.value)
         if isinstance(layout, Leaf):
             return self._leaf(layout, example)
@@ -49,7 +57,7 @@ class Inputs:
         made = type(example)()
         cell = vm.heap.adopt(made)[0]
         vm.heap.set(cell, tuple(items) if layout.kind == "list" else dict(zip(layout.keys, items, strict=True)))
-        self._watch(layout.name, example, cell)
+        self._watch(layout.name, made, cell)
         return made
 
     def _leaf(self, leaf: Leaf, example: Any) -> Any:
@@ -70,10 +78,10 @@ class Inputs:
             data = Tensor(self._input(leaf, TensorType(dtype, shape)))
             if leaf.form != "numbers":
                 array = vm.new_array(data, wrapper)
-                self._watch(leaf.name, _memory(example), array.storage)
+                self._watch(leaf.name, array, array.storage)
                 return array
             made = vm.new_list(lists.of_numbers(data, weak=leaf.item_form == "number"))
-        self._watch(leaf.name, example, vm.heap.contents_cell(made))
+        self._watch(leaf.name, made, vm.heap.contents_cell(made))
         return made
 
     def _sequence(self, leaf: Leaf, items: list[np.ndarray], wrapper: type | None) -> Any:
@@ -81,6 +89,7 @@ class Inputs:
         examples = tuple(sizes.pop() if len(sizes) == 1 else None for sizes in found)
         shape = tuple(size if isinstance(size, int) else None for size in leaf.shape)
         sequence = self._input(leaf, SequenceType(np.dtype(leaf.dtype), shape, examples))
+        _check_item_sizes(leaf.name, sequence)
         length = op.SequenceLength(sequence)
         for symbol in dims.symbols(op.as_size(length)):
             symbol.name, symbol.example = f"len({leaf.name})", len(items)
@@ -104,17 +113,9 @@ class Inputs:
             name += "_"
         return self._named.setdefault(name, dims.of(Symbol(name, example, is_input_dimension=True)))
 
-    def _watch(self, name: str, example: Any, cell: Cell) -> None:
-        self._mutable.append((name, example, cell, self.vm.heap.get(cell)))
-
-    def refuse_shared_writes(self) -> None:
-        """The graph's inputs are separate, so a write through one example must not have reached another."""
-        written = [entry for entry in self._mutable if self.vm.heap.get(entry[2]) is not entry[3]]
-        for (name, example, _, _), (other, other_example, _, _) in itertools.product(written, self._mutable):
-            if _overlap(example, other_example, same_argument=name == other):
-                both = f"two items of `{name}`" if name == other else f"`{name}` and `{other}`"
-                cause = f"the examples for {both} share memory, and the program writes to `{name}`"
-                raise Refusal(cause, "pass copies: a graph's inputs are always separate")
+    def _watch(self, name: str, value: Any, cell: Cell) -> None:
+        self.mutable.append(Mutable(name, value, cell))
+        self.vm.heap.journal.arguments[cell] = self.vm.heap.peek(cell)
 
     def apply_pins(self) -> None:
         builder = self.vm.builder
@@ -123,16 +124,25 @@ class Inputs:
                 value.type = TensorType(value.type.dtype, tuple(map(builder.resolve, value.type.shape)))
 
 
+def _check_item_sizes(name: str, sequence: Value) -> None:
+    """The runtime holds a tensor against its declared sizes, but not the items of a sequence."""
+    shape = sequence.type.shape
+    fixed = {axis: size for axis, size in enumerate(shape) if isinstance(size, int)}
+    if not fixed:
+        return
+    # One more item, of other sizes, keeps the passes and the runtime from answering with the declared ones.
+    other = np.zeros([int(size == 0) for size in shape], sequence.type.dtype)
+    unknown = op.SequenceInsert(sequence, other)
+
+    def check_item(trip: Tensor) -> Any:
+        item = op.SequenceAt(unknown, trip)
+        for axis, size in fixed.items():
+            message = f"each item of `{name}` must have size {size} along axis {axis}"
+            op.check(op.equal(item.size_of(axis), size), ValueError, message)
+        return None, [], []
+
+    op.loop(op.SequenceLength(sequence), None, [], check_item)
+
+
 def _memory(example: Any) -> np.ndarray:
     return example if isinstance(example, np.ndarray) else np.asarray(example.array)
-
-
-def _overlap(a: Any, b: Any, same_argument: bool) -> bool:
-    def arrays_of(example: Any) -> list[np.ndarray]:
-        items = example if isinstance(example, list) else [example]
-        return [array for item in items if isinstance(array := getattr(item, "array", item), np.ndarray)]
-
-    if a is b and not same_argument:
-        return True
-    pairs = itertools.combinations(arrays_of(a), 2) if same_argument else itertools.product(arrays_of(a), arrays_of(b))
-    return any(np.shares_memory(*pair) for pair in pairs)

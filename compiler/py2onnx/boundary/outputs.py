@@ -17,9 +17,10 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.boundary import covering
+from py2onnx.boundary.inputs import Inputs
 from py2onnx.errors import Refusal
-from py2onnx.ir import Graph, Node, OptionalType, Region, SequenceType, TensorType, Value, dims
-from py2onnx.layout import Constant, Group, Layout, Leaf, Maybe, Table, leaves
+from py2onnx.ir import Node, OptionalType, Region, SequenceType, TensorType, Value, dims
+from py2onnx.layout import Constant, Given, Group, Layout, Leaf, Maybe, Table, leaves
 from py2onnx.libraries.conversions import to_tensor
 from py2onnx.libraries.fitting import fitted
 from py2onnx.ops import Tensor
@@ -30,18 +31,53 @@ from py2onnx.parser.values import Array, Choice, Range, Rows, Text, is_number
 
 
 class Outputs:
-    def __init__(self, vm: Interpreter, graph: Graph) -> None:
-        self.vm, self.graph = vm, graph
+    """Collects the `names` and the `values` of outputs."""
 
-    def declare(self, value: Any) -> Layout:
+    def __init__(self, inputs: Inputs) -> None:
+        self.vm, self._arguments, self._constants = inputs.vm, inputs.mutable, inputs.constants
+        self.names: list[str] = []
+        self.values: list[Value] = []
+        self._taken = {parameter.name for parameter in self.vm.builder.region.parameters}
+
+    def declare_result(self, value: Any) -> Layout:
+        return self._with_identities(value, self._declare(value, "output"))
+
+    def declare_content(self, argument: Any, name: str) -> Layout:
+        """Outputs for what `argument` holds now. What the caller has put in a list or a dict needs none."""
+        content = None if isinstance(argument, Array) else self.vm.read(self.vm.heap.contents_cell(argument))
+        if not isinstance(content, (tuple, dict)):
+            return self._declare(argument, name)
+        entries = content if isinstance(content, dict) else dict(enumerate(content))
+        items = tuple(self._item(item, f"{name}.{key}") for key, item in entries.items())
+        return Group("dict", items, tuple(content)) if isinstance(content, dict) else Group("list", items)
+
+    def _item(self, value: Any, name: str) -> Layout:
+        given = self._given(value) or next((key for key, kept in self._constants.items() if kept is value), None)
+        return Given(given) if given else self._with_identities(value, self._declare(value, name))
+
+    def _declare(self, value: Any, name: str) -> Layout:
         value = self._plain(value)
-        layout: Layout = self._named(
-            self._layout(value), "output", {parameter.name for parameter in self.graph.body.parameters}
-        )
-        self.graph.body.results = self._values(value, layout)
-        self.graph.output_names = [leaf.name for leaf in leaves(layout)]
-        if not self.graph.output_names:  # a graph needs an output
-            self.graph.body.results, self.graph.output_names = [op.tensor(np.zeros(0, np.float32)).value], ["nothing"]
+        layout: Layout = self._named(self._layout(value), name, self._taken)
+        self.values += self._values(value, layout)
+        self.names += [leaf.name for leaf in leaves(layout)]
+        return layout
+
+    def _given(self, value: Any) -> str | None:
+        """The name of the argument that `value` is."""
+        value = self.vm.narrow(value)
+        storage = value.storage if isinstance(value, Array) and not value.views else None
+        return next((each.name for each in self._arguments if each.value is value or each.cell is storage), None)
+
+    def _with_identities(self, value: Any, layout: Layout) -> Layout:
+        """`layout`, with the parts marked that are the caller's own objects."""
+        if name := self._given(value):
+            return Given(name, layout)
+        parts = self.vm.narrow(value)
+        if type(parts) in (list, dict):
+            parts = self.vm.read(self.vm.heap.contents_cell(parts))
+        if isinstance(layout, Group) and isinstance(parts, (tuple, dict)):
+            parts = parts.values() if isinstance(parts, dict) else parts
+            return replace(layout, items=tuple(map(self._with_identities, parts, layout.items)))
         return layout
 
     def _plain(self, value: Any) -> Any:
@@ -162,6 +198,7 @@ class Outputs:
             return self._chosen(list(value.options), layout)
         if value is None:
             return [op.Optional(type=_type_of(leaf)) for leaf in leaves(layout)]
+        assert not isinstance(layout, Given)
         if isinstance(layout, Maybe):
             return self._values(value, layout.inner)
         if isinstance(layout, Constant):

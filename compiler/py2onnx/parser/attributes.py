@@ -44,7 +44,7 @@ def lookup(vm: Interpreter, kind: type, name: str, after: type | None = None, de
         return vars(np.ndarray)[name]
     order = kind.__mro__
     for base in order[order.index(after) + 1 :] if after else order:
-        found = vm.heap.get(vm.heap.attributes_cell(base)).get(name, UNBOUND)
+        found = vm.heap.get(vm.heap.attributes_cell(base), name).get(name, UNBOUND)
         if found is not UNBOUND:
             return found
     return default
@@ -86,7 +86,7 @@ def _native_attribute(vm: Interpreter, descriptor: Any, instance: Any, kind: typ
     elif name == "__dict__" and not isinstance(instance, type):
         vm.heap.attributes_cell(instance)  # makes the real dict stand for the same place
         return _native(descriptor.__get__, instance, kind)
-    elif isinstance(descriptor, types.MemberDescriptorType) and name in (own := _own(vm, instance)):
+    elif isinstance(descriptor, types.MemberDescriptorType) and name in (own := _own(vm, instance, name)):
         return _present(vm, own[name], kind, name)
     else:
         return vm.lift(_native(descriptor.__get__, instance, kind), name)
@@ -100,13 +100,13 @@ def _native(function: Any, *args: Any) -> Any:
         raise Raised(error) from None
 
 
-def _own(vm: Interpreter, owner: Any) -> Any:
-    """The attributes of `owner` itself."""
+def _own(vm: Interpreter, owner: Any, name: str) -> Any:
+    """The attributes of `owner` itself, of which the program reads at most `name`."""
     if isinstance(owner, Array) and owner.origin is not None:
         owner = owner.origin
     if isinstance(owner, _STAND_INS) and not isinstance(owner, Closure):
         return {}
-    return vm.settle(vm.heap.get(vm.heap.attributes_cell(owner)))
+    return vm.settle(vm.heap.get(vm.heap.attributes_cell(owner), name))
 
 
 def _missing(owner: Any, kind: type, name: str) -> str:
@@ -146,9 +146,8 @@ def get_once(vm: Interpreter, owner: Any, name: str) -> Any:
             raise Raised(AttributeError(_missing(owner, super, name)))
         return bind(vm, found, UNBOUND if on_class else receiver, kind)
     kind = vm.type_of(owner)
-    fallback = (
-        _own(vm, owner).get("__getattr__") if isinstance(owner, types.ModuleType) else lookup(vm, kind, "__getattr__")
-    )
+    is_module = isinstance(owner, types.ModuleType)
+    fallback = _own(vm, owner, "__getattr__").get("__getattr__") if is_module else lookup(vm, kind, "__getattr__")
     custom = lookup(vm, kind, "__getattribute__")
 
     def first() -> Any:
@@ -172,7 +171,7 @@ def get_plainly(vm: Interpreter, owner: Any, name: str) -> Any:
     if isinstance(owner, type):
         if (inherited := lookup(vm, owner, name, default=UNBOUND)) is not UNBOUND:
             return _present(vm, bind(vm, inherited, UNBOUND, owner), kind, name)
-    elif (own := vm.narrow(_own(vm, owner).get(name, UNBOUND))) is not UNBOUND:
+    elif (own := vm.narrow(_own(vm, owner, name).get(name, UNBOUND))) is not UNBOUND:
         if type(own) is Choice and any(option is UNBOUND for _, option in own.options):
             vm.settle(own)  # `hasattr`, a default or the class's own value decides what the other paths get
         return vm.lift(own, name)
@@ -243,7 +242,7 @@ def assign_plainly(vm: Interpreter, owner: Any, name: str, value: Any) -> None:
         and (isinstance(owner, _STAND_INS) or not hasattr(owner, "__dict__"))
     ):
         raise Raised(AttributeError(_missing(owner, kind, name)))
-    updated = dict(_own(vm, owner))
+    updated = dict(_own(vm, owner, name if value is UNBOUND else ""))
     if value is not UNBOUND:
         updated[name] = value
     elif updated.pop(name, UNBOUND) is UNBOUND:

@@ -46,6 +46,7 @@ def define(vm: Interpreter, node: ast.ClassDef) -> type:
     except (TypeError, ValueError) as error:
         raise Raised(error) from None
     vm.heap.set(cells["__class__"], made)
+    vm.heap.journal.classes.append(made)
     return made
 
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from py2onnx.parser.journal import Journal
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Marker:
@@ -57,6 +59,8 @@ class Heap:
         self.clock = 0
         self.rollbacks = 0
         self.alias_log: list[tuple[Cell, Cell]] = []
+        self.journal = Journal(self.peek)
+        self.old_objects: list[tuple[Any, Cell]] = []  # the user's own, as far as the program has met them
         self._contents: Changes = {}
         self._trail: list[tuple[Cell, Any]] = []
         self._overlays: list[Mapping[Cell, Any]] = []
@@ -67,7 +71,14 @@ class Heap:
         self.clock += 1
         return self.clock
 
-    def get(self, cell: Cell) -> Any:
+    def get(self, cell: Cell, key: str | None = None) -> Any:
+        """The content of `cell`. `key` promises that no other entry of it will be looked at."""
+        content = self.peek(cell)
+        self.journal.note_read(cell, content, key)
+        return content
+
+    def peek(self, cell: Cell) -> Any:
+        """The same, for the compiler's own books: it does not count as a read by the program."""
         if cell.retired:
             return cell.retired
         for overlay in reversed(self._overlays):
@@ -134,7 +145,7 @@ class Heap:
         cell.aliases.clear()
 
     def live_aliases(self, cell: Cell) -> list[Cell]:
-        return [alias for alias in cell.aliases if alias is not cell and self.get(alias) is not DEAD]
+        return [alias for alias in cell.aliases if alias is not cell and self.peek(alias) is not DEAD]
 
     def contents_cell(self, owner: Any) -> Cell:
         """The cell with the content of a list, deque, dict, set or closure cell."""
@@ -173,7 +184,9 @@ class Heap:
         if attributes and type(content) is dict:
             self._cells[id(content), False] = cell  # `vars(owner)` is the same place
             self._owners.append(content)
-        if not old:
+        if old:
+            self.old_objects.append((owner, cell))
+        else:
             self.set(cell, content)
         return cell
 

@@ -127,6 +127,7 @@ class Interpreter:
 
     def write(self, cell: Cell, content: Any) -> None:
         """Mutate an object. Whatever may or may not be the same object can no longer be read."""
+        self.heap.journal.note_write(cell, content)
         self.heap.set(cell, content)
         if cell.aliases:
             pools.spread_write(self, cell)

@@ -189,6 +189,7 @@ def identical(vm: Interpreter, left: Any, right: Any) -> bool | Tensor:
         same_place = a.storage is b.storage and a.views == b.views and a.wrapper is b.wrapper
         if a.storage is not b.storage and b.storage in a.storage.aliases:
             raise _unknown_identity()
+        vm.heap.journal.note_distinct(a.storage, b.storage)
         return same_place and a.wrapped is b.wrapped
     if isinstance(a, Array) or isinstance(b, Array) or vm.type_of(a) is not vm.type_of(b):
         return False
@@ -204,6 +205,7 @@ def identical(vm: Interpreter, left: Any, right: Any) -> bool | Tensor:
         ours, theirs = ([x] if isinstance(x, Cell) else vm.heap.cells_of(x) for x in (a, b))
         if theirs[0] in ours[0].aliases:
             raise _unknown_identity()
+        vm.heap.journal.note_distinct(ours[0], theirs[0])
     return False
 
 

@@ -2,27 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 from py2onnx.ir import Graph, Node, Region, Value
 from py2onnx.passes.editing import Loop
 
 
 def prune(graph: Graph) -> None:
     """Keep what the results need, and what must run because it may fail."""
-    liveness = _Liveness(graph.body)
+    liveness = _Liveness(graph.body, graph.body.results)
     _sweep(graph.body, liveness.nodes, liveness.values)
 
 
 def computed_nodes(graph: Graph) -> set[Node]:
     """The nodes that are sure to run. Feeding a `Shape` is not enough, since the sizes may be known without it."""
-    return _Liveness(graph.body, through_shapes=False).nodes
+    return _Liveness(graph.body, graph.body.results, through_shapes=False).nodes
+
+
+def live_values(body: Region, results: Iterable[Value], must_run: Callable[[Node], bool]) -> set[Value]:
+    """The values that `results` need, or the nodes that `must_run`."""
+    return _Liveness(body, results, must_run).values
 
 
 class _Liveness:
-    def __init__(self, body: Region, through_shapes: bool = True) -> None:
+    def __init__(
+        self,
+        body: Region,
+        results: Iterable[Value],
+        must_run: Callable[[Node], bool] = lambda node: node.failure is not None,
+        through_shapes: bool = True,
+    ) -> None:
+        self._must_run = must_run
         self.nodes: set[Node] = set()
         self.values: set[Value] = set()
         self._sources: dict[Value, list[Value]] = {}  # of the outputs and parameters of If and Loop
-        self._pending: list[Value | None] = list(body.results)
+        self._pending: list[Value | None] = list(results)
         self._survey(body)
         while self._pending:
             value = self._pending.pop()
@@ -46,7 +60,7 @@ class _Liveness:
                     self._sources[slot.parameter] = [slot.initial, slot.result]
                 self._sources.update({scan.output: [scan.result] for scan in loop.scanned})
             inner_failures = [self._survey(inner) for inner in node.regions]
-            if node.failure is not None or any(inner_failures):
+            if self._must_run(node) or any(inner_failures):
                 self._keep(node)
                 fails = True
         return fails

@@ -3,43 +3,85 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import onnx
 
 from py2onnx.constants import Fingerprint, fingerprint
-from py2onnx.layout import Constant, Group, Layout, Leaf, Maybe, Table
+from py2onnx.layout import Constant, Given, Group, Interface, Layout, Leaf, Maybe, Separate, Table, Written
 from py2onnx.specs import DTYPES
 from py2onnx.storage.files import FormatError
 
 LAYOUT_KEY = "py2onnx.layout"
 CHECKS_KEY = "py2onnx.checks"
-VERSION = 1
+VERSION = 2
+_FIELDS = frozenset(
+    {"version", "arguments", "result", "written", "separate", "ordered", "state"}
+    | {"kind", "name", "form", "dtype", "shape", "optional", "item_form", "tuples", "value", "items", "keys"}
+    | {"type_name", "row", "inner", "argument"}
+)
+_FORMS = frozenset({"array", "variable", "scalar", "number", "arrays", "numbers", "lists"})
+
+
+class _Unknown(Exception):
+    """A field, a kind or a form that a later release has added. To pass over it could give a wrong result."""
 
 
 def lookup(model: onnx.ModelProto, key: str) -> str | None:
     return next((str(entry.value) for entry in model.metadata_props if entry.key == key), None)
 
 
-def write_layouts(model: onnx.ModelProto, arguments: tuple[Layout, ...], result: Layout) -> None:
-    record = {"version": VERSION, "arguments": [_encode(layout) for layout in arguments], "result": _encode(result)}
+def write_interface(model: onnx.ModelProto, interface: Interface) -> None:
+    effects = {
+        "written": [{**vars(written), "layout": _encode(written.layout)} for written in interface.written],
+        "separate": [vars(pair) for pair in interface.separate],
+        "ordered": dict(interface.ordered),
+    }
+    record = {
+        "version": VERSION,
+        "arguments": [_encode(layout) for layout in interface.arguments],
+        "result": _encode(interface.result),
+        **_given(effects),
+        **({} if interface.state is None else {"state": interface.state}),
+    }
     entry = next((entry for entry in model.metadata_props if entry.key == LAYOUT_KEY), None)
     (entry or model.metadata_props.add(key=LAYOUT_KEY)).value = json.dumps(record, separators=(",", ":"))
 
 
-def read_layouts(model: onnx.ModelProto, source: str) -> tuple[tuple[Layout, ...], Layout]:
-    """The layouts of the arguments and of the result. `source` names the model in errors."""
+def read_interface(model: onnx.ModelProto, source: str) -> Interface:
+    """`source` names the model in errors. Version 1 is version 2 with only `arguments` and `result`."""
     text = lookup(model, LAYOUT_KEY)
     if text is None:
         raise FormatError(f"{source} was not written by py2onnx, or is truncated: it has no `{LAYOUT_KEY}` metadata")
     try:
         record = json.loads(text)
         if record["version"] <= VERSION:
-            return tuple(map(_decode, record["arguments"])), _decode(record["result"])
-    except (ValueError, TypeError, LookupError, RecursionError):
+            return _decode_interface(record)
+    except _Unknown as unknown:
+        raise FormatError(f"{source} uses `{unknown}`, which this version does not know; upgrade py2onnx") from None
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         raise FormatError(f"{source}: its `{LAYOUT_KEY}` metadata is damaged") from None
     raise FormatError(f"{source} has format version {record['version']}, newer than {VERSION}; upgrade py2onnx")
+
+
+def _require_known(words: Iterable[str], known: frozenset[str]) -> None:
+    for word in words:
+        if word not in known:
+            raise _Unknown(word)
+
+
+def _decode_interface(record: Any) -> Interface:
+    _require_known(record.keys(), _FIELDS)
+    return Interface(
+        tuple(map(_decode, record["arguments"])),
+        _decode(record["result"]),
+        tuple(Written(**{**item, "layout": _decode(item["layout"])}) for item in record.get("written", ())),
+        tuple(Separate(**item) for item in record.get("separate", ())),
+        tuple(record.get("ordered", {}).items()),
+        tuple(record["state"]) if "state" in record else None,
+    )
 
 
 def _encode(layout: Layout) -> dict[str, Any]:
@@ -57,6 +99,8 @@ def _encode(layout: Layout) -> dict[str, Any]:
             return {"kind": "table", "row": _encode(row)}
         case Maybe(inner):
             return {"kind": "maybe", "inner": _encode(inner)}
+        case Given(argument, copy):
+            return {"kind": "given", "argument": argument, **_given({"inner": copy and _encode(copy)})}
 
 
 def _given(fields: dict[str, Any]) -> dict[str, Any]:
@@ -64,6 +108,8 @@ def _given(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _decode(record: Any) -> Any:
+    _require_known(record.keys(), _FIELDS)
+    _require_known([record[key] for key in ("form", "item_form") if key in record], _FORMS)
     match record["kind"]:
         case "leaf" if record["dtype"] in DTYPES:
             name, form, dtype, shape = (record[key] for key in ("name", "form", "dtype", "shape"))
@@ -78,7 +124,9 @@ def _decode(record: Any) -> Any:
             return Table(_decode(record["row"]))
         case "maybe":
             return Maybe(_decode(record["inner"]))
-    raise ValueError(record["kind"])
+        case "given":
+            return Given(record["argument"], _decode(record["inner"]) if "inner" in record else None)
+    raise _Unknown(record["dtype"] if record["kind"] == "leaf" else record["kind"])
 
 
 def _encode_value(value: Any) -> Any:

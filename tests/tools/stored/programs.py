@@ -37,8 +37,25 @@ def network():
     return chainer.Sequential(L.Linear(2, 2, initialW=weights), L.BatchNormalization(2), F.softplus)
 
 
+class Tally:
+    def __init__(self):
+        self.rows, self.last = [np.ones(1, np.float32)], None
+
+    def __call__(self, x, log, y):
+        self.rows.append(x.ravel("K") * 1)
+        x += 1 if self.last is None else self.last
+        self.last = y.sum()
+        log.append(len(self.rows))
+        return x, np.concatenate(self.rows)
+
+
+def tally_arguments(rows):
+    return arguments(rows, 0)[0]["x"], [0], np.ones((rows, 1), np.float32)
+
+
 if __name__ == "__main__":
     folder = Path(__file__).parent / sys.argv[1]
     folder.mkdir()
     py2onnx.generate_testcase(survey, arguments(3, 2), "survey", folder)
     py2onnx.generate_testcase(network, [arguments(3, 2)[0]["x"]], "gradient", folder, backprop=True)
+    py2onnx.compile_model(Tally(), tally_arguments(2), stateful=True).save(folder / "tally.onnx")

@@ -15,7 +15,7 @@ from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, convert, converted, inexact, require_cast, strong, to_dtype
 from py2onnx.libraries.numpy.defining import as_result, defines, every, in_any_order, moved, only
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, orders
+from py2onnx.parser import argument_orders, arrays, orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import DTYPES, Array
 
@@ -44,6 +44,10 @@ def array(
         result = source
     else:
         result = _in_order(vm, source, order, copy)
+    if not copy and order in "CF" and isinstance(source, Array) and vm.data(source).dtype == data.dtype:
+        argument_orders.decides_sharing(vm, source, result)
+        if copy is False:
+            argument_orders.decides_value(vm, source)
     missing = range(ndmin - data.ndim)
     return memory.reshaped(vm, result, lambda x: op.Unsqueeze(x, missing)) if missing else result
 

@@ -42,6 +42,8 @@ def fresh(vm: Interpreter, data: Tensor, order: str | None = "C", like: Any = No
         follows = order == "K" or orders.is_contiguous(vm, like, named("F", vm.data(like).ndim))
         found = orders.inherited(vm, data.dims, [like]) if follows else None
     orders.declare(vm, array.storage, found, data.ndim)
+    if order in "CF" or (isinstance(like, Array) and not like.views and like.storage in vm.heap.journal.laid_out):
+        vm.heap.journal.laid_out.add(array.storage)
     return array
 
 

@@ -17,7 +17,7 @@ from py2onnx.libraries.numpy.casting import DTypeSpec, to_dtype
 from py2onnx.libraries.numpy.defining import as_result, defines, flat
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.ops import Tensor
-from py2onnx.parser import orders, pools
+from py2onnx.parser import argument_orders, orders, pools
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array, Order, is_number
 
@@ -35,6 +35,8 @@ def _keeping_scalars(vm: Interpreter, source: Any, result: Array) -> Any:
 def _by_letter(vm: Interpreter, array: Array, order: str | None, action: Callable[[Sequence[int]], Any]) -> Any:
     """`action(axes)`, where `order` takes the elements of `array` as C order takes those of `array.transpose(axes)`."""
     order, rank = memory.letter(order), vm.data(array).ndim
+    if order in "KA" and rank > 1:
+        argument_orders.decides_value(vm, array)
     rows, columns = orders.row_major(rank), orders.column_major(rank)
     if order in "CF" or orders.keeps_rows(vm, array):
         return action(memory.named(order, rank).axes)
@@ -75,6 +77,8 @@ def reshape(vm: Interpreter, a: Any, /, shape: Sizes, order: str | None = "C", *
         return vm.split(result, lambda each: _turned(vm, each, range(len(shape))[::-1]))
 
     result = _by_letter(vm, array, order, in_order)
+    if not copy and vm.data(array).ndim > 1:
+        argument_orders.decides_sharing(vm, array, result)
     return _keeping_scalars(vm, a, result)
 
 
@@ -106,6 +110,7 @@ def _reshape_method(vm: Interpreter, self: Any, /, *shape: Any, order: str = "C"
 def ravel(vm: Interpreter, a: Any, order: str | None = "C") -> Any:
     array = memory.as_ndarray(vm, a)
     result = _by_letter(vm, array, order, lambda axes: _flattened(vm, _turned(vm, array, axes), flat))
+    argument_orders.decides_sharing(vm, array, result)
     if isinstance(result, Array) and not result.views:
         orders.record(vm, result.storage, orders.row_major(1))  # unlike `reshape`, it closes any gaps
     return result

@@ -14,13 +14,14 @@ from py2onnx.libraries.numpy.creation import require_size
 from py2onnx.libraries.numpy.defining import along, at, composes, defines, every, flat, moved, only, refuse
 from py2onnx.libraries.numpy.subscripts import OUT_OF_BOUNDS
 from py2onnx.ops import Tensor
-from py2onnx.parser import orders
+from py2onnx.parser import argument_orders, orders
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.values import Array
 
 
 def dense_axes(vm: Interpreter, array: Array, user: str) -> tuple[int, ...]:
     """The axes of `array` from the longest step to the shortest, if it is certain to have no gaps."""
+    argument_orders.decides_value(vm, array)
     order = orders.of(vm, array)
     if order is None or not order.dense:
         raise memory.uncertain(f"`{user}`")
@@ -32,6 +33,7 @@ def _strides(vm: Interpreter, self: Any) -> Any:
     array = memory.as_ndarray(vm, self)
     if array.origin is not None:
         return array.origin.strides
+    argument_orders.decides_value(vm, array)
     steps = orders.steps(vm, array)
     if steps is None:
         raise memory.uncertain("`strides`")
@@ -47,6 +49,7 @@ def _contiguity(vm: Interpreter, array: Any, order: str) -> Any:
     array = memory.as_ndarray(vm, array)
     if array.origin is not None:
         return _is_contiguous(array.origin, order)
+    argument_orders.decides_value(vm, array)
     answer = orders.contiguity(vm, array, memory.named(order, vm.data(array).ndim))
     if answer is None:
         raise memory.uncertain("`flags`")

@@ -1,0 +1,1 @@
+Bstate/1/avg_varJxÁ?xÁ?
