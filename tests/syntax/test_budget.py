@@ -9,7 +9,7 @@ def fib(n):
 
 
 def test_a_pure_recursion_is_remembered():
-    assert_agrees(lambda x: x + fib(30), (1,), settings=[True])
+    assert_agrees(lambda x: x + fib(30) + fib(30.0), (1,), settings=[True])
 
 
 def test_a_recursion_with_effects_is_not_remembered():
@@ -39,7 +39,7 @@ def test_work_on_constants_is_refused_past_the_budget(monkeypatch):
 
         return x + paths([])
 
-    monkeypatch.setattr(budget, "_FREE_STATEMENTS", 1000)
+    monkeypatch.setattr(budget, "_IDLE_STATEMENTS", 1000)
     assert_refused(f, (1,), "over 1,000 statements")
 
 
@@ -47,5 +47,18 @@ def test_work_that_builds_the_graph_is_not_limited(monkeypatch):
     def layers(x, depth):
         return np.sin(x) if depth == 0 else layers(layers(x, depth - 1), depth - 1)
 
-    monkeypatch.setattr(budget, "_FREE_STATEMENTS", 50)
+    monkeypatch.setattr(budget, "_IDLE_STATEMENTS", 50)
     assert_agrees(lambda x: layers(x, 7), (floats(2),), settings=[True])
+
+
+def test_constant_loops_past_the_budget_are_left_to_the_graph(monkeypatch):
+    def f(x):
+        total = 0
+        for k in range(400):
+            total += k
+        for k in range(400):
+            total += k * k
+        return x + total
+
+    monkeypatch.setattr(budget, "_IDLE_STATEMENTS", 500)
+    assert_agrees(f, (1,))

@@ -137,6 +137,13 @@ def test_hashes_are_exact_over_statements_and_trips():
     assert_agrees(hashes, *((np.arange(n, dtype=np.uint8),) for n in (3, 0, 200)))
 
 
+def test_wide_constants_meet_floats():
+    wide = 10**30
+    assert_agrees(
+        lambda x, n: (x / wide, wide / x, x % wide, wide**x, x - wide, n / wide, n < wide), (2.0, 3), (0.5, -1)
+    )
+
+
 def test_modular_inverse():
     assert_agrees(lambda a, m: pow(a, -3, m), (3, 7), (2**60, 2**61 - 1), (-5, -9), failing=[(2, 4), (2, 0)])
 

@@ -11,21 +11,36 @@ from py2onnx.errors import Refusal
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
 
-# What builds the graph is not limited, so a model can be of any size. What only computes constants is.
-_FREE_STATEMENTS = 200_000
-_STATEMENTS_PER_NODE = 200
-_REMEMBERED = (int, bool, str, type(None))  # which are interchangeable if equal; floats have two zeros
+_IDLE_STATEMENTS = 50_000  # in a row that add nothing to the graph. A model of any size adds a node every few dozen
+_MOST_STATEMENTS = 2_000_000
+_REMEMBERED = (int, bool, float, str, type(None))
 
 
-def spend(vm: Interpreter) -> None:
-    """Count one statement."""
-    vm.statements_run += 1
-    if vm.statements_run > _FREE_STATEMENTS + _STATEMENTS_PER_NODE * vm.builder.nodes_built:
-        raise Refusal(
-            f"too much of this program runs at compile time: over {_FREE_STATEMENTS:,} statements that only compute "
-            "constants",
-            "compute the constant part beforehand",
-        )
+@dataclass
+class Budget:
+    statements: int = 0
+    _nodes: int = 0  # that had been built at the last look
+    _idle_since: int = 0
+
+    def spend(self, nodes_built: int) -> None:
+        """Count one statement."""
+        self.statements += 1
+        if nodes_built != self._nodes:
+            self._nodes, self._idle_since = nodes_built, self.statements
+        if self.statements - self._idle_since > _IDLE_STATEMENTS:
+            raise Refusal(
+                f"too much of this program runs at compile time: over {_IDLE_STATEMENTS:,} statements on constants",
+                "compute the constant part beforehand",
+            )
+        if self.statements > _MOST_STATEMENTS:
+            raise Refusal(
+                f"this program unrolls to over {_MOST_STATEMENTS:,} statements", "write its recursion as a loop"
+            )
+
+    @property
+    def runs_low(self) -> bool:
+        """Whether a loop over constants had better be left to the graph."""
+        return self.statements - self._idle_since > _IDLE_STATEMENTS * 0.9
 
 
 @dataclass
@@ -59,10 +74,10 @@ def remembering(vm: Interpreter, function: Any, args: Sequence[Any], run: Callab
             return run()
         finally:
             del vm.recursions[id(function)]
-    key: Any = tuple((type(arg), arg) for arg in args)
+    key: Any = tuple((type(arg), arg.hex() if type(arg) is float else arg) for arg in args)  # 0.0 is not -0.0
     if key in recursion.results and recursion.has_had_no_effect(vm):
         return recursion.results[key]
     result = run()
-    if type(result) in (*_REMEMBERED, float):
+    if type(result) in _REMEMBERED:
         recursion.results[key] = result
     return result

@@ -29,7 +29,7 @@ from py2onnx.parser import (
     pools,
     statements,
 )
-from py2onnx.parser.budget import Recursion
+from py2onnx.parser.budget import Budget, Recursion
 from py2onnx.parser.frames import Exit, Frame, Nesting, Outcome
 from py2onnx.parser.heap import Cell, Heap
 from py2onnx.parser.registry import Registry
@@ -74,7 +74,7 @@ class Interpreter:
         self.intercepting: tuple[type[BaseException], Any, int] | None = None
         self.last_returned: Frame | None = None  # of the user's functions
         self.nesting = Nesting()
-        self.statements_run = 0
+        self.budget = Budget()
         self.recursions: dict[int, Recursion] = {}  # by the id of a running function
         self._root = region
         self._states: dict[str, Cell] = {}

@@ -103,7 +103,7 @@ def _choose_strategy(vm: Interpreter, trips: Trips) -> Outcome:
     if remedy in vm.remedies:
         return _unroll(vm, trips, lambda index, outcome: _check_length(trips, index, outcome))
     if trips.key not in nesting.not_unrolled:
-        mark, checkpoint, started = vm.heap.mark(), vm.builder.checkpoint(), vm.statements_run
+        mark, checkpoint, started = vm.heap.mark(), vm.builder.checkpoint(), vm.budget.statements
 
         def patience(index: int, outcome: Outcome | None) -> None:
             adds_nodes = len(checkpoint.region.nodes) > checkpoint.node_count
@@ -111,7 +111,8 @@ def _choose_strategy(vm: Interpreter, trips: Trips) -> Outcome:
             if (
                 not isinstance(outcome, Exit)
                 or (adds_nodes and long)
-                or vm.statements_run - started + index > _PURE_STATEMENTS
+                or vm.budget.statements - started + index > _PURE_STATEMENTS
+                or vm.budget.runs_low
             ):
                 raise _TooLong(could_go_on=isinstance(outcome, Exit) or (outcome is not None and not trips.endless))
 

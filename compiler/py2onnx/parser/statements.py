@@ -12,7 +12,6 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.ops import Tensor
 from py2onnx.parser import (
     branches,
-    budget,
     calls,
     classes,
     control,
@@ -69,7 +68,7 @@ def _is_guard_clause(vm: Interpreter, statement: ast.stmt) -> bool:
 def _execute(vm: Interpreter, statement: ast.stmt, last: bool) -> Outcome:
     frame = vm.frame
     frame.node = statement
-    budget.spend(vm)
+    vm.budget.spend(vm.builder.nodes_built)
     if statement in frame.scope.suspending and (node := generators.yielding(statement)):
         return generators.execute_yield(vm, statement, node)
     handler = _HANDLERS.get(type(statement))
