@@ -137,7 +137,7 @@ class Adapter:
             bound = signature.bind(*args, **kwargs)
         except TypeError as error:
             raise self._mismatch(error, args, kwargs) from None
-        region, start, statements = vm.builder.region, len(vm.builder.region.nodes), vm.statements_run
+        region, start, statements = vm.builder.region, len(vm.builder.region.nodes), vm.budget.statements
         first = next(iter(bound.arguments.values()), None)
         for name, value in bound.arguments.items():
             kind, convert = signature.parameters[name].kind, converters[name]
@@ -149,7 +149,7 @@ class Adapter:
                 bound.arguments[name] = convert(vm, value)
         leading = (vm,) if takes_vm else ()
         result = self.function(*leading, *bound.args, **bound.kwargs)
-        if vm.statements_run == statements and len(region.nodes) > start:  # a callback's operations are its own
+        if vm.budget.statements == statements and len(region.nodes) > start:  # a callback's operations are its own
             vm.builder.operations.append(region.nodes[start:])
         if signature.return_annotation == "Any":
             return result
