@@ -52,6 +52,7 @@ OPERATIONS = {
     "run_time_power_modulo": lambda a, b: a ** max(b % 99, 0) % (2**62 + 1),
     "modulo_2_63": lambda a, b: (a * 6364136223846793005 + b) % 2**63,
     "mask": lambda a, b: (a * b ^ a << 13) & 0xFFFFFFFF,
+    "unsigned_constant": lambda a, b: (a * 0x9E3779B97F4A7C15 >> 8 & 0xFFFF) + (b + 0xCBF29CE484222325) % 1009,
     "run_time_mask": lambda a, b: a * a & (1 << b % 63) - 1,
     "middle_bits": lambda a, b: (a * 1103515245 + 12345) // 65536 % 32768,
     "pow": lambda a, b: pow(a, 65537, b or 1),
@@ -142,6 +143,13 @@ def test_wide_constants_meet_floats():
     assert_agrees(
         lambda x, n: (x / wide, wide / x, x % wide, wide**x, x - wide, n / wide, n < wide), (2.0, 3), (0.5, -1)
     )
+
+
+def test_a_64_bit_mask_is_refused():
+    def step(state):
+        return (state * 6364136223846793005 + 1) & 0xFFFFFFFFFFFFFFFF  # here
+
+    assert_refused(step, (1,), "64 bits meets")
 
 
 def test_modular_inverse():

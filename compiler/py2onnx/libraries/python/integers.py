@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.errors import Refusal
 from py2onnx.ir import Dim, dims
+from py2onnx.libraries.python.common import COMPARISONS
 from py2onnx.ops import Tensor
 from py2onnx.ops.builder import claim_symbols
-from py2onnx.ops.integers import check_width, exact, is_exact
+from py2onnx.ops.integers import EXACT, check_width, exact, fits, is_exact
 
 _SMALL = 2**16  # factors and divisors beyond it mean hashing, not indexing
 _EXACT_IN_A_FLOAT = 2**53
@@ -26,6 +28,29 @@ def unbounded(build: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return exact(result, *operands) if result.dtype == np.int64 else result
 
     return apply
+
+
+def as_operands(name: str, a: Any, b: Any) -> tuple[Any, Any]:
+    """The operands of an int's operator, one of which may be a constant beyond 64 bits."""
+    if name == "truediv" or name in COMPARISONS or "f" in (op.result_type(a).kind, op.result_type(b).kind):
+        return a, b
+    if name in ("mod", "floordiv", "divmod") and type(b) is int and b == 2**63 and isinstance(a, Tensor):
+        return a, b
+    a, b = (_in_halves(name, x) if isinstance(x, int) and not fits(x) else x for x in (a, b))
+    return a, b
+
+
+def _in_halves(name: str, number: int) -> Tensor:
+    """Hashes multiply by unsigned 64-bit constants. As an exact sum, one is right under a mask or a remainder."""
+    if name not in ("add", "sub", "mul", "xor") or not 0 < number < 2**64:
+        raise Refusal(
+            f"an int of {number.bit_length()} bits meets one that is known only at run time, which has 63 and a sign",
+            "convert it to a float, or use `np.uint64`, which wraps round",
+        )
+    builder, upper = op.current(), op.tensor(number >> 32).value
+    [upper] = builder.emit("Mul", [upper, op.tensor(2**32).value], [upper.type], {EXACT: 0})
+    [whole] = builder.emit("Add", [upper, op.tensor(number % 2**32).value], [upper.type], {EXACT: 0})
+    return Tensor(whole, weak=True)
 
 
 def _may_be_a_hash(x: Any) -> bool:

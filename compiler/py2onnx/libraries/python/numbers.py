@@ -143,7 +143,7 @@ def _binary(kind: type, name: str, reflected: bool) -> Callable[..., Any]:
             return NotImplemented
         a, b = (b, a) if reflected else (a, b)
         if isinstance(a, Tensor) or isinstance(b, Tensor):
-            return weak(_BINARY[name](vm, a, b))
+            return weak(_BINARY[name](vm, *integers.as_operands(name, a, b)))
         return vm.binary(name, a, b)
 
     return method
