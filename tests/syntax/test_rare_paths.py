@@ -33,6 +33,14 @@ def test_an_operation_that_does_not_run_keeps_its_error(name):
     assert_agrees(DROPPED[name], *fitting, failing=[(floats(2, 3), floats(2, 4))])
 
 
+@pytest.mark.parametrize(
+    "join", [lambda a, b: np.stack([a, b]), lambda a, b: np.array([row[row > 0] for row in np.vstack([a, b])])]
+)
+def test_a_part_of_no_elements_must_fit_too(join):
+    ones = np.ones((2, 3))
+    assert_agrees(join, (ones, ones), (ones[:1], ones[:1]), failing=[(ones, -ones[:1]), (ones, ones[:, :0])])
+
+
 def test_a_dropped_product_is_not_computed_and_a_used_one_is_not_checked():
     args = floats(2, 3), floats(3, 4)
     assert "MatMul" not in operators(py2onnx.compile_model(lambda a, b: (a @ b).size, args))

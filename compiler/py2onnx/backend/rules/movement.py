@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive
-from py2onnx.ir import OptionalType, SequenceType, Size, TensorType, Value
+from py2onnx.ir import Failure, OptionalType, SequenceType, Size, TensorType, Value
 from py2onnx.ops import Tensor
 
+_MISALIGNED = Failure(ValueError, "the shapes of the arrays that are joined do not match")
 _INT32_MAX = 2**31 - 1
 _STORED_PLACEHOLDER_SIZE = 64
 _MAY_BE_A_RANGE = frozenset("Range Cast If Identity Expand Add Sub Mul Div".split())  # once no-ops are removed
@@ -34,6 +36,47 @@ def _slice(call: Call) -> list[Tensor] | None:
 def _slices_as_python(length: Size, start: Size, end: Size, step: Size) -> bool:
     starts_inside = is_positive(start + 2) or is_positive(start + length + 1)
     return is_positive(step) or (starts_inside and isinstance(end, int) and end < _INT32_MAX)
+
+
+def _concat(call: Call) -> Tensor | None:
+    """The runtime does not compare the shape of a part that has no elements, and may leave its place unwritten."""
+    first, *others = parts = [call[position] for position in range(len(call.inputs))]
+    axes = [axis for axis in range(first.ndim) if axis != call.attributes["axis"]]
+    doubtful = {(x.dims[axis], axis): x for x in others for axis in axes if x.dims[axis] != first.dims[axis]}
+    if not doubtful or all(is_positive(*x.dims) for x in parts) or _is_in_loop():
+        return None
+    same = [op.equal(x.size_of(axis), first.size_of(axis)) for (_, axis), x in doubtful.items()]
+    return _only_if(functools.reduce(op.And, same), call)
+
+
+def _concat_from_sequence(call: Call) -> Tensor | None:
+    """Likewise, for the items of a sequence."""
+    sequence = call.inputs[0]
+    assert sequence is not None
+    joined = None if call.attributes["new_axis"] else call.attributes["axis"]
+    axes = [axis for axis, size in enumerate(sequence.type.shape) if size is None and axis != joined]
+    if not axes or _is_in_loop():
+        return None
+
+    def sizes(trip: Tensor) -> Any:
+        return None, [], [op.Gather(op.Shape(op.SequenceAt(sequence, trip)), np.array(axes))]
+
+    table = op.tensor(op.loop(op.SequenceLength(sequence), None, [], sizes)[1][0])
+    return _only_if(op.ReduceMin(op.equal(table, table[:1]), keepdims=0), call)
+
+
+def _is_in_loop() -> bool:
+    """There a test of shapes would be paid for on every trip."""
+    region = op.current().region
+    while region.parent is not None and not region.parameters:
+        region = region.parent
+    return region.parent is not None
+
+
+def _only_if(aligned: Tensor, call: Call) -> Tensor:
+    [result] = call.native()
+    shape = op.Gather(op.Unsqueeze(op.Shape(result), [0]), op.Cast(op.Not(aligned), np.int64), failure=_MISALIGNED)
+    return Call("Reshape", [result.value, shape.value], call.types, {}).lowered()[0]
 
 
 def _pad(call: Call) -> Tensor | None:
@@ -144,6 +187,8 @@ def _placeholder(call: Call) -> Tensor:
 
 
 RULES: dict[str, Rule] = {
+    "Concat": _concat,
+    "ConcatFromSequence": _concat_from_sequence,
     "Gather": _gather,
     "NonZero": _non_zero,
     "Pad": _pad,
