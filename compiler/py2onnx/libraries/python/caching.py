@@ -16,7 +16,7 @@ from typing import Any
 from py2onnx.errors import Refusal
 from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import keys
-from py2onnx.libraries.python.common import holder, methods
+from py2onnx.libraries.python.common import methods, really
 from py2onnx.parser import kinds, pools
 from py2onnx.parser.heap import DEAD, Cell
 from py2onnx.parser.interpreter import Interpreter
@@ -156,4 +156,8 @@ def clear(vm: Interpreter, self: Any, /) -> None:
         history.read.clear()
 
 
-GENERATED = (holder(_WRAPPER),)
+@implements(_WRAPPER)
+def make(vm: Interpreter, *args: Any, **kwargs: Any) -> Any:
+    wrapper = really(_WRAPPER, *args, **kwargs)
+    vm.heap.adopt(wrapper)  # or its attributes would count as state from outside
+    return wrapper
