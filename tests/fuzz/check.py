@@ -22,6 +22,7 @@ _LEVELS = (onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL, onnxruntime.GraphO
 _RAISED = object()
 # (rows, integers, n, flag). The first is the example, and the last makes no trips.
 _SIZES = [(3, 2, 2, True), (4, 5, 4, False), (1, 1, 1, True), (2, 3, 3, False), (0, 0, 0, False)]
+_CALLS_OF_A_STREAM = 4
 _HUGE = [2**63 - 1, -(2**63), 2**63 - 3, 1 - 2**63, 2**62, -(2**62) - 1, 2**53 + 1, 3_037_000_500]
 _ODD = [np.nan, np.inf, -np.inf]
 _TOO_WIDE = "does not fit in the 64 bits"  # the graph may fail so where Python goes on
@@ -52,7 +53,7 @@ def with_edges(cases, seed):
     return ordinary + [(*args, int(random.choice(_HUGE)), odd) for args, odd in zip(cases[1:], _ODD)]
 
 
-def _meets_wide_int(source, args):
+def _meets_wide_int(source, calls):
     """Whether some operation of the program gives an int beyond 64 bits."""
 
     class Watch(ast.NodeTransformer):
@@ -69,15 +70,32 @@ def _meets_wide_int(source, args):
 
     wide, namespace = [], {"__name__": "fuzzed", "watch": watch}
     exec(ast.unparse(ast.fix_missing_locations(Watch().visit(ast.parse(source)))), namespace)
-    _python(namespace["f"], args)
+    for args in calls:
+        _python(namespace["f"], args)
     return any(wide)
 
 
 def _python(function, args):
+    """The result, and the arguments as the call leaves them."""
+    args = copy.deepcopy(args)
     try:
-        return function(*copy.deepcopy(args))
+        return copy.deepcopy(function(*args)), args
     except (IndexError, ArithmeticError, AssertionError, ValueError):
         return _RAISED
+
+
+def _in_streams(source, cases):
+    """What Python gives for each case. One that raises may have changed the state, so the next starts afresh."""
+    wanted = []
+    for index, args in enumerate(cases):
+        if _starts_a_stream(index, wanted):
+            function = load(source)["f"]
+        wanted.append(_python(function, args))
+    return wanted
+
+
+def _starts_a_stream(index, wanted):
+    return index % _CALLS_OF_A_STREAM == 0 or wanted[index - 1] is _RAISED
 
 
 def _gradients(model, args):
@@ -97,11 +115,11 @@ def check(source, gradient=False):
             np.random.seed(seed)
             model, compile_it, tolerance = namespace["Model"](), _gradient_programs, (1e-2, 2e-3)
             cases = [(x, m / 4, *rest) for x, m, *rest in cases]
-            wanted = [_gradients(model, args) for args in cases]
+            wanted = [(_gradients(model, args), args) for args in cases]
         else:
             model, compile_it, tolerance = namespace["f"], _programs, (0, 0)
             cases = with_edges(cases, seed)
-            wanted = [_python(model, args) for args in cases]
+            wanted = _in_streams(source, cases)
         try:
             for optimize, program in enumerate(compile_it(model, copy.deepcopy(cases[0]))):
                 level = _LEVELS[(seed + optimize) % 2]
@@ -119,7 +137,7 @@ def check(source, gradient=False):
 def _programs(function, example):
     """`compile_model` without the optimiser and with it. They share the parse, which is most of the time."""
     with frontend.reporting(function):
-        parsed = frontend.parse(function, example)
+        parsed = frontend.parse(function, example, stateful=True)
         graph = passes.canonicalize(parsed.graph)
         plain, optimized = backend.to_model(graph), backend.to_model(passes.optimize(graph))
     return [parsed.program(model) for model in (plain, optimized)]
@@ -147,12 +165,15 @@ def _compare(source, program, cases, wanted, level, tolerance, setting):
     session = program.open_session(options)
     for index, (args, want) in enumerate(zip(cases, wanted)):
         where = f"input {index}, {setting}, {level.name}"
-        assert _ends(session, program.feeds(*args)), f"{where}: the graph does not end"
+        if _starts_a_stream(index, wanted):
+            stream, first = program.stream(), index
+        args = copy.deepcopy(args)
+        assert _ends(session, program.feeds(*args) | stream.state), f"{where}: the graph does not end"
         try:
-            got = program(*args)
+            got = stream(*args)
         except py2onnx.RunError as error:
-            excused = want is _RAISED or (_TOO_WIDE in str(error) and _meets_wide_int(source, args))
+            excused = want is _RAISED or (_TOO_WIDE in str(error) and _meets_wide_int(source, cases[first : index + 1]))
             assert excused, f"{where}: the graph fails and Python does not: {error}"
         else:
             assert want is not _RAISED, f"{where}: Python raises and the graph does not"
-            assert_same(got, want, where, *tolerance)
+            assert_same((got, args), want, where, *tolerance)

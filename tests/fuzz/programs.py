@@ -151,6 +151,23 @@ def f(x, m, v, n, flag, huge, odd):
     up = mode == "up"
     return i, j, k, float(s), kind, z, a, b, c, m, u, p, q, pairs, rows, grown, maybe, box.value, d, up, huge, odd
 """
+    # The variables that may outlive a call, as globals, and their values before the first.
+    keepable = {
+        **{"j": "1", "s": "0", "z": "np.float32(1)", "p": "[]", "q": "[1, 2]", "pairs": "[]", "rows": "[]"},
+        **{"maybe": "None", "box": "Box(1)", "d": '{"a": 0, "b": 2}', "mode": '"up"'},
+    }
+
+    def program(self):
+        """One program in three has state: some of its variables go on from where the last call left them."""
+        kept = sorted({self.pick(list(self.keepable)) for _ in range(self.pick([0, 0, 0, 0, 1, 4]))})
+        if not kept:
+            return super().program()
+        head, signature, start = re.split(r"(?m)^(def f\(.*\n)", self.prologue)
+        start = re.sub(rf"\b({'|'.join(kept)})\b(?=[\w, ]* = )", "_", start)
+        values = "".join(f"{name} = {self.keepable[name]}\n" for name in kept)
+        self.prologue = f"{head}{values}\n{signature}    global {', '.join(kept)}\n{start}"
+        return super().program()
+
     atoms = {"int": 8, "condition": 3, "scalar": 3, "array": 3, "row": 1, "wide": 2, "special": 2}
     tables = {
         "counted": ["i", "j", "k"],

@@ -341,6 +341,19 @@ def test_the_refusal_names_the_write_and_the_state():
     assert stream.state == {"past/left": 0}
 
 
+def test_a_variable_that_is_written_in_place_names_its_state():
+    @having(level=chainer.Variable(np.ones(3, np.float32)))
+    def step(self, x):
+        self.level.array += x
+        return self.level * 2
+
+    model, x = step(), floats(3)
+    stream = py2onnx.compile_model(model, [x], stateful=True).stream()
+    assert list(stream.state) == ["past/level"]
+    for _ in range(2):
+        assert_same(stream(x), model(x))
+
+
 def test_state_that_may_be_one_array_is_not_written_as_two():
     class Shared:
         def __init__(self):

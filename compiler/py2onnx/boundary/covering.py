@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from py2onnx.layout import Constant, Group, Layout, Leaf, Maybe, Table
+from py2onnx.layout import Constant, Given, Group, Layout, Leaf, Maybe, Table
 from py2onnx.parser import forms
 
 NONE = Leaf("", "array", "", optional=True)  # of None, which fits in with any other layout
@@ -81,7 +81,7 @@ def as_dtype_of(layout: Layout, other: Layout) -> Layout:
 def _or_none(layout: Layout) -> Layout:
     if isinstance(layout, Leaf):
         return replace(layout, optional=True)
-    if isinstance(layout, Constant) or not _always_has_a_leaf(layout):
+    if isinstance(layout, (Constant, Given)) or not _always_has_a_leaf(layout):
         raise Mismatch
     return layout if isinstance(layout, Maybe) else Maybe(layout)
 

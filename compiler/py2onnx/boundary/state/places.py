@@ -144,15 +144,19 @@ def _split(whole: Place, cell: Cell, content: Any) -> list[Place]:
 
 def paths(vm: Interpreter, roots: Mapping[str, Any]) -> dict[int, tuple[str, ...]]:
     """By id, the shortest way from `roots`, or else from a module's globals, to each object met so far."""
-    met = {id(place.owner) for place in by_cell(vm).values()}
+    wholes = by_cell(vm)
+    met = {id(place.owner) for place in wholes.values()}
     modules = [owner for owner, _ in vm.heap.old_objects if type(owner) is dict and "__builtins__" in owner]
     found: dict[int, tuple[str, ...]] = {}
     for name, root in [*roots.items(), *(("", module) for module in modules)]:
-        pending = collections.deque([((name,) if name else (), root)])
+        pending = collections.deque[tuple[tuple[str, ...], Any]]([((name,) if name else (), root)])
         while pending:
             path, value = pending.popleft()
             if id(value) not in found:
                 found[id(value)] = path
+                lifted = vm.lifted.get(id(value), (None, None))[1]
+                if isinstance(lifted, Array) and lifted.storage in wholes:  # a framework's tensor names its array
+                    found.setdefault(wholes[lifted.storage].identity, path)
                 pending += [((*path, *step), part) for step, part in _parts(value, id(value) in met)]
     return found
 

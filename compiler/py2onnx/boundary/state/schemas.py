@@ -7,7 +7,7 @@ sizes, and lists of arrays that differ in shape.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -117,10 +117,10 @@ def _describe(vm: Interpreter, value: Any, holds: Holds, inner: Callable[..., Sc
         lists.columns(vm, value)
         return Column(value.form)
     if isinstance(value := kinds.as_composite(value), (tuple, slice, Range, BoundMethod)):
-        row = _row(vm, value)
-        if isinstance(row, Number) and len(value) > _MOST_SEPARATE_NUMBERS:
+        row, parts = _row(vm, value), kinds.parts(value) or ()
+        if isinstance(row, Number) and len(parts) > _MOST_SEPARATE_NUMBERS:
             return Column(row)
-        return Parts(value, tuple(map(inner, kinds.parts(value) or ())), row)
+        return Parts(value, tuple(map(inner, parts)), row)
     if isinstance(value, (Composite, Cell)):
         return Opaque(f"it holds {kinds.describe(vm, value)} that the call has made")
     if isinstance(value, CONTAINERS) or vm.heap.birth(value):
@@ -142,7 +142,7 @@ def _row(vm: Interpreter, value: Any) -> forms.Form | None:
 
 def merge(a: Schema, b: Schema) -> Schema:
     """The schema that covers both. It equals `a` if that covers `b`."""
-    groups: dict[Hashable, Schema] = {}
+    groups: dict[object, Schema] = {}
     for schema in (a, b):
         for part in schema.fields if isinstance(schema, Variants) else (schema,):
             key = _kind(part)
@@ -152,7 +152,7 @@ def merge(a: Schema, b: Schema) -> Schema:
     return opaque or (Variants(merged) if len(merged) > 1 else merged[0])
 
 
-def _kind(schema: Schema) -> Hashable:
+def _kind(schema: Schema) -> object:
     match schema:
         case Data():
             return schema.dtype, len(schema.sizes)
@@ -251,7 +251,7 @@ def pack(vm: Interpreter, value: Any, schema: Schema, name: str, slots: Slots, h
             return list(lists.columns(vm, rows)) or [op.tensor(rows.length).value]
         case Variants():
             index = [_kind(part) for part in schema.fields].index(_kind(describe(vm, value, holds)))
-            packed = []
+            packed: list[Value] = []
             for at, (part, label) in enumerate(_named(schema, name)):
                 filler = (_filler(kind) for _, kind in ports(part, label))
                 packed += pack(vm, value, part, label, slots, holds) if at == index else filler
