@@ -282,7 +282,10 @@ def test_common_layers_become_one_operator_each():
         F.dropout,
         L.Linear(4, 2),
     )
-    program = assert_agrees(net, (floats(1, 3, 8, 8),), (floats(2, 3, 5, 9),))
+    found = operators(assert_agrees(net, (floats(1, 3, 8, 8),), (floats(2, 3, 5, 9),)))
+    assert [found[name] for name in ("Conv", "Relu", "GlobalAveragePool", "Gemm")] == [1] * 4
+    assert found["If"] == 1, "a very large image is averaged in float64"
+    program = assert_agrees(net, (floats(1, 3, 8, 8),), static_shapes=True)
     assert set(operators(program)) <= {"Conv", "BatchNormalization", "Relu", "GlobalAveragePool", "Reshape", "Gemm"}
     assert max(operators(program).values()) == 1
 

@@ -55,7 +55,7 @@ def test_safe_arithmetic_needs_no_check():
             n / 2,
             2 ** (n % 60),
             0.9**n,
-            float(x.sum()) ** 2,
+            float(x[:9].sum()) ** 2,
             rate * rate,
             math.ceil(n / 4),
             int(n * 0.5),
