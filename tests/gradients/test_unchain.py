@@ -159,7 +159,7 @@ def test_agrees(forward):
 )
 def test_is_refused(forward):
     with pytest.raises(py2onnx.CompileError, match="unchaining") as caught:
-        py2onnx.compile_gradient(model_of(forward), INPUTS[0])
+        py2onnx.compile_gradient(model_of(forward), INPUTS[0], stateful=False)
     lines, first = inspect.getsourcelines(forward)
     assert "# here" in lines[caught.value.lineno - first]
 

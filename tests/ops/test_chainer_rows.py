@@ -17,6 +17,7 @@ def test_row(row, dtype):
     tolerance = {np.float16: 3e-2, np.float32: row.tolerance, np.float64: 1e-7}[dtype]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", py2onnx.CompileWarning)
-        assert_agrees(row.model, *row.inputs(dtype), train=row.train, rtol=tolerance, atol=tolerance, settings=(True,))
+        options = {"train": row.train, "stateful": False}  # some rows train a link, and then use its averages
+        assert_agrees(row.model, *row.inputs(dtype), rtol=tolerance, atol=tolerance, settings=(True,), **options)
     pinned = [str(warning.message) for warning in caught if "compile time" in str(warning.message)]
     assert bool(pinned) == row.pins, pinned

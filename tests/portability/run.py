@@ -42,7 +42,9 @@ class Recorder:
         tried = program = self._assert_agrees(model, *inputs, **{**options, "settings": (True,)})
         if self.static_shapes:
             with warnings.catch_warnings(action="ignore"):
-                tried = py2onnx.compile_model(model, inputs[0], static_shapes=True, train=options.get("train", False))
+                tried = py2onnx.compile_model(
+                    model, inputs[0], static_shapes=True, train=options.get("train", False), stateful=False
+                )
         self.verdicts.append((self._test, *verdict(tried, inputs[:1] if self.static_shapes else inputs)))
         return program
 

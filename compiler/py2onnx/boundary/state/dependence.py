@@ -30,7 +30,8 @@ def needed(
 
 def _can_fail(node: Node) -> bool:
     # A Python `int` does not overflow, so the graph's own guard on a counter is no reason to carry it.
-    return node.failure is not None and node.failure.kind is not OverflowError
+    # An `Unchain` has a failure only so that the passes keep it.
+    return node.failure is not None and node.failure.kind is not OverflowError and node.op != "Unchain"
 
 
 def varying(body: Region) -> set[Value]:
