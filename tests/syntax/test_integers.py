@@ -152,6 +152,16 @@ def test_a_64_bit_mask_is_refused():
     assert_refused(step, (1,), "64 bits meets")
 
 
+def test_a_quotient_is_not_recomputed_through_wider_numbers():
+    def f(seed, n):
+        if abs(seed // 3) >= seed // 3 and n > seed // 3 + 9:
+            return seed // 3
+        seed = (seed * 33 + n) % 1000003
+        return seed + abs(seed // 3) * 2
+
+    assert_agrees(f, (5, 2), *((seed, 4) for seed in EDGES))
+
+
 def test_modular_inverse():
     assert_agrees(lambda a, m: pow(a, -3, m), (3, 7), (2**60, 2**61 - 1), (-5, -9), failing=[(2, 4), (2, 0)])
 

@@ -54,6 +54,19 @@ def given_positive(size: Size) -> Size:
     return size
 
 
+def may_wrap(size: Size) -> bool:
+    """Whether computing `size` could overflow on the way. A quotient, taken apart, has unchecked dividends."""
+    atoms = (atom for monomial in size.terms for atom, _ in monomial) if isinstance(size, Dim) else ()
+    for atom in (atom for atom in atoms if isinstance(atom, dims.Derived)):
+        if any(map(may_wrap, atom.operands)):
+            return True
+        if isinstance(atom.operands, tuple) and dims.as_atom(atom.operands[0]) is None:
+            symbols = dims.symbols(atom.operands[0])
+            if any(s.name != "trip" and (s.origin is None or s.origin[1] is None) for s in symbols):
+                return True
+    return False
+
+
 def compute(size: Size) -> Tensor:
     """A visible size as an int64 scalar."""
     if not isinstance(size, Dim):

@@ -16,7 +16,7 @@ from py2onnx.passes.editing import RANDOM_OPS, bare, contains, is_small, placeho
 from py2onnx.passes.simplify import branches, loops, rules
 from py2onnx.passes.simplify.knowledge import Conditions, Scoped
 from py2onnx.passes.simplify.structure import deep_key
-from py2onnx.passes.sizes import compute, number, symbol_of
+from py2onnx.passes.sizes import compute, may_wrap, number, symbol_of
 
 _INTEGER = TensorType(np.dtype(np.int64), ())
 _INEQUALITIES = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual"})
@@ -136,7 +136,7 @@ class Copier:
     def known_number(self, old: Value) -> Value | None:
         """`old`, computed from what the current region knows, if it is an integer that follows from that."""
         size = self.translate(number(old))
-        return None if size is None else compute(size).value
+        return None if size is None or may_wrap(size) else compute(size).value
 
     def _refine(self, new: Value, old: Value) -> None:
         def best(inferred: Size | None, recorded: Size | None) -> Any:
