@@ -167,6 +167,8 @@ def _compare(source, program, cases, wanted, level, tolerance, setting):
         where = f"input {index}, {setting}, {level.name}"
         if _starts_a_stream(index, wanted):
             stream, first = program.stream(), index
+        elif stream is None:
+            continue
         args = copy.deepcopy(args)
         assert _ends(session, program.feeds(*args) | stream.state), f"{where}: the graph does not end"
         try:
@@ -174,6 +176,7 @@ def _compare(source, program, cases, wanted, level, tolerance, setting):
         except py2onnx.RunError as error:
             excused = want is _RAISED or (_TOO_WIDE in str(error) and _meets_wide_int(source, cases[first : index + 1]))
             assert excused, f"{where}: the graph fails and Python does not: {error}"
+            stream = None if stream.state else stream  # Python's state has moved on, and the graph's has not
         else:
             assert want is not _RAISED, f"{where}: Python raises and the graph does not"
             assert_same((got, args), want, where, *tolerance)
