@@ -19,7 +19,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 
 import py2onnx
-from py2onnx.drawing import to_svg
+from py2onnx.display.drawing import to_svg
 
 py2onnx.compat.enable()
 import chainer

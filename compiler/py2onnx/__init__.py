@@ -10,10 +10,10 @@ from py2onnx.errors import CompileError, CompileWarning
 
 if TYPE_CHECKING:
     from py2onnx.api import compile_model
-    from py2onnx.gradient import compile_gradient
-    from py2onnx.program import Program, RunError, load
-    from py2onnx.specs import spec
-    from py2onnx.testcase import generate_testcase
+    from py2onnx.frontend.gradient import compile_gradient
+    from py2onnx.program.program import Program, RunError, load
+    from py2onnx.program.specs import spec
+    from py2onnx.reference.testcase import generate_testcase
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,10 +33,10 @@ __all__ = [
 # These import NumPy and ONNX, which `py2onnx --help` should not wait for.
 _LAZY = {
     "compile_model": "api",
-    "compile_gradient": "gradient",
-    "generate_testcase": "testcase",
-    "spec": "specs",
-    **dict.fromkeys(["Program", "RunError", "load"], "program"),
+    "compile_gradient": "frontend.gradient",
+    "generate_testcase": "reference.testcase",
+    "spec": "program.specs",
+    **dict.fromkeys(["Program", "RunError", "load"], "program.program"),
 }
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from py2onnx import backend, frontend, passes
-from py2onnx.program import Program
+from py2onnx import backend, passes
+from py2onnx.frontend import driver
+from py2onnx.program.program import Program
 
 
 def compile_model(
@@ -28,8 +29,8 @@ def compile_model(
 
     Raises `CompileError`, at the user's line, for a program that has no such graph.
     """
-    with frontend.reporting(model):
-        parsed = frontend.parse(model, inputs, static_shapes=static_shapes, train=train, stateful=stateful)
+    with driver.reporting(model):
+        parsed = driver.parse(model, inputs, static_shapes=static_shapes, train=train, stateful=stateful)
         graph = passes.canonicalize(parsed.graph)
         if optimize:
             graph = passes.optimize(graph)

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import difflib
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -84,3 +89,35 @@ class Raised(Exception):
         self.exception = exception
         self.deliberate = deliberate  # from a `raise` or an `assert`
         self.stack: tuple[Location, ...] = ()
+
+
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """`; did you mean ...?`, or nothing."""
+    spellings = {choice.lower(): choice for choice in known}
+    near = difflib.get_close_matches(name.lower(), spellings, 1, cutoff)
+    return f"; did you mean `{spellings[near[0]]}`?" if near else ""
+
+
+class _WhileQuiet:
+    """In a filter of `warnings`, in place of a pattern: it matches in the thread that is inside `quietly`."""
+
+    def match(self, text: str) -> bool:
+        return _QUIET.get()
+
+
+_QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
+_QUIET_FILTER = ("ignore", _WhileQuiet(), Warning, None, 0)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop this thread's warnings. `warnings.catch_warnings` would swap the filters of all threads."""
+    filters: Any = warnings.filters
+    token = _QUIET.set(True)
+    filters.insert(0, _QUIET_FILTER)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+        with suppress(ValueError):  # another thread has reset the filters
+            filters.remove(_QUIET_FILTER)

@@ -4,7 +4,7 @@ import time
 import pytest
 from fuzz.run import batch, is_fault
 
-from py2onnx.parser import loops
+from py2onnx.parser.flow import loops
 
 
 @pytest.mark.parametrize("gradient, seconds", [(False, 60), (True, 15)])

@@ -1,7 +1,7 @@
 import numpy as np
 from oracle import assert_agrees, assert_refused, floats
 
-from py2onnx.parser import budget
+from py2onnx.parser.flow import budget
 
 
 def fib(n):

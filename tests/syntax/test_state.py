@@ -13,7 +13,7 @@ import pytest
 from oracle import assert_refused, assert_same, floats
 
 import py2onnx
-from py2onnx import frontend
+from py2onnx.frontend import driver
 
 W = floats(3, 3)
 total = 0.0
@@ -385,8 +385,8 @@ def test_harmless_writes_cost_few_parses(monkeypatch):
         self.last = x * 2
         return self.last
 
-    parses, call = [], frontend._call
-    monkeypatch.setattr(frontend, "_call", lambda *args: parses.append(1) or call(*args))
+    parses, call = [], driver._call
+    monkeypatch.setattr(driver, "_call", lambda *args: parses.append(1) or call(*args))
     for make, count in (notes, 1), (reset_first, 2), (memo_of_constants, 2):
         parses.clear()
         py2onnx.compile_model(make(), [floats(2, 3)])

@@ -19,7 +19,7 @@ import onnxruntime
 import pytest
 
 import py2onnx
-from py2onnx.storage import models
+from py2onnx.program.storage import models
 
 Pair = collections.namedtuple("Pair", "low high")
 

@@ -5,10 +5,10 @@ import chainer
 import numpy as np
 import pytest
 
-from py2onnx.arguments import describe
 from py2onnx.errors import Refusal
-from py2onnx.layout import Constant, Group, Leaf, leaves
-from py2onnx.specs import example_of, spec
+from py2onnx.program.arguments import describe
+from py2onnx.program.layout import Constant, Group, Leaf, leaves
+from py2onnx.program.specs import example_of, spec
 
 X = np.zeros((2, 3), np.float32)
 

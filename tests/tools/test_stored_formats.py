@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import py2onnx
-from py2onnx.storage.metadata import VERSION
+from py2onnx.program.storage.metadata import VERSION
 
 STORED = Path(__file__).with_name("stored")
 programs = runpy.run_path(str(STORED / "programs.py"))

@@ -8,8 +8,9 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from py2onnx.specs import Spec, spec
-from py2onnx_tools.errors import CommandError, suggestion
+from py2onnx.errors import suggestion
+from py2onnx.program.specs import Spec, spec
+from py2onnx_tools.errors import CommandError
 from py2onnx_tools.target import Target
 
 

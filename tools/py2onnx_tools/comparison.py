@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from py2onnx import runtime
-from py2onnx.notation import array_type, element_text
-from py2onnx.storage.cases import DataSet
+from py2onnx.display.notation import array_type, element_text
+from py2onnx.program import runtime
+from py2onnx.program.storage.cases import DataSet
 
 
 class Mismatch(Exception):

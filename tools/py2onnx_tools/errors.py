@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable
+
+from py2onnx.errors import suggestion
 
 REFUSED = 1  # a refused program, a mismatch or a difference
 WRONG_USAGE = 2  # or an unreadable file
@@ -17,13 +17,6 @@ class CommandError(Exception):
     def __init__(self, message: str, hint: str | None = None, status: int = WRONG_USAGE) -> None:
         super().__init__(f"{message}\n  hint: {hint}" if hint else message)
         self.status = status
-
-
-def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """`; did you mean ...?`, or nothing."""
-    spellings = {choice.lower(): choice for choice in known}
-    near = difflib.get_close_matches(name.lower(), spellings, 1, cutoff)
-    return f"; did you mean `{spellings[near[0]]}`?" if near else ""
 
 
 def file_suggestion(path: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from py2onnx.storage.cases import DataSet
+from py2onnx.program.storage.cases import DataSet
 from py2onnx_tools import terminal
 
 

@@ -14,15 +14,17 @@ from typing import Any
 import numpy as np
 
 import py2onnx
-from py2onnx import eager, runtime
-from py2onnx.arguments import leaf_values
 from py2onnx.errors import CompileWarning
-from py2onnx.layout import PAST_PREFIX, STATE_PREFIX
-from py2onnx.program import Program
-from py2onnx.storage.cases import DataSet
-from py2onnx.storage.metadata import read_interface
-from py2onnx.storage.models import all_nodes
-from py2onnx.testcase import random_place
+from py2onnx.frameworks.protocol import LoadedWeights
+from py2onnx.program import runtime
+from py2onnx.program.arguments import leaf_values
+from py2onnx.program.layout import PAST_PREFIX, STATE_PREFIX
+from py2onnx.program.program import Program
+from py2onnx.program.storage.cases import DataSet
+from py2onnx.program.storage.metadata import read_interface
+from py2onnx.program.storage.models import all_nodes
+from py2onnx.reference import eager
+from py2onnx.reference.testcase import random_place
 from py2onnx_tools import terminal
 from py2onnx_tools.binding import bind, parse_inputs
 from py2onnx_tools.comparison import Mismatch, Tolerance, compare, run_graph, summary
@@ -30,7 +32,7 @@ from py2onnx_tools.errors import REFUSED, CommandError
 from py2onnx_tools.evidence import Evidence
 from py2onnx_tools.samples import Sampler, find_example
 from py2onnx_tools.target import Target, load_example, load_target, users_code
-from py2onnx_tools.weights import Loaded, load_weights
+from py2onnx_tools.weights import load_weights, refuse_random_weights
 
 _CALLS_OF_A_STREAM = 4
 
@@ -169,7 +171,7 @@ def prepare(options: argparse.Namespace, runs_python: bool) -> Job:
         with users_code(f"running `{target.name}`"):
             eager.initialise(target.model, sampler.draw(options.seed), options.gradient)
     if loaded:
-        loaded.refuse_random_weights()
+        refuse_random_weights(loaded, options.weights)
     if options.static_shapes and (names := [name for name in sampler.dimensions() if name.isidentifier()]):
         terminal.note(f"--static-shapes fixes {', '.join(names)} at the example's size; write a number to choose it")
 
@@ -191,12 +193,12 @@ def prepare(options: argparse.Namespace, runs_python: bool) -> Job:
     return Job(options, target, sampler, program, places)
 
 
-def _set_weights(target: Target, options: argparse.Namespace) -> Loaded | None:
+def _set_weights(target: Target, options: argparse.Namespace) -> LoadedWeights | None:
     if options.weights:
         loaded = load_weights(target, options.weights, options.weights_prefix)
         terminal.say(("loaded", "bold green"), f" {options.weights}", f" from {loaded.prefix}" if loaded.prefix else "")
         return loaded
-    if any(True for link in eager.links_of(target.model) for _ in link.params()):
+    if eager.parameters(eager.modules_of(target.model)):
         unless = "" if target.is_fresh else f", unless {target.source} loads them"
         terminal.note(f"without --weights, the weights of a freshly built model are random{unless}")
     return None

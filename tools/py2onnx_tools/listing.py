@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from py2onnx import notation
-from py2onnx.notation import printable
-from py2onnx.storage.models import subgraphs
+from py2onnx.display import notation
+from py2onnx.display.notation import printable
+from py2onnx.program.storage.models import subgraphs
 from py2onnx_tools.terminal import Line, Span, plain
 
 _COMMENT_COLUMN = 96

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from py2onnx.errors import CompileError
-from py2onnx.storage.files import FormatError
+from py2onnx.program.storage.files import FormatError
 from py2onnx_tools import terminal
 from py2onnx_tools.errors import REFUSED, WRONG_USAGE, CommandError, file_suggestion
 from py2onnx_tools.options import build_parser

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from py2onnx import __version__
-from py2onnx_tools.errors import WRONG_USAGE, suggestion
+from py2onnx.errors import suggestion
+from py2onnx_tools.errors import WRONG_USAGE
 
 _OVERVIEW = """\
 examples:

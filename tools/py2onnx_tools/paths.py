@@ -7,8 +7,8 @@ from pathlib import Path
 
 import onnx
 
-from py2onnx.storage.cases import MODEL_FILE
-from py2onnx.storage.models import read_model
+from py2onnx.program.storage.cases import MODEL_FILE
+from py2onnx.program.storage.models import read_model
 from py2onnx_tools.errors import CommandError
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
-import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from py2onnx import eager
-from py2onnx.constants import is_variable
-from py2onnx.specs import DEFAULT_SIZE, Axis, Pattern, Spec, generate, substitute
+from py2onnx import frameworks
+from py2onnx.program.specs import DEFAULT_SIZE, Axis, Pattern, Spec, generate, substitute
+from py2onnx.reference import eager
 from py2onnx_tools.errors import CommandError, describe_exception
 
 _LIST_LENGTH = "the length of a list"
@@ -98,13 +97,13 @@ def _resized(value: Any, resize: Callable[[str, int], int], seed: int, ragged_ax
 
     if isinstance(value, Spec):
         return _resized(value.value, resize, seed)
-    if is_variable(value) and value.array is not None:
-        return sys.modules["chainer"].Variable(_resized(value.array, resize, seed, ragged_axes))
+    if frameworks.is_tensor(value) and (framework := frameworks.of(value)) and framework.to_numpy(value) is not None:
+        return framework.from_numpy(_resized(framework.to_numpy(value), resize, seed, ragged_axes))
     if type(value) is np.ndarray and value.ndim:
         names = ["the sizes of a list's items" if axis in ragged_axes else None for axis in range(value.ndim)]
         return value[np.ix_(*map(picks, value.shape, names))]
     if type(value) is list and len({(type(item), getattr(item, "ndim", 0)) for item in value}) == 1:
-        if isinstance(value[0], (int, float, np.generic, np.ndarray)) or is_variable(value[0]):
+        if isinstance(value[0], (int, float, np.generic, np.ndarray)) or frameworks.is_tensor(value[0]):
             columns = zip(*(getattr(item, "shape", ()) for item in value))
             differing = [axis for axis, sizes in enumerate(columns) if len(set(sizes)) > 1]
             return [_resized(value[index], resize, seed, differing) for index in picks(len(value))]
@@ -148,12 +147,12 @@ def _has_nan(value: Any) -> bool:
 
 def _candidates(model: Any, inputs: Sequence[Any], uniform: bool) -> Iterator[Sampler]:
     """From the most telling data to the most cautious."""
-    patterns, links = Sampler(inputs).patterns(), eager.links_of(model)
-    weights = [link.W for link in links if is_variable(getattr(link, "W", None)) and link.W.array is not None]
+    patterns = Sampler(inputs).patterns()
+    layers = [(framework, layer) for layer in eager.modules_of(model) if (framework := frameworks.of(layer))]
 
     integers = [range(2)]
     if any("int" in pattern.dtype for pattern in patterns):
-        vocabularies = [len(link.W) for link in links if type(link).__name__ == "EmbedID"]
+        vocabularies = [words for framework, layer in layers if (words := framework.vocabulary(layer))]
         integers = [range(min(*vocabularies, 128))] if vocabularies else []
         integers += [range(1, 3), range(2), range(1, 2), range(1)]
     has_lists = any(pattern.is_list and _axes(pattern) for pattern in patterns)
@@ -161,7 +160,7 @@ def _candidates(model: Any, inputs: Sequence[Any], uniform: bool) -> Iterator[Sa
 
     # A free dimension may really be a weight's width, or an image's side that must survive the strides.
     inner = list(dict.fromkeys(_name(s) for p in patterns for s in (p.shape or ())[1:] if isinstance(s, Axis)))
-    widths = list(dict.fromkeys(weight.shape[1] for weight in weights if weight.ndim > 1))[:4]
+    widths = list(dict.fromkeys(n for framework, layer in layers if (n := framework.input_width(layer))))[:4]
     every = [_name(axis) for pattern in patterns for axis in _axes(pattern)]
     sizes: list[dict[str, int]] = [{}]
     sizes += [{name: width} for name in reversed(inner) for width in widths]

@@ -17,8 +17,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from py2onnx import compat, eager
-from py2onnx_tools.errors import CommandError, describe_exception, file_suggestion, suggestion
+from py2onnx import compat
+from py2onnx.errors import suggestion
+from py2onnx.reference import eager
+from py2onnx_tools.errors import CommandError, describe_exception, file_suggestion
 
 _NAME_FORMS = "a function, a model, a class, or a call with literal arguments such as MyLSTM(64)"
 

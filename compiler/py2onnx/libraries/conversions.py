@@ -13,12 +13,22 @@ from py2onnx.ir import SequenceType, Value
 from py2onnx.libraries import list_types
 from py2onnx.ops import Tensor
 from py2onnx.ops.integers import check_width, require_fit
-from py2onnx.parser import attributes, column_ops, forms, kinds, lists, operators
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Choice, Range, Rows, Text, is_number
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import (
+    Array,
+    Choice,
+    Interpreter,
+    PyValue,
+    Range,
+    Rows,
+    Text,
+    is_number,
+    item_types,
+    lists,
+)
 
 
-def to_tensor(vm: Interpreter, value: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
+def to_tensor(vm: Interpreter, value: PyValue, dtype: np.dtype[Any] | None = None) -> Tensor:
     """What `np.asarray(value, dtype)` holds; but with no `dtype`, a Python number stays weak."""
     value = vm.narrow(vm.lift(value))
     if isinstance(value, Choice) and dtype is not None and all(is_number(option) for _, option in value.options):
@@ -41,13 +51,13 @@ def to_tensor(vm: Interpreter, value: Any, dtype: np.dtype[Any] | None = None) -
         return _from_items(vm, items, dtype)
     if value is None:
         raise Raised(TypeError("expected an array or a number, not 'NoneType'"))
-    if attributes.lookup(vm, vm.type_of(value), "__array__") is not None:
+    if parser.lookup(vm, vm.type_of(value), "__array__") is not None:
         return to_tensor(vm, vm.call_method(value, "__array__"), dtype)
     kind = "string" if isinstance(value, (str, bytes, Text)) else "complex" if isinstance(value, complex) else "object"
-    raise Refusal(f"{kinds.describe(vm, value)} is used as an array, and {kind} arrays are not supported")
+    raise Refusal(f"{parser.describe(vm, value)} is used as an array, and {kind} arrays are not supported")
 
 
-def sequence_items(vm: Interpreter, value: Any) -> lists.Items | None:
+def sequence_items(vm: Interpreter, value: PyValue) -> lists.Items | None:
     """The items of a list, deque or tuple, and None for anything else."""
     is_sequence = isinstance(value, (tuple, list, deque, Rows))
     return lists.content(vm, value) if is_sequence else None
@@ -65,35 +75,35 @@ def _stacked(vm: Interpreter, items: lists.Items, dtype: np.dtype[Any] | None) -
     dtype = list_types.common_dtype(vm, items) if dtype is None else dtype
     if isinstance(items, tuple):
         return op.Concat([op.Unsqueeze(to_tensor(vm, item, dtype), [0]) for item in items], 0)
-    return op.tensor(np.zeros(0, dtype)) if isinstance(items.form, forms.Nothing) else _from_rows(vm, items, dtype)
+    return op.tensor(np.zeros(0, dtype)) if isinstance(items.form, item_types.Nothing) else _from_rows(vm, items, dtype)
 
 
 def _from_rows(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Tensor:
-    if isinstance(items.form, forms.Record) and (fields := lists.fields(vm, items)):
+    if isinstance(items.form, item_types.Record) and (fields := lists.fields(vm, items)):
         return op.Concat([op.Unsqueeze(_stacked(vm, field, dtype), [1]) for field in fields], 1)
     if not _is_one_column(items.form):
         items = _as_arrays(vm, items, dtype)
         if not _is_one_column(items.form):
             raise Refusal("the items of this list differ in rank, so they make no array")
-    stacked = column_ops.stacked(lists.columns(vm, items)[0], items.length)
-    form = items.form.item if isinstance(items.form, forms.Nested) else items.form
-    if isinstance(form, forms.Number) and form.weak:
+    stacked = parser.stack_column(lists.columns(vm, items)[0], items.length)
+    form = items.form.item if isinstance(items.form, item_types.Nested) else items.form
+    if isinstance(form, item_types.Number) and form.weak:
         require_fit(stacked, dtype)
     return op.tensor(stacked, dtype)
 
 
-def _is_one_column(form: forms.Form) -> bool:
+def _is_one_column(form: item_types.Form) -> bool:
     return (
-        isinstance(form.item, forms.Number)
-        if isinstance(form, forms.Nested)
-        else isinstance(form, (forms.Number, forms.Data))
+        isinstance(form.item, item_types.Number)
+        if isinstance(form, item_types.Nested)
+        else isinstance(form, (item_types.Number, item_types.Data))
     )
 
 
 def _as_arrays(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Rows:
     """Each of `items` as an array of `dtype`."""
 
-    def convert(item: Any) -> Array:
+    def convert(item: PyValue) -> Array:
         return vm.new_array(to_tensor(vm, item, dtype))
 
     converted = vm.new_list()
@@ -101,7 +111,7 @@ def _as_arrays(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Rows:
     return lists.to_rows(vm, lists.content(vm, converted))
 
 
-def to_tensors(vm: Interpreter, value: Any) -> list[Tensor] | Value:
+def to_tensors(vm: Interpreter, value: PyValue) -> list[Tensor] | Value:
     """The arrays in an iterable: a list, or a sequence if their number is known only at run time."""
     value = vm.settle(vm.lift(value))
     if isinstance(value, Array) and not isinstance(vm.data(value).size_of(0), int):
@@ -111,7 +121,7 @@ def to_tensors(vm: Interpreter, value: Any) -> list[Tensor] | Value:
         return [to_tensor(vm, item) for item in items]
     if isinstance(items.length, int) and items.length <= 16:
         return [to_tensor(vm, item) for item in lists.unroll(vm, items, "")]
-    if isinstance(items.form, forms.Nothing):
+    if isinstance(items.form, item_types.Nothing):
         return []
     if not _is_one_column(items.form):
         rows = _as_arrays(vm, items, list_types.joined_dtype(vm, items))
@@ -122,7 +132,7 @@ def to_tensors(vm: Interpreter, value: Any) -> list[Tensor] | Value:
     return column if isinstance(column.type, SequenceType) else op.SplitToSequence(column, keepdims=0)
 
 
-def to_number(vm: Interpreter, value: Any) -> Any:
+def to_number(vm: Interpreter, value: PyValue) -> Any:
     value = vm.settle(value)
     if isinstance(value, (int, float, np.generic)):
         return value
@@ -132,7 +142,7 @@ def to_number(vm: Interpreter, value: Any) -> Any:
     return data if data.const is None else op.known(data) if data.weak else data.const[()]
 
 
-def to_index(vm: Interpreter, value: Any) -> int | Tensor:
+def to_index(vm: Interpreter, value: PyValue) -> int | Tensor:
     """Python's `operator.index`."""
     value = vm.settle(value)
     if isinstance(value, (int, np.integer)):
@@ -144,12 +154,12 @@ def to_index(vm: Interpreter, value: Any) -> int | Tensor:
                 check_width(data <= op.INT64_MAX)
             index: int | Tensor = op.known(Tensor(data.astype(np.int64).value, weak=True))
             return index
-    elif not is_number(value) and attributes.lookup(vm, vm.type_of(value), "__index__"):
-        return to_index(vm, operators.special(vm, "__index__", value))
+    elif not is_number(value) and parser.lookup(vm, vm.type_of(value), "__index__"):
+        return to_index(vm, parser.special(vm, "__index__", value))
     raise Raised(TypeError(f"'{vm.type_of(value).__name__}' object cannot be interpreted as an integer"))
 
 
-def to_sizes(vm: Interpreter, value: Any) -> tuple[int | Tensor, ...]:
+def to_sizes(vm: Interpreter, value: PyValue) -> tuple[int | Tensor, ...]:
     value = vm.settle(vm.lift(value))
     if is_number(value) or (isinstance(value, Array) and vm.data(value).ndim == 0):
         return (to_index(vm, value),)

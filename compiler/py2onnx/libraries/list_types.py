@@ -17,9 +17,8 @@ from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.libraries.fitting import fitted
 from py2onnx.ops import Tensor
-from py2onnx.parser import branches, column_ops, forms, lists
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Choice, Rows, Undecided
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Choice, Interpreter, Rows, Undecided, item_types, lists
 
 USUAL_ONLY = "usual list types only"  # a remedy: the run fails in the other cases, where they cannot be compiled
 _ROUNDED_ALIKE = (np.dtype(np.float32), np.dtype(np.float64))
@@ -27,23 +26,29 @@ _Case = tuple[Tensor, np.dtype[Any] | None]  # when it holds, and the dtype then
 _Analysis = tuple[list[Tensor], list[_Case]]
 
 
-def _leaves(form: forms.Form) -> Iterator[forms.Number | forms.Data]:
-    if isinstance(form, (forms.Number, forms.Data)):
+def _leaves(form: item_types.Form) -> Iterator[item_types.Number | item_types.Data]:
+    if isinstance(form, (item_types.Number, item_types.Data)):
         yield form
-    elif isinstance(form, forms.Same) and isinstance(form.value, range):
-        yield forms.Number(np.dtype(np.int64), weak=True)
-    elif isinstance(form, forms.Same) or (isinstance(form, forms.Record) and not issubclass(form.kind, (tuple, list))):
+    elif isinstance(form, item_types.Same) and isinstance(form.value, range):
+        yield item_types.Number(np.dtype(np.int64), weak=True)
+    elif isinstance(form, item_types.Same) or (
+        isinstance(form, item_types.Record) and not issubclass(form.kind, (tuple, list))
+    ):
         raise Refusal("object and string arrays are not supported", "a graph holds booleans, integers and floats")
     for part in _inner(form):
         yield from _leaves(part)
 
 
-def _forms(vm: Interpreter, items: lists.Items) -> list[forms.Form]:
+def _forms(vm: Interpreter, items: lists.Items) -> list[item_types.Form]:
     if not isinstance(items, Rows):
-        return [forms.form_of(vm, item) for item in items]
+        return [item_types.form_of(vm, item) for item in items]
     # The None of `[None] * n` only keeps a place: `lists.filled_in` sees to it.
-    kept = [form for form in forms.variants(items.form) if not (isinstance(form, forms.Same) and form.value is None)]
-    return [forms.merge(*kept) if kept else items.form]
+    kept = [
+        form
+        for form in item_types.variants(items.form)
+        if not (isinstance(form, item_types.Same) and form.value is None)
+    ]
+    return [item_types.merge(*kept) if kept else items.form]
 
 
 def common_dtype(vm: Interpreter, items: lists.Items, usually: bool = False) -> np.dtype[Any]:
@@ -52,7 +57,9 @@ def common_dtype(vm: Interpreter, items: lists.Items, usually: bool = False) -> 
     found = [leaf for leaf in found if not (usually and leaf.incidental)] or found
     if not found:
         return np.dtype(np.float64)
-    widest = np.result_type(*(leaf.dtype for leaf in [leaf for leaf in found if not forms.is_stand_in(leaf)] or found))
+    widest = np.result_type(
+        *(leaf.dtype for leaf in [leaf for leaf in found if not item_types.is_stand_in(leaf)] or found)
+    )
     return np.result_type(widest, *(leaf.dtype for leaf in found if not np.can_cast(leaf.dtype, widest, "same_kind")))
 
 
@@ -78,12 +85,16 @@ def joined_dtype(vm: Interpreter, items: Rows) -> np.dtype[Any]:
     return np.dtype(_decide(vm, cases, usual))
 
 
+class _Analyses(dict[object, _Analysis]):
+    """By what was analysed."""
+
+
 def _once(vm: Interpreter, items: lists.Items, purpose: object, analyse: Callable[[], _Analysis]) -> _Analysis:
     """The operation starts again for each case, and must then find the same conditions, and not stack `items` again."""
     if not isinstance(items, Rows):
         return analyse()
     lists.columns(vm, items)  # which may have become unreadable
-    seen: dict[object, _Analysis] = vm.state("list types", {}).initial
+    seen = vm.scratch(_Analyses)
     earlier = seen.get((items, purpose))
     if not earlier or not all(vm.builder.region.sees(x.value) for x in (*earlier[0], *(g for g, _ in earlier[1]))):
         seen[items, purpose] = analyse()
@@ -94,7 +105,7 @@ def _decide(vm: Interpreter, cases: list[_Case], usual: np.dtype[Any]) -> np.dty
     """The case that holds on this path. While that is open, the operation starts again for each."""
     guards = []
     for guard, own in cases:
-        holds = branches.decided(vm, guard)
+        holds = parser.decided(vm, guard)
         if holds is True:
             return own
         guards += [] if holds is False else [guard]
@@ -136,11 +147,11 @@ def _presence(vm: Interpreter, items: lists.Items) -> dict[np.dtype[Any], Tensor
     if not any(map(_varies, parts)):
         return {}
     if isinstance(items, Rows):
-        columns = [functools.partial(column_ops.stacked, column, items.length) for column in items.columns]
+        columns = [functools.partial(parser.stack_column, column, items.length) for column in items.columns]
         found += _flagged(items.form, iter(columns), op.tensor(True), common)
     else:
         for item, form in zip(items, parts, strict=True):
-            packed = [functools.partial(op.tensor, x) for x in forms.pack(vm, item, form, [])]
+            packed = [functools.partial(op.tensor, x) for x in item_types.pack(vm, item, form, [])]
             found += _flagged(form, iter(packed), op.tensor(True), common)
     present: dict[np.dtype[Any], Tensor] = {}
     for dtype, flag in found:
@@ -150,29 +161,35 @@ def _presence(vm: Interpreter, items: lists.Items) -> dict[np.dtype[Any], Tensor
     return present
 
 
-def _inner(form: forms.Form) -> Sequence[forms.Form]:
-    if isinstance(form, forms.Nested):
+def _inner(form: item_types.Form) -> Sequence[item_types.Form]:
+    if isinstance(form, item_types.Nested):
         return [form.item]
-    return form.fields if isinstance(form, forms.Record) else form.forms if isinstance(form, forms.Variants) else ()
+    return (
+        form.fields
+        if isinstance(form, item_types.Record)
+        else form.forms
+        if isinstance(form, item_types.Variants)
+        else ()
+    )
 
 
-def _varies(form: forms.Form) -> bool:
-    return isinstance(form, forms.Variants) or any(map(_varies, _inner(form)))
+def _varies(form: item_types.Form) -> bool:
+    return isinstance(form, item_types.Variants) or any(map(_varies, _inner(form)))
 
 
 def _flagged(
-    form: forms.Form, columns: Iterator[Callable[[], Tensor]], occurs: Tensor, common: np.dtype[Any]
+    form: item_types.Form, columns: Iterator[Callable[[], Tensor]], occurs: Tensor, common: np.dtype[Any]
 ) -> Iterator[tuple[np.dtype[Any], Tensor]]:
     """The dtypes in `form`, each with whether it occurs. `columns` read the tensors of its slots."""
-    if isinstance(form, (forms.Number, forms.Data)):
+    if isinstance(form, (item_types.Number, item_types.Data)):
         yield form.dtype, occurs
-    elif isinstance(form, forms.Same) and isinstance(form.value, range):
+    elif isinstance(form, item_types.Same) and isinstance(form.value, range):
         yield np.dtype(np.int64), occurs
-    if not any(map(forms.slots, _inner(form))) and not isinstance(form, forms.Variants):
-        for _ in forms.slots(form):
+    if not any(map(item_types.slots, _inner(form))) and not isinstance(form, item_types.Variants):
+        for _ in item_types.slots(form):
             column = next(columns)
-            if forms.is_stand_in(form):  # it had no say in the common dtype
+            if item_types.is_stand_in(form):  # it had no say in the common dtype
                 fitted(column(), common)
     for part in _inner(form):
-        flag = op.ReduceMax(next(columns)(), keepdims=0) if isinstance(form, forms.Variants) else occurs
+        flag = op.ReduceMax(next(columns)(), keepdims=0) if isinstance(form, item_types.Variants) else occurs
         yield from _flagged(part, columns, flag, common)

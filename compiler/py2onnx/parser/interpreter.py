@@ -6,34 +6,27 @@ import ast
 import importlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from py2onnx import frameworks
 from py2onnx import ops as op
 from py2onnx.errors import Location, Refusal
 from py2onnx.ir import Region, TensorType, Value
 from py2onnx.ops import Tensor
 from py2onnx.ops.builder import Builder
-from py2onnx.parser import (
-    arrays,
-    attributes,
-    branches,
-    calls,
-    expressions,
-    iteration,
-    known,
-    lists,
-    operators,
-    orders,
-    pools,
-    statements,
-)
-from py2onnx.parser.budget import Budget, Recursion
-from py2onnx.parser.frames import Exit, Frame, Nesting, Outcome
-from py2onnx.parser.heap import Cell, Heap
+from py2onnx.parser.flow import branches
+from py2onnx.parser.flow.budget import Budget, Recursion
+from py2onnx.parser.lists import item_aliases, lists
 from py2onnx.parser.registry import Registry
-from py2onnx.parser.values import Array, Choice, Conflict, Undecided, Unreadable, type_of
+from py2onnx.parser.state import arrays, orders, real_objects
+from py2onnx.parser.state.frames import Exit, Frame, Nesting, Outcome
+from py2onnx.parser.state.heap import Cell, Heap, State
+from py2onnx.parser.state.values import Array, Choice, Conflict, PyValue, Undecided, Unreadable, type_of
+from py2onnx.parser.syntax import attributes, calls, expressions, iteration, operators, statements
+
+_Scratch = TypeVar("_Scratch")
 
 
 class Interpreter:
@@ -57,7 +50,6 @@ class Interpreter:
         self.frames: list[Frame] = []
         self.train = train  # whether the program runs in its framework's training mode
         self.gradient = gradient  # whether it will be differentiated
-        self.wrapper: type | None = None  # the framework's holder of arrays, which a library's `start` hook names
         self.parameters: dict[str, Value] = {}  # by path
         self.persistents: dict[str, np.ndarray] = {}
         self.stored: dict[int, Value] = {}  # by the id of the user's array: the weight or input that stands for it
@@ -77,9 +69,11 @@ class Interpreter:
         self.budget = Budget()
         self.recursions: dict[int, Recursion] = {}  # by the id of a running function
         self._root = region
+        self._scratch: dict[type, Any] = {}
         self._states: dict[str, Cell] = {}
         self._is_library: dict[str, bool] = {}
-        packages = [importlib.import_module("py2onnx"), *(p for find in registry.hooks["packages"] for p in find())]
+        packages = [importlib.import_module(name) for name in ("py2onnx", *(f.package for f in frameworks.active()))]
+        packages += [package for find in registry.hooks["packages"] for package in find()]
         self._library_folders = [Path(package.__file__ or "").parent for package in packages]
 
     # Places
@@ -115,44 +109,51 @@ class Interpreter:
 
     # The heap
 
-    def state(self, name: str, initial: Any = None) -> Cell:
-        """A cell for a library's own state, such as its configuration. Use `read` and `write` on it."""
-        if name not in self._states:
-            self._states[name] = Cell(self.heap, name=name, initial=initial, old=True)
-        return self._states[name]
+    def state(self, declared: State) -> Cell:
+        """The cell of a library's own state, such as its configuration. Each path has its own content."""
+        if declared.name not in self._states:
+            self._states[declared.name] = Cell(self.heap, name=declared.name, initial=declared.initial, old=True)
+        return self._states[declared.name]
 
-    def read(self, cell: Cell) -> Any:
+    def scratch(self, kind: type[_Scratch]) -> _Scratch:
+        """This compilation's one instance of `kind`. Unlike the heap, it is the same on all paths, and never undone."""
+        if kind not in self._scratch:
+            self._scratch[kind] = kind()
+        found: _Scratch = self._scratch[kind]
+        return found
+
+    def read(self, cell: Cell) -> PyValue:
         """The content of `cell`, which may be a `Choice`."""
         return self.narrow(self.heap.get(cell))
 
-    def write(self, cell: Cell, content: Any) -> None:
+    def write(self, cell: Cell, content: PyValue) -> None:
         """Mutate an object. Whatever may or may not be the same object can no longer be read."""
         self.heap.journal.note_write(cell, content)
         self.heap.set(cell, content)
         if cell.aliases:
-            pools.spread_write(self, cell)
+            item_aliases.spread_write(self, cell)
 
-    def lift(self, value: Any, name: str = "") -> Any:
+    def lift(self, value: PyValue, name: str = "") -> PyValue:
         """An object from outside the program as a value: arrays become `Array`. Values stay as they are."""
-        return known.lift(self, value, name)
+        return real_objects.lift(self, value, name)
 
-    def add_weight(self, path: str, array: np.ndarray, trainable: bool = True) -> None:
-        """Name one of the model's arrays, before it is first read. In a gradient graph it becomes an input."""
+    def add_weight(self, path: str, array: np.ndarray, trainable: bool = True, is_own: bool = True) -> None:
+        """Name an array before it is first read. In a gradient graph, the model's own become inputs."""
         if id(array) not in self.stored:
             value = self.stored[id(array)] = Value(TensorType(array.dtype, array.shape), path.strip("/"))
-            if self.gradient and path.startswith("/"):
-                value.name, value.weight = f"param{path}", array
+            if self.gradient and is_own:
+                value.name, value.weight = f"param/{value.name}", array
                 self._root.add_parameter(value)
             elif trainable:
                 value.weight = array
             else:
                 value.const = array
-        if trainable:
+        if is_own and trainable:
             self.parameters[path] = self.stored[id(array)]
-        else:
+        elif is_own:
             self.persistents[path] = array
 
-    def new_list(self, items: Any = ()) -> list[Any]:
+    def new_list(self, items: PyValue = ()) -> list[Any]:
         """A list of `items`: an iterable of values, or `Rows`. Its state is read and written through `lists`."""
         return lists.new(self, items)
 
@@ -168,7 +169,7 @@ class Interpreter:
         self.heap.adopt(made)
         return made
 
-    def entries(self, container: Any) -> dict[Any, Any]:
+    def entries(self, container: PyValue) -> dict[Any, Any]:
         """The present content of a dict or set. To change it, `write` a new dict to `heap.contents_cell(container)`."""
         content = self.settle(self.heap.get(self.heap.contents_cell(container)))
         return {key: self.lift(value) for key, value in content.items()}
@@ -184,33 +185,33 @@ class Interpreter:
 
     # Choices and run-time branches
 
-    def narrow(self, value: Any) -> Any:
+    def narrow(self, value: PyValue) -> PyValue:
         """`value` without the options that this path has ruled out. Refuses a `Conflict`."""
         value = branches.narrow(self, value)
         if type(value) is Conflict:
             raise Unreadable(value, self.location())
         return value
 
-    def settle(self, value: Any) -> Any:
+    def settle(self, value: PyValue) -> PyValue:
         """`value` as one option. If it is still a `Choice`, the current operation starts again once for each."""
         value = self.narrow(value)
         if type(value) is Choice:
             raise Undecided(value)
         return value
 
-    def type_of(self, value: Any) -> Any:
+    def type_of(self, value: PyValue) -> PyValue:
         """What `type(value)` is in Python; like `settle`, this may start the current operation again."""
         return type_of(self.narrow(self.lift(value)))
 
-    def split(self, value: Any, action: Callable[[Any], Any]) -> Any:
+    def split(self, value: PyValue, action: Callable[[Any], Any]) -> PyValue:
         """`action(option)` for whichever option `value` is at run time."""
         return branches.split(self, value, action)
 
-    def branch(self, condition: bool | Tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    def branch(self, condition: bool | Tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> PyValue:
         """`then() if condition else otherwise()`, with all their effects."""
         return branches.choose(self, condition, then, otherwise)
 
-    def truth(self, value: Any) -> bool | Tensor:
+    def truth(self, value: PyValue) -> bool | Tensor:
         return operators.truth(self, value)
 
     def check(self, ok: bool | Tensor, kind: type[BaseException], message: str) -> None:
@@ -219,59 +220,59 @@ class Interpreter:
 
     # The language
 
-    def evaluate(self, node: ast.expr) -> Any:
+    def evaluate(self, node: ast.expr) -> PyValue:
         return expressions.evaluate(self, node)
 
     def execute(self, body: Sequence[ast.stmt], end: Callable[[], Outcome] | None = None) -> Outcome:
         return statements.block(self, body, end)
 
-    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, function: PyValue, /, *args: PyValue, **kwargs: PyValue) -> PyValue:
         return calls.call(self, function, args, kwargs)
 
-    def apply(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def apply(self, function: PyValue, args: Sequence[PyValue], kwargs: Mapping[str, PyValue]) -> PyValue:
         return calls.call(self, function, tuple(args), dict(kwargs))
 
-    def call_method(self, receiver: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def call_method(self, receiver: PyValue, name: str, /, *args: PyValue, **kwargs: PyValue) -> PyValue:
         return calls.call(self, self.getattr(receiver, name), args, kwargs)
 
-    def getattr(self, owner: Any, name: str) -> Any:
+    def getattr(self, owner: PyValue, name: str) -> PyValue:
         return attributes.get(self, owner, name)
 
-    def setattr(self, owner: Any, name: str, value: Any) -> None:
+    def setattr(self, owner: PyValue, name: str, value: PyValue) -> None:
         attributes.assign(self, owner, name, value)
 
-    def binary(self, name: str, left: Any, right: Any) -> Any:
+    def binary(self, name: str, left: PyValue, right: PyValue) -> PyValue:
         """An operator by its name in the `operator` module: `add`, `iadd`, `and`, `lt`, `eq`."""
         return operators.binary(self, name, left, right)
 
-    def getitem(self, container: Any, index: Any) -> Any:
+    def getitem(self, container: PyValue, index: PyValue) -> PyValue:
         return operators.special(self, "__getitem__", container, index)
 
-    def setitem(self, container: Any, index: Any, value: Any) -> None:
+    def setitem(self, container: PyValue, index: PyValue, value: PyValue) -> None:
         operators.special(self, "__setitem__", container, index, value)
 
-    def each(self, iterable: Any, action: Callable[[Any], Any], may_stop: bool = False) -> None:
+    def each(self, iterable: PyValue, action: Callable[[Any], Any], may_stop: bool = False) -> None:
         """`for item in iterable: action(item)`. With `may_stop`, a true result (known or not) breaks the loop.
 
         `action` may run several times for one trip, so its state must live in the heap: `vm.heap.new(value)`.
         """
 
-        def body(item: Any) -> Outcome:
+        def body(item: PyValue) -> Outcome:
             stop = action(item)
             if not may_stop:
                 return Exit.NORMAL
             return branches.fork(self, self.truth(stop), lambda: Exit.BREAK, lambda: Exit.NORMAL)
 
-        def run(source: Any) -> None:
+        def run(source: PyValue) -> None:
             branches.collapse(self, iteration.for_each(self, source, body, iteration.Site.here(self, may_stop)))
 
         self.split(iterable, run)
 
-    def items(self, iterable: Any) -> Any:
+    def items(self, iterable: PyValue) -> PyValue:
         """All that `iterable` gives: a tuple of values, or `Rows` if their number is known only at run time."""
         return iteration.collect(self, iterable)
 
-    def known_items(self, iterable: Any, why: str) -> tuple[Any, ...]:
+    def known_items(self, iterable: PyValue, why: str) -> tuple[Any, ...]:
         """Likewise, where the number must be known for the sake of `why`; it is pinned if need be."""
         source = self.settle(self.lift(iterable))
         if isinstance(source, Array) and (rows := iteration.indexed(self, source)):
@@ -280,17 +281,19 @@ class Interpreter:
 
     # Known values
 
-    def is_known(self, *values: Any) -> bool:
+    def is_known(self, *values: PyValue) -> bool:
         """Whether `values` are plain data (numbers, strings, constant arrays, containers of them), known now."""
-        return all(known.is_known(self, value) for value in values)
+        return all(real_objects.is_known(self, value) for value in values)
 
-    def constant(self, value: Any, why: str) -> Any:
+    def constant(self, value: PyValue, why: str) -> PyValue:
         """`value` as the real Python object; run-time scalars are pinned for the sake of `why`, the rest refused."""
-        return known.constant(self, value, why)
+        return real_objects.constant(self, value, why)
 
-    def call_now(self, function: Any, args: Iterable[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
+    def call_now(
+        self, function: PyValue, args: Iterable[PyValue], kwargs: Mapping[str, PyValue] | None = None
+    ) -> PyValue:
         """Really call a pure function on known values."""
-        return known.call_now(self, function, args, kwargs or {})
+        return real_objects.call_now(self, function, args, kwargs or {})
 
     def want_known(self, index: Tensor, why: str) -> None:
         """If `index` is the counter of a loop that could have been unrolled, have the program compiled that way."""

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from types import ModuleType
-from typing import Any, Literal, TypeAlias, TypeVar, get_args
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, get_args
 
-from py2onnx.parser.heap import Marker
+from py2onnx.parser.state.heap import Marker
 
 DECLINE = Marker("decline")  # an implementation's or a hook's answer for "not mine: go on as if I were not here"
 
@@ -17,7 +16,6 @@ DECLINE = Marker("decline")  # an implementation's or a hook's answer for "not m
 # start    (vm, model) -> None; before the program runs
 # packages () -> modules whose source is not the user's own code
 Hook: TypeAlias = Literal["call", "spread", "lift", "start", "packages"]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -29,34 +27,26 @@ class Implementation:
     refusal: str | None = None  # the reason, where all that `run` does is to refuse
 
 
-def declare(function: _Function, entry: Implementation | Hook) -> _Function:
-    """Leave `entry` on a module-level function, for `Registry.collect` to find."""
-    vars(function).setdefault("_py2onnx_entries", []).append(entry)
-    return function
-
-
-def hook(kind: Hook) -> Callable[[_Function], _Function]:
-    return lambda function: declare(function, kind)
-
-
 @dataclass(frozen=True)
 class Registry:
-    implementations: Mapping[int, Implementation]
-    hooks: Mapping[Hook, tuple[Callable[..., Any], ...]]
+    """Filled while a library's modules are imported, and only read from then on."""
+
+    implementations: dict[int, Implementation] = field(default_factory=dict)
+    hooks: Mapping[Hook, list[Callable[..., Any]]] = field(default_factory=lambda: {k: [] for k in get_args(Hook)})
 
     @classmethod
-    def collect(cls, modules: Iterable[ModuleType]) -> Registry:
-        """Gather the declared functions of `modules`, and those in a module's `GENERATED` tuple."""
-        implementations: dict[int, Implementation] = {}
-        hooks: dict[Hook, tuple[Callable[..., Any], ...]] = dict.fromkeys(get_args(Hook), ())
-        members = [m for module in modules for m in (*vars(module).values(), *getattr(module, "GENERATED", ()))]
-        for function in dict.fromkeys(m for m in members if type(m) is type(declare)):
-            for entry in vars(function).get("_py2onnx_entries", ()):
-                if not isinstance(entry, Implementation):
-                    hooks[entry] += (function,)
-                elif implementations.setdefault(id(entry.target), entry).run is not entry.run:
-                    raise ValueError(f"{entry.target!r} is implemented twice; one is {function.__module__}")
-        return cls(implementations, hooks)
+    def union(cls, registries: Iterable[Registry]) -> Registry:
+        whole = cls()
+        for registry in registries:
+            for implementation in registry.implementations.values():
+                whole.add(implementation)
+            for kind, hooks in registry.hooks.items():
+                whole.hooks[kind].extend(hooks)
+        return whole
+
+    def add(self, implementation: Implementation) -> None:
+        if self.implementations.setdefault(id(implementation.target), implementation) is not implementation:
+            raise ValueError(f"{implementation.target!r} is implemented twice")
 
     def find(self, target: Any) -> Implementation | None:
         return self.implementations.get(id(target))

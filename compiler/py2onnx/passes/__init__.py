@@ -8,21 +8,21 @@ from functools import partial
 
 from py2onnx.ir import Graph
 from py2onnx.ir.verify import verify
-from py2onnx.passes import buffers
-from py2onnx.passes.appends import scan_appends
 from py2onnx.passes.batch_norm import fold_batch_norms
-from py2onnx.passes.chunking import sum_as_it_goes
-from py2onnx.passes.counting import count_trips
-from py2onnx.passes.hoisting import hoist_invariants
+from py2onnx.passes.canonicalize.appends import scan_appends
+from py2onnx.passes.canonicalize.counting import count_trips
+from py2onnx.passes.canonicalize.merging import merge_branches
+from py2onnx.passes.canonicalize.stacking import stack_sequences
 from py2onnx.passes.integers import settle_integers
-from py2onnx.passes.keeping import keeping_trips
-from py2onnx.passes.merging import merge_branches
+from py2onnx.passes.loops import buffers
+from py2onnx.passes.loops.chunking import sum_as_it_goes
+from py2onnx.passes.loops.hoisting import hoist_invariants
+from py2onnx.passes.loops.keeping import keeping_trips
+from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
 from py2onnx.passes.prune import prune
 from py2onnx.passes.recurrence import fuse_recurrence
 from py2onnx.passes.simplify import simplify
-from py2onnx.passes.stacking import stack_sequences
 from py2onnx.passes.traversal import rewrite
-from py2onnx.passes.vectorising import move_inputs_before, move_outputs_after
 
 __all__ = ["canonicalize", "keeping_trips", "optimize"]
 

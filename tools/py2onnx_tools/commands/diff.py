@@ -9,7 +9,7 @@ from pathlib import Path
 
 import onnx
 
-from py2onnx.storage.cases import read_set, set_folders
+from py2onnx.program.storage.cases import read_set, set_folders
 from py2onnx_tools import terminal
 from py2onnx_tools.differences.alignment import Difference, model_differences, value_change
 from py2onnx_tools.errors import REFUSED

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from py2onnx import drawing
-from py2onnx.notation import printable
-from py2onnx.signature import required_inputs
-from py2onnx.storage.cases import MODEL_FILE, read_set, read_value, set_folders
-from py2onnx.storage.files import FormatError, replacing
-from py2onnx.storage.models import read_model
+from py2onnx.display import drawing
+from py2onnx.display.notation import printable
+from py2onnx.program.ports import required_inputs
+from py2onnx.program.storage.cases import MODEL_FILE, read_set, read_value, set_folders
+from py2onnx.program.storage.files import FormatError, replacing
+from py2onnx.program.storage.models import read_model
 from py2onnx_tools import terminal
 from py2onnx_tools.errors import CommandError
 from py2onnx_tools.listing import model_lines, value_lines

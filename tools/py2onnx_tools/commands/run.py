@@ -7,9 +7,9 @@ import errno
 import os
 from pathlib import Path
 
-from py2onnx import runtime
-from py2onnx.storage.cases import MODEL_FILE, read_set, set_folders
-from py2onnx.storage.files import FormatError
+from py2onnx.program import runtime
+from py2onnx.program.storage.cases import MODEL_FILE, read_set, set_folders
+from py2onnx.program.storage.files import FormatError
 from py2onnx_tools import terminal
 from py2onnx_tools.comparison import Mismatch, Tolerance, compare, run_graph
 from py2onnx_tools.errors import REFUSED, CommandError

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from py2onnx.storage.cases import DataSet, check_replaceable, write_case
-from py2onnx.testcase import random_place
+from py2onnx.program.storage.cases import DataSet, check_replaceable, write_case
+from py2onnx.reference.testcase import random_place
 from py2onnx_tools import terminal
 from py2onnx_tools.errors import REFUSED, CommandError
 from py2onnx_tools.job import Job, prepare, resizing

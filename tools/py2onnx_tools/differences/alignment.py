@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from py2onnx import notation
-from py2onnx.signature import type_text
+from py2onnx.display import notation
+from py2onnx.program.ports import type_text
 from py2onnx_tools.comparison import absolute_errors, summary
 from py2onnx_tools.differences.dataflow import Dataflow, Vertex, colours
 

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 
-from py2onnx import notation
-from py2onnx.signature import type_text
-from py2onnx.storage.models import subgraphs
+from py2onnx.display import notation
+from py2onnx.program.ports import type_text
+from py2onnx.program.storage.models import subgraphs
 
 
 @dataclass(eq=False)

@@ -12,17 +12,16 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements
+from py2onnx.libraries.chainer.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Choice, is_number
+from py2onnx.parser.interface import Array, Choice, Interpreter, PyValue, is_number
 
 
 def _is_scalar(value: Any) -> bool:
     return all(is_number(option) for _, option in value.options) if isinstance(value, Choice) else is_number(value)
 
 
-def _operand(vm: Interpreter, x: Tensor, value: Any, floats_only: bool = False) -> Tensor:
+def _operand(vm: Interpreter, x: Tensor, value: PyValue, floats_only: bool = False) -> Tensor:
     """`value` in the dtype of `x`. With `floats_only`, an array is accepted only beside floats."""
     value = vm.narrow(vm.lift(value))
     if _is_scalar(value):
@@ -37,18 +36,18 @@ def _operand(vm: Interpreter, x: Tensor, value: Any, floats_only: bool = False) 
     return other.astype(x.dtype)
 
 
-@implements(Variable.__neg__)
+@library.define(Variable.__neg__)
 def negative(x: Tensor) -> Tensor:
     return op.Neg(x)
 
 
-@implements(F.absolute)
+@library.define(F.absolute)
 def absolute(self: Tensor) -> Tensor:
     expect.floats(self)
     return op.Abs(self)
 
 
-@implements(F.add)
+@library.define(F.add)
 def add(vm: Interpreter, x: Tensor, *others: object) -> Tensor:
     if len(others) == 1:
         return op.Add(x, _operand(vm, x, others[0]))
@@ -57,51 +56,51 @@ def add(vm: Interpreter, x: Tensor, *others: object) -> Tensor:
     return functools.reduce(op.Add, terms)
 
 
-@implements(Variable.__sub__)
+@library.define(Variable.__sub__)
 def subtract(vm: Interpreter, x: Tensor, rhs: object) -> Tensor:
     return op.Sub(x, _operand(vm, x, rhs))
 
 
-@implements(Variable.__rsub__)
+@library.define(Variable.__rsub__)
 def subtract_from(vm: Interpreter, x: Tensor, rhs: object) -> Tensor:
     return op.Sub(_operand(vm, x, rhs), x)
 
 
-@implements(Variable.__mul__)
+@library.define(Variable.__mul__)
 def multiply(vm: Interpreter, x: Tensor, rhs: object) -> Tensor:
     return op.Mul(x, _operand(vm, x, rhs, floats_only=True))
 
 
-@implements(Variable.__truediv__)
+@library.define(Variable.__truediv__)
 def divide(vm: Interpreter, x: Tensor, rhs: object) -> Tensor:
     if _is_scalar(vm.narrow(rhs)):
         return multiply(vm, x, vm.binary("truediv", 1.0, rhs))
     return op.Div(x, _operand(vm, x, rhs, floats_only=True))
 
 
-@implements(Variable.__rtruediv__)
+@library.define(Variable.__rtruediv__)
 def divide_into(vm: Interpreter, x: Tensor, rhs: object) -> Tensor:
     expect.floats(x)
     return op.Div(_operand(vm, x, rhs), x)
 
 
-@implements(Variable.__pow__)
+@library.define(Variable.__pow__)
 def power(vm: Interpreter, x: Tensor, rhs: object) -> Tensor:
     expect.floats(x)
     return op.power(x, _operand(vm, x, rhs))
 
 
-@implements(Variable.__rpow__)
+@library.define(Variable.__rpow__)
 def power_of(vm: Interpreter, x: Tensor, rhs: object) -> Tensor:
     expect.floats(x)
     return op.Pow(_operand(vm, x, rhs), x)
 
 
-@implements(Variable.__matmul__)
+@library.define(Variable.__matmul__)
 def matmul(vm: Interpreter, x: Tensor, rhs: object) -> Tensor:
     return op.MatMul(x, _operand(vm, x, rhs, floats_only=True))
 
 
-@implements(Variable.__rmatmul__)
+@library.define(Variable.__rmatmul__)
 def matmul_from(vm: Interpreter, x: Tensor, rhs: object) -> Tensor:
     return op.MatMul(_operand(vm, x, rhs, floats_only=True), x)

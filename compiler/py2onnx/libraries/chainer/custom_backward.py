@@ -17,14 +17,12 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Region, TensorType, Value
 from py2onnx.libraries.chainer.configuration import write_setting
-from py2onnx.libraries.chainer.definitions import new_variable
+from py2onnx.libraries.chainer.library import library, new_variable
 from py2onnx.libraries.chainer.memory import without_history
-from py2onnx.libraries.convention import implements
 from py2onnx.ops import Tensor
 from py2onnx.ops.custom import Backward, CustomGradient
-from py2onnx.parser import retention
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Interpreter, PyValue
 
 _RECORD = "_py2onnx_applied_to"  # an attribute of the function while its `backward` runs: its inputs and outputs
 
@@ -36,7 +34,7 @@ class _Application:
     outputs: Sequence[Array]
     targets: tuple[int, ...]  # the positions of the inputs that get a gradient
     floats: list[int]  # and of the outputs that have one
-    kept: retention.Retention
+    kept: parser.Retention
 
 
 def attach(vm: Interpreter, node: Any, inputs: Sequence[Array], outputs: Sequence[Array]) -> tuple[Array, ...]:
@@ -47,7 +45,7 @@ def attach(vm: Interpreter, node: Any, inputs: Sequence[Array], outputs: Sequenc
         return tuple(outputs)
     values = [vm.data(outputs[index]).value for index in floats]
     sources = [vm.data(inputs[index]).value for index in targets]
-    kept = retention.here(vm)
+    kept = parser.here(vm)
     application = _Application(node, inputs, outputs, targets, floats, kept)
     region, captured = _compile(vm, application, passes_none=len(floats) > 1)
     if isinstance(region, Refusal) and len(floats) > 1:  # it may be the None that it cannot take
@@ -85,7 +83,7 @@ def _compile(vm: Interpreter, applied: _Application, passes_none: bool) -> tuple
         vm.heap.rollback(mark)
 
 
-def _incoming(vm: Interpreter, node: Any, seed: Tensor, is_used: Tensor, passes_none: bool) -> Any:
+def _incoming(vm: Interpreter, node: Any, seed: Tensor, is_used: Tensor, passes_none: bool) -> PyValue:
     """The gradient of one output, which is None where the loss does not use that output."""
     gradient = vm.new_array(seed, None if isinstance(node, Function) else Variable)
     if passes_none:
@@ -126,7 +124,7 @@ def _run_backward(vm: Interpreter, applied: _Application, incoming: dict[int, An
 def _checked(vm: Interpreter, gradient: Any, source: Value) -> Tensor:
     x = Tensor(source)
 
-    def as_array(option: Any) -> Array:
+    def as_array(option: PyValue) -> Array:
         if option is None:
             return vm.new_array(op.zeros_like(x))
         data = vm.data(option) if isinstance(option, Array) else op.tensor(option)
@@ -170,28 +168,28 @@ def _arrays_or_none(vm: Interpreter, variables: Sequence[Array], kept: Sequence[
     return tuple(without_history(vm, x, None) if index in kept else None for index, x in enumerate(variables))
 
 
-def _applied_to(vm: Interpreter, node: Any) -> Any:
+def _applied_to(vm: Interpreter, node: Any) -> PyValue:
     if (record := vm.call(getattr, node, _RECORD, None)) is None:
         raise Refusal("what a function has retained can be read only in its `backward`")
     return record
 
 
-@implements(FunctionNode.get_retained_inputs)
-def retained_inputs(vm: Interpreter, node: Any) -> Any:
+@library.define(FunctionNode.get_retained_inputs, plain=True)
+def retained_inputs(vm: Interpreter, node: PyValue) -> PyValue:
     return tuple(_applied_to(vm, node)[0][index] for index in _retained_indexes(vm, node, "input"))
 
 
-@implements(FunctionNode.get_retained_outputs)
-def retained_outputs(vm: Interpreter, node: Any) -> Any:
+@library.define(FunctionNode.get_retained_outputs, plain=True)
+def retained_outputs(vm: Interpreter, node: PyValue) -> PyValue:
     return tuple(_applied_to(vm, node)[1][index] for index in _retained_indexes(vm, node, "output"))
 
 
-@implements(Function.inputs)
-def input_nodes(vm: Interpreter, function: Any) -> Any:
+@library.define(Function.inputs, plain=True)
+def input_nodes(vm: Interpreter, function: PyValue) -> PyValue:
     """Variables stand in for their nodes: both have `shape`, `dtype` and `data`."""
     return _applied_to(vm, function)[0]
 
 
-@implements(Function.output_data, FunctionNode.output_data)
-def output_data(vm: Interpreter, node: Any) -> Any:
+@library.define(Function.output_data, FunctionNode.output_data, plain=True)
+def output_data(vm: Interpreter, node: PyValue) -> PyValue:
     return _arrays_or_none(vm, _applied_to(vm, node)[1], _retained_indexes(vm, node, "output"))

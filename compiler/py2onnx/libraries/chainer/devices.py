@@ -11,9 +11,8 @@ from chainer import backend, device_resident
 from chainer.backends import cuda
 
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.convention import implements, inlines, refuses
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.libraries.chainer.library import library
+from py2onnx.parser.interface import Array, Interpreter, PyValue
 
 CPU = backend.CpuDevice()
 
@@ -24,64 +23,68 @@ def require_cpu(vm: Interpreter, device: Any) -> None:
         raise Refusal(f"a graph cannot move data to the device {device}", "the runtime chooses where a graph runs")
 
 
-@implements(backend.get_array_module, cuda.get_array_module, chainer.Variable.xp, device_resident.DeviceResident.xp)
-def array_module(*arrays: object) -> Any:
+@library.define(
+    backend.get_array_module, cuda.get_array_module, chainer.Variable.xp, device_resident.DeviceResident.xp, plain=True
+)
+def array_module(*arrays: object) -> PyValue:
     return np
 
 
-@implements(backend.get_device_from_array, chainer.Variable.device, device_resident.DeviceResident.device)
-def device_of(*arrays: object) -> Any:
+@library.define(
+    backend.get_device_from_array, chainer.Variable.device, device_resident.DeviceResident.device, plain=True
+)
+def device_of(*arrays: object) -> PyValue:
     return CPU
 
 
-@implements(chainer.get_device)
-def get_device(vm: Interpreter, device_spec: Any) -> Any:
+@library.define(chainer.get_device, plain=True)
+def get_device(vm: Interpreter, device_spec: PyValue) -> PyValue:
     require_cpu(vm, device_spec)
     return CPU
 
 
-@implements(cuda.get_device_from_array, cuda.get_device)
-def cuda_device_of(*arrays: object) -> Any:
+@library.define(cuda.get_device_from_array, cuda.get_device, plain=True)
+def cuda_device_of(*arrays: object) -> PyValue:
     return cuda.DummyDevice
 
 
-@implements(chainer.using_device)
-def using_device(vm: Interpreter, device_spec: Any) -> Any:
+@library.define(chainer.using_device, plain=True)
+def using_device(vm: Interpreter, device_spec: PyValue) -> PyValue:
     require_cpu(vm, device_spec)
     return vm.call(contextlib.nullcontext, CPU)
 
 
-@implements(chainer.get_array_types, chainer.get_cpu_array_types)
-def array_types() -> Any:
+@library.define(chainer.get_array_types, chainer.get_cpu_array_types, plain=True)
+def array_types() -> PyValue:
     return (np.ndarray,)
 
 
-@implements(chainer.should_use_cudnn)
+@library.define(chainer.should_use_cudnn, plain=True)
 def should_use_cudnn(level: object, lowest_version: object = 0) -> bool:
     return False
 
 
-@implements(chainer.Variable.to_cpu)
+@library.define(chainer.Variable.to_cpu, plain=True)
 def variable_to_cpu(variable: object) -> None: ...
 
 
-@implements(chainer.Variable.to_device, chainer.Parameter.to_device)
-def variable_to_device(vm: Interpreter, variable: object, device: Any) -> None:
+@library.define(chainer.Variable.to_device, chainer.Parameter.to_device, plain=True)
+def variable_to_device(vm: Interpreter, variable: object, device: PyValue) -> None:
     require_cpu(vm, device)
 
 
-@implements(cuda.to_cpu)
-def to_cpu(vm: Interpreter, array: Any, stream: object = None) -> Any:
+@library.define(cuda.to_cpu, plain=True)
+def to_cpu(vm: Interpreter, array: PyValue, stream: object = None) -> PyValue:
     return _send(vm, array)
 
 
-@implements(backend.Device.send)
-def send(vm: Interpreter, device: Any, arrays: Any) -> Any:
+@library.define(backend.Device.send, plain=True)
+def send(vm: Interpreter, device: PyValue, arrays: PyValue) -> PyValue:
     require_cpu(vm, device)
     return _send(vm, arrays)
 
 
-def _send(vm: Interpreter, value: Any) -> Any:
+def _send(vm: Interpreter, value: PyValue) -> PyValue:
     kind = vm.type_of(value)
     if value is None or kind is np.ndarray:
         return value
@@ -97,17 +100,17 @@ def _send_each(arrays: Any) -> Any:
     return sent if isinstance(arrays, list) else tuple(sent)
 
 
-@inlines(backend.copyto)
+@library.inline(backend.copyto, plain=True)
 def copyto(dst: Any, src: Any) -> None:
     np.copyto(dst, src)
 
 
-@inlines(chainer.utils.force_array)
+@library.inline(chainer.utils.force_array, plain=True)
 def force_array(x: Any, dtype: Any = None) -> Any:
     return np.asarray(x, dtype)
 
 
-@inlines(chainer.utils.size_of_shape)
+@library.inline(chainer.utils.size_of_shape, plain=True)
 def size_of_shape(shape: Any) -> Any:
     size = 1
     for length in shape:
@@ -115,7 +118,7 @@ def size_of_shape(shape: Any) -> Any:
     return size
 
 
-_OTHER_DEVICES = refuses(
+library.refuse(
     cuda.to_gpu,
     chainer.Variable.to_gpu,
     chainer.Variable.to_chx,

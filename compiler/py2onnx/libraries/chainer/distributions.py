@@ -10,19 +10,19 @@ from chainer.distributions import Normal, bernoulli
 
 from py2onnx import ops as op
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant, implements
-from py2onnx.libraries.convention import inlines
+from py2onnx.libraries.chainer.definitions import held_constant
+from py2onnx.libraries.chainer.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter
 
 
-@inlines(Normal.sample_n)
+@library.inline(Normal.sample_n, plain=True)
 def sample_normal(normal: Any, n: int) -> Any:
     zeros = np.zeros((n, *normal.loc.shape), normal.loc.dtype)
     return normal.loc + normal.scale * F.gaussian(zeros, zeros)
 
 
-@implements(bernoulli._bernoulli_log_prob)
+@library.define(bernoulli._bernoulli_log_prob)
 def bernoulli_log_prob(vm: Interpreter, logit: Tensor, x: Tensor, binary_check: bool = False) -> Tensor:
     expect.floats(logit)
     x = held_constant(vm, x).astype(logit.dtype)

@@ -13,15 +13,15 @@ from chainer.utils import type_check
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries.chainer import custom_backward, expect, variable
-from py2onnx.libraries.chainer.configuration import setting
+from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.chainer.memory import held_by
-from py2onnx.libraries.convention import Sizes, implements, inlines
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import make_tuple
+from py2onnx.libraries.chainer.settings import setting
+from py2onnx.libraries.convention import Sizes
+from py2onnx.parser.interface import Interpreter, PyValue, make_tuple
 
 
-@implements(FunctionNode.apply)
-def apply(vm: Interpreter, node: Any, inputs: Any) -> Any:
+@library.define(FunctionNode.apply, plain=True)
+def apply(vm: Interpreter, node: PyValue, inputs: PyValue) -> PyValue:
     given = [vm.settle(vm.lift(x)) for x in vm.known_items(inputs, "the inputs of a function node")]
     variables = [vm.call(chainer.as_variable, x) for x in given]
     data = tuple(variable.array_of(vm, x) for x in variables)
@@ -40,8 +40,8 @@ def apply(vm: Interpreter, node: Any, inputs: Any) -> Any:
     return tuple(outputs)
 
 
-@implements(Function.__call__)
-def call_function(vm: Interpreter, function: Any, *inputs: object) -> Any:
+@library.define(Function.__call__, plain=True)
+def call_function(vm: Interpreter, function: PyValue, *inputs: object) -> PyValue:
     outputs = apply(vm, function, inputs)
     return outputs[0] if len(outputs) == 1 else outputs
 
@@ -49,17 +49,17 @@ def call_function(vm: Interpreter, function: Any, *inputs: object) -> Any:
 # An old-style `Function` keeps these on an adapter node, under the same names.
 
 
-@implements(Function.retain_inputs)
-def retain_inputs(vm: Interpreter, function: Any, indexes: object) -> None:
+@library.define(Function.retain_inputs, plain=True)
+def retain_inputs(vm: Interpreter, function: PyValue, indexes: object) -> None:
     vm.setattr(function, "_input_indexes_to_retain", indexes)
 
 
-@implements(Function.retain_outputs)
-def retain_outputs(vm: Interpreter, function: Any, indexes: object, retain_after_backward: object = False) -> None:
+@library.define(Function.retain_outputs, plain=True)
+def retain_outputs(vm: Interpreter, function: PyValue, indexes: object, retain_after_backward: object = False) -> None:
     vm.setattr(function, "_output_indexes_to_retain", indexes)
 
 
-@inlines(F.forget)
+@library.inline(F.forget, plain=True)
 def forget(func: Any, *xs: Any) -> Any:
     """It only trades time for memory, which is the runtime's business."""
     outputs = func(*[chainer.as_variable(x) for x in xs])
@@ -69,33 +69,33 @@ def forget(func: Any, *xs: Any) -> Any:
 # Type checks run in Chainer's "light" mode, where the types are the arrays themselves.
 
 
-@implements(type_check.expect)
+@library.define(type_check.expect, plain=True)
 def expect_all(vm: Interpreter, *conditions: object) -> None:
     for condition in conditions:
         expect.that(vm.truth(condition), "the inputs that `check_type_forward` asks for")
 
 
-@implements(type_check.eval, type_check.make_variable)
-def plain_value(value: object, name: object = None) -> Any:
+@library.define(type_check.eval, type_check.make_variable, plain=True)
+def plain_value(value: object, name: object = None) -> PyValue:
     return value
 
 
-@inlines(type_check.prod)
+@library.inline(type_check.prod, plain=True)
 def product(sizes: Any) -> Any:
     return chainer.utils.size_of_shape(sizes)
 
 
-@implements(type_check._argname)
-def name_arguments(in_types: Any, names: tuple[str, ...]) -> None:
+@library.define(type_check._argname, plain=True)
+def name_arguments(in_types: PyValue, names: tuple[str, ...]) -> None:
     expect.that(len(in_types) == len(names), f"{len(names)} argument(s)", len(in_types))
 
 
-@implements(type_check.same_types)
+@library.define(type_check.same_types, plain=True)
 def same_types(*arrays: object) -> bool:
     return True
 
 
-@implements(type_check.expect_broadcast_shapes)
+@library.define(type_check.expect_broadcast_shapes, plain=True)
 def expect_broadcast_shapes(*shapes: Sizes) -> None:
     for axis in range(-max(map(len, shapes), default=0), 0):
         common: Any = 1

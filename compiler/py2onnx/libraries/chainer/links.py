@@ -17,42 +17,47 @@ from chainer.links.rnn import n_step_rnn
 
 from py2onnx import ops as op
 from py2onnx.libraries import conversions
-from py2onnx.libraries.chainer import definitions, expect
+from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.functions.indexing import OUT_OF_BOUNDS
-from py2onnx.libraries.convention import implements, inlines, refuses
+from py2onnx.libraries.chainer.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE, hook
-from py2onnx.parser.values import Array
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DECLINE, Array, Interpreter, PyValue
 
 
-@implements(chainer._get_link_hooks)
-def link_hooks(vm: Interpreter) -> Any:
-    return vm.state("chainer.link_hooks", collections.OrderedDict(chainer._get_link_hooks())).initial
+class _GlobalHooks:
+    """A copy of Chainer's table, whose identity stands for it in the heap."""
+
+    def __init__(self) -> None:
+        self.table = collections.OrderedDict(chainer._get_link_hooks())
 
 
-@implements(Link.__call__)
-def call_link(vm: Interpreter, link: Any, /, *args: object, **kwargs: object) -> Any:
+@library.define(chainer._get_link_hooks, plain=True)
+def link_hooks(vm: Interpreter) -> PyValue:
+    return vm.scratch(_GlobalHooks).table
+
+
+@library.define(Link.__call__, plain=True)
+def call_link(vm: Interpreter, link: PyValue, /, *args: object, **kwargs: object) -> PyValue:
     """The usual case. With hooks, or a mixin's `__call__`, Chainer's own source decides."""
     own_hooks = vm.getattr(link, "_local_link_hooks")
     has_hooks = vm.entries(link_hooks(vm)) or (own_hooks is not None and vm.entries(own_hooks))
-    has_mixin = attributes.lookup(vm, vm.type_of(link), "__call__", after=Link) is not None
+    has_mixin = parser.lookup(vm, vm.type_of(link), "__call__", after=Link) is not None
     if has_hooks or has_mixin or vm.getattr(link, "_Link__init_done") is not True:
         return DECLINE
     return vm.apply(vm.getattr(link, "forward"), args, kwargs)
 
 
-@implements(Link.__setattr__, chainer.Chain.__setattr__, chainer.ChainList.__setattr__)
-def set_attribute(vm: Interpreter, link: Any, name: str, value: object) -> Any:
+@library.define(Link.__setattr__, chainer.Chain.__setattr__, chainer.ChainList.__setattr__, plain=True)
+def set_attribute(vm: Interpreter, link: PyValue, name: str, value: object) -> PyValue:
     """Outside `init_scope` the value's type does not matter, so the paths need not split on it."""
     if vm.getattr(link, "within_init_scope") is not False:
         return DECLINE
-    attributes.assign_plainly(vm, link, name, value)
+    parser.assign_plainly(vm, link, name, value)
     return None
 
 
-@implements(Link.cleargrads, Link.zerograds)
+@library.define(Link.cleargrads, Link.zerograds, plain=True)
 def clear_gradients(link: object) -> None:
     """A graph keeps no gradients between calls."""
 
@@ -60,8 +65,8 @@ def clear_gradients(link: object) -> None:
 _STATIC_GRAPH = chainer.static_graph(print).__code__
 
 
-@hook("call")
-def call_static_graph(vm: Interpreter, function: Any, args: Any, kwargs: Any) -> Any:
+@library.hook("call")
+def call_static_graph(vm: Interpreter, function: PyValue, args: PyValue, kwargs: PyValue) -> PyValue:
     """`@chainer.static_graph` only replays a call faster, with Variables for its arguments."""
     if isinstance(function, types.FunctionType) and function.__code__ is _STATIC_GRAPH:
         link, *inputs = args
@@ -76,13 +81,13 @@ def _as_variables(value: Any) -> Any:
     return chainer.as_variable(value)
 
 
-@inlines(L.Parameter.forward)
+@library.inline(L.Parameter.forward, plain=True)
 def parameter_link(link: Any, volatile: Any = "off") -> Any:
     return F.identity(link.W)
 
 
-@implements(L.LSTM.forward)
-def lstm_link(vm: Interpreter, link: Any, x: Any) -> Any:
+@library.define(L.LSTM.forward, plain=True)
+def lstm_link(vm: Interpreter, link: PyValue, x: PyValue) -> PyValue:
     """Where the batch certainly keeps its size, the link's branches for a shrinking one are left out."""
     h = vm.settle(vm.getattr(link, "h"))
     if isinstance(h, Array) and isinstance(x, Array) and vm.data(h).dims[:1] == vm.data(x).dims[:1]:
@@ -96,8 +101,8 @@ def _lstm_step(link: Any, x: Any) -> Any:
     return link.h
 
 
-@definitions.implements(L.BinaryHierarchicalSoftmax.forward)
-def hierarchical_softmax(vm: Interpreter, link: Any, x: Tensor, t: Tensor) -> Tensor:
+@library.define(L.BinaryHierarchicalSoftmax.forward)
+def hierarchical_softmax(vm: Interpreter, link: PyValue, x: Tensor, t: Tensor) -> Tensor:
     """All words at once, with their paths through the tree padded to the longest."""
     tree, W = vm.getattr(link, "_func"), conversions.to_tensor(vm, vm.getattr(link, "W"))
     expect.floats(x, W)
@@ -111,19 +116,19 @@ def hierarchical_softmax(vm: Interpreter, link: Any, x: Tensor, t: Tensor) -> Te
     return op.ReduceSum(op.Where(on_path, op.Softplus(scores * op.Gather(-tree.codes, places)), 0), None, 0)
 
 
-@inlines(*{n_step_rnn.permutate_list, crf1d.permutate_list})
+@library.inline(*{n_step_rnn.permutate_list, crf1d.permutate_list}, plain=True)
 def permutate_list(lst: Any, indices: Any, inv: bool) -> Any:
     """Chainer fills a list of Nones, whose items would have no one type."""
     return [lst[index] for index in (np.argsort(indices) if inv else indices)]
 
 
-_THEANO = refuses(L.TheanoFunction.forward, because="it runs a function that Theano has compiled")
-_SAMPLING = refuses(
+library.refuse(L.TheanoFunction.forward, because="it runs a function that Theano has compiled")
+library.refuse(
     L.NegativeSampling.forward,
     because="its sampler draws from NumPy's global random state, which a graph cannot share",
     hint="call `F.negative_sampling` with a `sampler` that returns samples drawn outside",
 )
-_NEW_PARAMETERS = refuses(
+library.refuse(
     chainer.Parameter,
     chainer.Parameter.initialize,
     because="it would make new parameters on every call",

@@ -15,24 +15,27 @@ from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.ir import Region, Value
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays
-from py2onnx.parser.heap import Cell
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Conflict
-from py2onnx.parser.watchers import Watcher
+from py2onnx.parser.interface import Array, Cell, Conflict, Interpreter, Watcher, arrays
 
 REBINDING = arrays.SEPARATE_WRAPPERS
 _MOVES = frozenset({"Reshape", "Transpose", "Slice", "Split", "Squeeze", "Unsqueeze", "Gather", "Expand"})
 _KEEP_NO_RESULT = frozenset({"Add", "Sub", "Mul", "Neg", "Gemm", "MatMul", "Conv", "Concat", "Where", "StopGradient"})
 
 
+class _BareCells(set[Cell]):
+    """The storage of bare arrays that a Variable may hold too."""
+
+
 def _bare_cells(vm: Interpreter) -> set[Cell]:
-    cells: set[Cell] = vm.state("chainer.bare", set()).initial
-    return cells
+    return vm.scratch(_BareCells)
+
+
+class _Exposure(list[Watcher]):
+    """Holds the watcher, once there is one."""
 
 
 def _exposure(vm: Interpreter) -> Watcher:
-    holder: list[Watcher] = vm.state("chainer.exposure", []).initial
+    holder = vm.scratch(_Exposure)
     if not holder:
         holder.append(Watcher(vm.heap))
     return holder[0]

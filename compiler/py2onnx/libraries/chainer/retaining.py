@@ -10,10 +10,8 @@ from chainer import Variable
 
 from py2onnx.ir import Value
 from py2onnx.libraries.chainer import memory
-from py2onnx.parser import retention
-from py2onnx.parser.heap import Cell
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Choice, Rows
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Cell, Choice, Interpreter, PyValue, Rows
 
 # The derivative of these does not depend on their float operands.
 _LINEAR = frozenset(
@@ -27,7 +25,7 @@ _CONVERTING = frozenset(
 )
 
 
-def retain(vm: Interpreter, function: Any, arguments: tuple[Any, ...], result: Any) -> None:
+def retain(vm: Interpreter, function: PyValue, arguments: tuple[Any, ...], result: Any) -> None:
     """Watch the plain arrays behind `arguments`. Writes through a Variable's `.array` are for `memory` to judge."""
     given = list(_holders(vm, arguments))
     exposed = [x for x in given if (cell := _cell_of(x)) and (_is_bare(x) or memory.is_exposed(vm, cell))]
@@ -51,13 +49,13 @@ def retain(vm: Interpreter, function: Any, arguments: tuple[Any, ...], result: A
                 _retention(vm, results).keep(vm, cell)
 
 
-def _retention(vm: Interpreter, results: list[Value]) -> retention.Retention:
-    kept = retention.here(vm)
+def _retention(vm: Interpreter, results: list[Value]) -> parser.Retention:
+    kept = parser.here(vm)
     kept.add_results(results)
     return kept
 
 
-def _lists(vm: Interpreter, index: Any) -> Iterator[list[Any]]:
+def _lists(vm: Interpreter, index: PyValue) -> Iterator[list[Any]]:
     index = vm.narrow(index)
     if isinstance(index, list):
         yield index
@@ -66,7 +64,7 @@ def _lists(vm: Interpreter, index: Any) -> Iterator[list[Any]]:
             yield from _lists(vm, part)
 
 
-def _holders(vm: Interpreter, value: Any) -> Iterator[Array | Rows]:
+def _holders(vm: Interpreter, value: PyValue) -> Iterator[Array | Rows]:
     value = vm.narrow(vm.lift(value))
     if isinstance(value, (Array, Rows)):
         yield value

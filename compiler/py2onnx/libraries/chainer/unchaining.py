@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from chainer import Variable
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.ir import Failure, Node, Value
-from py2onnx.libraries.convention import implements
+from py2onnx.libraries.chainer.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser.heap import Cell
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.parser.interface import Array, Cell, Interpreter, PyValue
 
 _KEEP = Failure(AssertionError, "unchain")
 _WITHOUT_HISTORY = frozenset({"StopGradient", "Unchain", "RandomUniformLike", "RandomNormalLike"})
 
 
-@implements(Variable.unchain)
-def unchain(vm: Interpreter, variable: Any) -> None:
+@library.define(Variable.unchain, plain=True)
+def unchain(vm: Interpreter, variable: PyValue) -> None:
     _cut(vm, variable, ancestors=False)
 
 
-@implements(Variable.unchain_backward)
-def unchain_backward(vm: Interpreter, variable: Any) -> None:
+@library.define(Variable.unchain_backward, plain=True)
+def unchain_backward(vm: Interpreter, variable: PyValue) -> None:
     _cut(vm, variable, ancestors=True)
 
 

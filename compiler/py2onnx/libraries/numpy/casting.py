@@ -12,8 +12,7 @@ from py2onnx.libraries import conversions
 from py2onnx.ops import Tensor
 from py2onnx.ops.core import checked_dtype
 from py2onnx.ops.integers import check_width, require_fit
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import is_number
+from py2onnx.parser.interface import Interpreter, PyValue, is_number
 
 DType: TypeAlias = np.dtype[Any]
 DTypeSpec: TypeAlias = Any  # as a parameter's annotation: the real type, string or dtype that the program gave
@@ -44,7 +43,7 @@ def convert(x: op.Operand, dtype: DType) -> Tensor:
     return strong(op.tensor(x, dtype))
 
 
-def converted(vm: Interpreter, value: Any, dtype: DType | None) -> Tensor:
+def converted(vm: Interpreter, value: PyValue, dtype: DType | None) -> Tensor:
     """What `np.asarray(value, dtype)` holds."""
     if dtype is not None and is_number(value):
         return convert(value, dtype)

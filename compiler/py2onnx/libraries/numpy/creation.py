@@ -13,16 +13,16 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, convert, converted, inexact, require_cast, strong, to_dtype
-from py2onnx.libraries.numpy.defining import as_result, defines, every, in_any_order, moved, only
+from py2onnx.libraries.numpy.defining import every, moved, only
+from py2onnx.libraries.numpy.library import as_result, in_any_order, library
 from py2onnx.ops import Tensor
-from py2onnx.parser import argument_orders, arrays, orders
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import DTYPES, Array
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DTYPES, Array, Interpreter, PyValue, arrays, orders
 
 # `subok` changes nothing here: a graph has no subclasses of `ndarray`.
 
 
-@defines(np.array)
+@library.define(np.array)
 def array(
     vm: Interpreter,
     object: object,
@@ -32,7 +32,7 @@ def array(
     order: str | None = "K",
     subok: bool = False,
     ndmin: int = 0,
-) -> Any:
+) -> PyValue:
     source, order = vm.narrow(vm.lift(object)), memory.letter(order, "K")
     data = converted(vm, source, None if dtype is None else to_dtype(dtype))
     source = vm.narrow(source)
@@ -45,9 +45,9 @@ def array(
     else:
         result = _in_order(vm, source, order, copy)
     if not copy and order in "CF" and isinstance(source, Array) and vm.data(source).dtype == data.dtype:
-        argument_orders.decides_sharing(vm, source, result)
+        parser.decides_sharing(vm, source, result)
         if copy is False:
-            argument_orders.decides_value(vm, source)
+            parser.decides_value(vm, source)
     missing = range(ndmin - data.ndim)
     return memory.reshaped(vm, result, lambda x: op.Unsqueeze(x, missing)) if missing else result
 
@@ -67,61 +67,61 @@ def _in_order(vm: Interpreter, source: Array, order: str, copy: bool | None) -> 
     return result
 
 
-@defines(np.asarray, np.asanyarray)
+@library.define(np.asarray, np.asanyarray)
 def asarray(
     vm: Interpreter, a: object, dtype: DTypeSpec = None, order: str | None = None, *, copy: bool | None = None
-) -> Any:
+) -> PyValue:
     return array(vm, a, dtype, copy=copy, order=order)
 
 
-@defines(np.ndarray.__array__)
-def _as_array(vm: Interpreter, self: Any, dtype: DTypeSpec = None, /, *, copy: bool | None = None) -> Any:
+@library.define(np.ndarray.__array__)
+def _as_array(vm: Interpreter, self: PyValue, dtype: DTypeSpec = None, /, *, copy: bool | None = None) -> PyValue:
     return array(vm, self, dtype, copy=copy)
 
 
-@defines(np.ascontiguousarray)
-def _ascontiguousarray(vm: Interpreter, a: Any, dtype: DTypeSpec = None) -> Any:
+@library.define(np.ascontiguousarray)
+def _ascontiguousarray(vm: Interpreter, a: PyValue, dtype: DTypeSpec = None) -> PyValue:
     return array(vm, a, dtype, copy=None, order="C", ndmin=1)
 
 
-@defines(np.asfortranarray)
-def _asfortranarray(vm: Interpreter, a: Any, dtype: DTypeSpec = None) -> Any:
+@library.define(np.asfortranarray)
+def _asfortranarray(vm: Interpreter, a: PyValue, dtype: DTypeSpec = None) -> PyValue:
     return array(vm, a, dtype, copy=None, order="F", ndmin=1)
 
 
-@defines(np.asarray_chkfinite)
-def _asarray_chkfinite(vm: Interpreter, a: Any, dtype: DTypeSpec = None, order: str | None = None) -> Any:
+@library.define(np.asarray_chkfinite)
+def _asarray_chkfinite(vm: Interpreter, a: PyValue, dtype: DTypeSpec = None, order: str | None = None) -> PyValue:
     result = asarray(vm, a, dtype, order)
     vm.check(every(abs(inexact(vm.data(result))) < np.inf), ValueError, "array must not contain infs or NaNs")
     return result
 
 
-@defines(np.copy)
-def _copy(vm: Interpreter, a: Any, order: str = "K", subok: bool = False) -> Any:
+@library.define(np.copy)
+def _copy(vm: Interpreter, a: PyValue, order: str = "K", subok: bool = False) -> PyValue:
     return array(vm, a, order=order)
 
 
-@defines(np.ndarray.copy)
-def _copy_method(vm: Interpreter, self: Any, /, order: str = "C") -> Any:
+@library.define(np.ndarray.copy)
+def _copy_method(vm: Interpreter, self: PyValue, /, order: str = "C") -> PyValue:
     return array(vm, self, order=memory.letter(order)) if isinstance(self, Array) else self
 
 
-@defines(np.ndarray.__copy__, np.ndarray.__deepcopy__)
-def _copy_protocol(vm: Interpreter, self: Any, memo: Any = None, /) -> Any:
+@library.define(np.ndarray.__copy__, np.ndarray.__deepcopy__)
+def _copy_protocol(vm: Interpreter, self: PyValue, memo: PyValue = None, /) -> PyValue:
     return _copy_method(vm, self, "K")
 
 
-@defines(np.ndarray.astype, np.astype)
+@library.define(np.ndarray.astype, np.astype)
 def astype(
     vm: Interpreter,
-    self: Any,
+    self: PyValue,
     /,
     dtype: DTypeSpec,
     order: str = "K",
     casting: str = "unsafe",
     subok: bool = True,
     copy: bool = True,
-) -> Any:
+) -> PyValue:
     data = conversions.to_tensor(vm, self)
     require_cast(data.dtype, to_dtype(dtype), casting)
     if not isinstance(self, Array):
@@ -130,8 +130,8 @@ def astype(
 
 
 def _scalar_type(kind: type) -> Callable[..., Any]:
-    @defines(kind)
-    def call(vm: Interpreter, value: object = 0, /) -> Any:
+    @library.define(kind)
+    def call(vm: Interpreter, value: object = 0, /) -> PyValue:
         data = converted(vm, vm.narrow(value), np.dtype(kind))
         return asarray(vm, value, kind) if data.ndim else as_result(vm, data)
 
@@ -139,53 +139,52 @@ def _scalar_type(kind: type) -> Callable[..., Any]:
 
 
 def _filled(target: Any, like: Any, fill: int) -> tuple[Callable[..., Any], ...]:
-    @defines(target)
-    def of_shape(vm: Interpreter, shape: Sizes, dtype: DTypeSpec = None, order: str = "C") -> Any:
+    @library.define(target)
+    def of_shape(vm: Interpreter, shape: Sizes, dtype: DTypeSpec = None, order: str = "C") -> PyValue:
         return memory.fresh(vm, op.full(shape, fill, to_dtype(dtype)), order)
 
-    @defines(like)
+    @library.define(like)
     def of_array(
         vm: Interpreter,
-        a: Any,
+        a: PyValue,
         dtype: DTypeSpec = None,
         order: str = "K",
         subok: bool = True,
         shape: Sizes | None = None,
-    ) -> Any:
+    ) -> PyValue:
         return full_like(vm, a, fill, dtype, order, subok, shape)
 
     return of_shape, of_array
 
 
-@defines(np.full)
-def full(vm: Interpreter, shape: Sizes, fill_value: Any, dtype: DTypeSpec = None, order: str = "C") -> Any:
+@library.define(np.full)
+def full(vm: Interpreter, shape: Sizes, fill_value: PyValue, dtype: DTypeSpec = None, order: str = "C") -> PyValue:
     fill = conversions.to_tensor(vm, fill_value)
     if dtype is not None:  # a Python int must fit, but a float is cast whatever it is
         fill = convert(strong(fill) if fill.dtype.kind == "f" else fill, to_dtype(dtype))
     return memory.fresh(vm, memory.fit(fill, shape) if fill.ndim else op.full(shape, fill), order)
 
 
-@defines(np.full_like)
+@library.define(np.full_like)
 def full_like(
     vm: Interpreter,
-    a: Any,
-    fill_value: Any,
+    a: PyValue,
+    fill_value: PyValue,
     dtype: DTypeSpec = None,
     order: str = "K",
     subok: bool = True,
     shape: Sizes | None = None,
-) -> Any:
+) -> PyValue:
     model = conversions.to_tensor(vm, a)
     result = full(vm, model.shape if shape is None else shape, fill_value, to_dtype(dtype, model.dtype))
     return memory.fresh(vm, vm.data(result), memory.letter(order, "K"), vm.lift(a))
 
 
-GENERATED = (
-    *map(_scalar_type, {dtype.type for dtype in DTYPES} | {np.longlong, np.ulonglong, np.intc, np.uintc}),
-    *_filled(np.zeros, np.zeros_like, 0),
-    *_filled(np.ones, np.ones_like, 1),
-    *_filled(np.empty, np.empty_like, 0),
-)
+for _each in {dtype.type for dtype in DTYPES} | {np.longlong, np.ulonglong, np.intc, np.uintc}:
+    _scalar_type(_each)
+_filled(np.zeros, np.zeros_like, 0)
+_filled(np.ones, np.ones_like, 1)
+_filled(np.empty, np.empty_like, 0)
 
 
 def require_size(size: Index, message: str = "negative dimensions are not allowed") -> None:
@@ -198,10 +197,10 @@ def diagonals(rows: Index, columns: Index) -> Tensor:
     return op.arange(columns) - op.Unsqueeze(op.arange(rows), [1])
 
 
-@defines(np.eye)
+@library.define(np.eye)
 def eye(
     vm: Interpreter, N: Index, M: Index | None = None, k: Index = 0, dtype: DTypeSpec = None, order: str = "C"
-) -> Any:
+) -> PyValue:
     columns = N if M is None else M
     require_size(N)
     require_size(columns)
@@ -209,17 +208,17 @@ def eye(
     return memory.fresh(vm, op.Cast(ones, to_dtype(dtype)), order)
 
 
-@defines(np.identity)
-def _identity(vm: Interpreter, n: Index, dtype: DTypeSpec = None) -> Any:
+@library.define(np.identity)
+def _identity(vm: Interpreter, n: Index, dtype: DTypeSpec = None) -> PyValue:
     return eye(vm, n, dtype=dtype)
 
 
-@defines(np.tri)
+@library.define(np.tri)
 def _tri(N: Index, M: Index | None = None, k: Index = 0, dtype: DTypeSpec = None) -> Tensor:
     return op.Cast(diagonals(N, N if M is None else M) <= k, to_dtype(dtype))
 
 
-@defines(np.arange)
+@library.define(np.arange)
 def arange(
     start: Tensor | None = None, stop: Tensor | None = None, step: Tensor | None = None, dtype: DTypeSpec = None
 ) -> Tensor:
@@ -238,7 +237,7 @@ def arange(
     return origin + op.Cast(op.arange(count), result) * (op.Cast(first + stride, result) - origin)
 
 
-@defines(np.linspace, wrap=in_any_order)
+@library.define(np.linspace, wrap=in_any_order)
 def linspace(
     start: Tensor,
     stop: Tensor,
@@ -264,7 +263,7 @@ def linspace(
     return (points, op.Where(intervals > 0, step, np.nan)) if retstep else points
 
 
-@defines(np.logspace, wrap=in_any_order)
+@library.define(np.logspace, wrap=in_any_order)
 def _logspace(
     start: Tensor,
     stop: Tensor,
@@ -279,7 +278,7 @@ def _logspace(
     return op.Cast(points, to_dtype(dtype, points.dtype))
 
 
-@defines(np.geomspace, wrap=in_any_order)
+@library.define(np.geomspace, wrap=in_any_order)
 def _geomspace(
     start: Tensor, stop: Tensor, num: Index = 50, endpoint: bool = True, dtype: DTypeSpec = None, axis: int = 0
 ) -> Tensor:
@@ -292,8 +291,8 @@ def _geomspace(
     return op.Cast(moved(points, 0, op.normalize_axis(axis, points.ndim)), to_dtype(dtype))
 
 
-@defines(np.fromiter)
-def _fromiter(vm: Interpreter, iter: Any, dtype: DTypeSpec, count: Index = -1) -> Tensor:
+@library.define(np.fromiter)
+def _fromiter(vm: Interpreter, iter: PyValue, dtype: DTypeSpec, count: Index = -1) -> Tensor:
     data = conversions.to_tensor(vm, vm.items(iter), to_dtype(dtype))
     vm.check(op.tensor(count) <= data.size_of(0), ValueError, "iterator too short")
     return data[: op.known(op.where(op.tensor(count) < 0, op.INT64_MAX, count))]

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from py2onnx.libraries.numpy.defining import composes, refuse
+from py2onnx.libraries.numpy.defining import refuse
+from py2onnx.libraries.numpy.library import library
 
 _QRResult = type(np.linalg.qr(np.eye(1)))
 _MOST_SWEEPS = 60  # Jacobi's method converges quadratically, and needs about ten
@@ -77,25 +78,25 @@ def _pseudo_inverse(a: Any, cutoff: Any) -> tuple[Any, Any]:
     return (inverse if is_wide else inverse.mT).reshape(a.mT.shape), values
 
 
-@composes(np.linalg.svdvals)
+@library.inline(np.linalg.svdvals)
 def _svdvals(x: Any, /) -> Any:
     a, dtype = _prepared(x)
     return _singular_values(a).astype(dtype)
 
 
-@composes(np.linalg.svd)
+@library.inline(np.linalg.svd)
 def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if compute_uv:
         refuse(f"`numpy.linalg.svd` cannot be compiled: {_NO_SIGNS}", _WHAT_WORKS)
     return np.linalg.svdvals(a)
 
 
-@composes(np.linalg.eigh)
+@library.inline(np.linalg.eigh)
 def _eigh(a: Any, UPLO: str = "L") -> Any:
     refuse(f"`numpy.linalg.eigh` cannot be compiled: {_NO_SIGNS}", _WHAT_WORKS)
 
 
-@composes(np.linalg.eigvalsh)
+@library.inline(np.linalg.eigvalsh)
 def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
     """Shifted to be positive, the eigenvalues are singular values."""
     a, dtype = _prepared(a)
@@ -104,7 +105,7 @@ def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return (_singular_values(symmetric + shift[..., None] * np.eye(a.shape[-1]))[..., ::-1] - shift).astype(dtype)
 
 
-@composes(np.linalg.pinv)
+@library.inline(np.linalg.pinv)
 def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Any:
     a, dtype = _prepared(a)
     a = _mirrored(a) if hermitian else a
@@ -112,7 +113,7 @@ def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-
     return _pseudo_inverse(a, max(a.shape[-2:]) * np.finfo(dtype).eps if cutoff is None else cutoff)[0].astype(dtype)
 
 
-@composes(np.linalg.lstsq)
+@library.inline(np.linalg.lstsq)
 def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     b = np.asarray(b)
     a, dtype = _prepared(a)
@@ -127,7 +128,7 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     return solution.astype(dtype), residuals.astype(dtype), rank, -np.sort(-values).astype(dtype)
 
 
-@composes(np.linalg.matrix_rank)
+@library.inline(np.linalg.matrix_rank)
 def _matrix_rank(A: Any, tol: Any = None, *, rtol: Any = None) -> Any:
     if np.ndim(A) < 2:
         return int(np.any(A))
@@ -137,7 +138,7 @@ def _matrix_rank(A: Any, tol: Any = None, *, rtol: Any = None) -> Any:
     return np.count_nonzero(values > np.asarray(tol)[..., None], axis=-1)
 
 
-@composes(np.linalg.cond)
+@library.inline(np.linalg.cond)
 def _cond(x: Any, p: Any = None) -> Any:
     if p is not None and p not in (2, -2):
         refuse("`numpy.linalg.cond` is supported only for the 2-norm")
@@ -146,7 +147,7 @@ def _cond(x: Any, p: Any = None) -> Any:
     return np.nan_to_num(ratio, nan=np.inf, posinf=np.inf)
 
 
-@composes(np.linalg.qr)
+@library.inline(np.linalg.qr)
 def _qr(a: Any, mode: str = "reduced") -> Any:
     """Householder's reflections, with LAPACK's choice of signs."""
     if mode not in ("reduced", "complete", "r"):

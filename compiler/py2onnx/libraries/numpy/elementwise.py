@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.libraries.convention import Index, as_numpy
+from py2onnx.libraries.convention import Index
+from py2onnx.libraries.library import as_numpy
 from py2onnx.libraries.numpy import kernels, memory
 from py2onnx.libraries.numpy.casting import inexact, strong
-from py2onnx.libraries.numpy.defining import as_result, defines, every
+from py2onnx.libraries.numpy.defining import every
+from py2onnx.libraries.numpy.library import as_result, library
 from py2onnx.libraries.numpy.operators import rounded
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 
-@defines(np.clip, np.ndarray.clip)
+@library.define(np.clip, np.ndarray.clip)
 def _clip(
     a: Tensor,
     a_min: Tensor | None = None,
@@ -40,51 +42,51 @@ def _within(bound: Tensor | None, dtype: Any) -> Tensor | None:
     return op.minimum(op.maximum(bound, limits.min), min(limits.max, op.INT64_MAX))
 
 
-@defines(np.round, np.around, np.ndarray.round)
+@library.define(np.round, np.around, np.ndarray.round)
 def _round(a: Tensor, decimals: Index = 0, out: None = None) -> Tensor:
     return rounded(a, decimals)
 
 
-@defines(np.fix)
+@library.define(np.fix)
 def _fix(x: Tensor, out: None = None) -> Tensor:
     return kernels.trunc(x)
 
 
-@defines(np.isposinf)
+@library.define(np.isposinf)
 def _isposinf(x: Tensor, out: None = None) -> Tensor:
     return op.IsInf(x, detect_negative=0)
 
 
-@defines(np.isneginf)
+@library.define(np.isneginf)
 def _isneginf(x: Tensor, out: None = None) -> Tensor:
     return op.IsInf(x, detect_positive=0)
 
 
-@defines(np.isreal)
+@library.define(np.isreal)
 def _isreal(x: Tensor) -> Tensor:
     return op.full(x.shape, True)
 
 
-@defines(np.iscomplex)
+@library.define(np.iscomplex)
 def _iscomplex(x: Tensor) -> Tensor:
     return op.full(x.shape, False)
 
 
-@defines(np.sinc)
+@library.define(np.sinc)
 def _sinc(x: Tensor) -> Tensor:
     angle = inexact(x) * math.pi
     return op.Where(op.equal(angle, 0), 1, op.Sin(angle) / angle)
 
 
-@defines(np.nan_to_num, pure=False)
+@library.define(np.nan_to_num, on_known="compile")
 def _nan_to_num(
     vm: Interpreter,
-    x: Any,
+    x: PyValue,
     copy: bool = True,
     nan: Tensor | None = None,
     posinf: Tensor | None = None,
     neginf: Tensor | None = None,
-) -> Any:
+) -> PyValue:
     array = memory.as_ndarray(vm, x)
     data = result = vm.data(array)
     if data.dtype.kind == "f":
@@ -97,7 +99,7 @@ def _nan_to_num(
     return as_result(vm, result) if copy or not data.ndim else array
 
 
-@defines(np.isclose)
+@library.define(np.isclose)
 def isclose(
     a: Tensor, b: Tensor, rtol: Tensor | None = None, atol: Tensor | None = None, equal_nan: bool = False
 ) -> Tensor:
@@ -111,7 +113,7 @@ def _python_bool(x: Tensor) -> Tensor:
     return Tensor(x.value, weak=True)
 
 
-@defines(np.allclose, wrap=as_numpy)
+@library.define(np.allclose, wrap=as_numpy)
 def _allclose(
     a: Tensor, b: Tensor, rtol: Tensor | None = None, atol: Tensor | None = None, equal_nan: bool = False
 ) -> Tensor:
@@ -126,13 +128,13 @@ def _all_equal_if(comparable: list[Tensor], a: Tensor, b: Tensor, equal_nan: boo
     return _python_bool(op.cond(op.Min(True, *comparable), compare, lambda: False))
 
 
-@defines(np.array_equal, wrap=as_numpy)
+@library.define(np.array_equal, wrap=as_numpy)
 def _array_equal(a1: Tensor, a2: Tensor, equal_nan: bool = False) -> Tensor:
     same_shape = [op.tensor(a1.ndim == a2.ndim), *map(op.equal, a1.shape, a2.shape)]
     return _all_equal_if(same_shape, a1, a2, equal_nan)
 
 
-@defines(np.array_equiv, wrap=as_numpy)
+@library.define(np.array_equiv, wrap=as_numpy)
 def _array_equiv(a1: Tensor, a2: Tensor) -> Tensor:
     pairs = zip(reversed(a1.shape), reversed(a2.shape))
     return _all_equal_if([op.equal(m, n) | op.equal(m, 1) | op.equal(n, 1) for m, n in pairs], a1, a2, False)

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from py2onnx.errors import Refusal
-from py2onnx.libraries.convention import implements, refuses
-from py2onnx.libraries.numpy.defining import call_now, require_bare
-from py2onnx.parser import calls
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE, hook
+from py2onnx.libraries.numpy.library import library, require_bare
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DECLINE, Interpreter, PyValue
 
 _OUTSIDE = "do this outside the compiled function, and pass the result in as an argument"
 _DESCRIPTIONS = (np.dtype, np.finfo, np.iinfo)  # immutable objects, whose methods are pure
@@ -27,30 +25,28 @@ _COMPUTING = (
 _DISPATCHER = type(np.sum)
 _UNDER_ERRSTATE = np.errstate()(abs).__code__  # of any function that `errstate` has decorated
 
-GENERATED = (
-    refuses(
-        *(np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.fromregex, np.memmap, np.info, np.show_config),
-        *(np.save, np.savetxt, np.savez, np.savez_compressed, np.ndarray.tofile, np.ndarray.dump, np.show_runtime),
-        because="a graph cannot read or write files",
-        hint=_OUTSIDE,
-    ),
-    refuses(
-        *(np.seterr, np.geterr, np.seterrcall, np.geterrcall, np.setbufsize, np.getbufsize),
-        *(np.set_printoptions, np.get_printoptions, np.printoptions),
-        because="a graph has no part in NumPy's global settings",
-        hint="call it outside the compiled function",
-    ),
-    refuses(
-        *(np.ndarray.resize, np.ndarray.setflags, np.ndarray.setfield, np.ndarray.byteswap, np.ndarray),
-        *(np.nested_iters, np.shares_memory, np.may_share_memory),
-        because="it depends on how an array lies in memory, which a graph does not define",
-    ),
-    refuses(np.matrix, np.asmatrix, np.bmat, np.recarray, because="only plain arrays are supported"),
-    refuses(np.datetime64, np.frompyfunc, because="a graph holds booleans, integers and floats"),
+library.refuse(
+    *(np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.fromregex, np.memmap, np.info, np.show_config),
+    *(np.save, np.savetxt, np.savez, np.savez_compressed, np.ndarray.tofile, np.ndarray.dump, np.show_runtime),
+    because="a graph cannot read or write files",
+    hint=_OUTSIDE,
 )
+library.refuse(
+    *(np.seterr, np.geterr, np.seterrcall, np.geterrcall, np.setbufsize, np.getbufsize),
+    *(np.set_printoptions, np.get_printoptions, np.printoptions),
+    because="a graph has no part in NumPy's global settings",
+    hint="call it outside the compiled function",
+)
+library.refuse(
+    *(np.ndarray.resize, np.ndarray.setflags, np.ndarray.setfield, np.ndarray.byteswap, np.ndarray),
+    *(np.nested_iters, np.shares_memory, np.may_share_memory),
+    because="it depends on how an array lies in memory, which a graph does not define",
+)
+library.refuse(np.matrix, np.asmatrix, np.bmat, np.recarray, because="only plain arrays are supported")
+library.refuse(np.datetime64, np.frompyfunc, because="a graph holds booleans, integers and floats")
 
 
-@hook("packages")
+@library.hook("packages")
 def _packages() -> list[types.ModuleType]:
     return [np]
 
@@ -65,15 +61,15 @@ def _home(function: Any) -> str:
     return str(getattr(owner or (function if is_routine else type(function)), "__module__", ""))
 
 
-@hook("call")
-def _call(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+@library.hook("call")
+def _call(vm: Interpreter, function: PyValue, args: Sequence[Any], kwargs: Mapping[str, Any]) -> PyValue:
     if isinstance(function, types.FunctionType) and function.__code__ is _UNDER_ERRSTATE:
         closure = inspect.getclosurevars(function).nonlocals
         return vm.apply(_decorate(closure["self"], closure["func"]), args, kwargs)
     home = _home(function)
     if home.partition(".")[0] != "numpy":
         return DECLINE
-    name = f"`{calls.name_of(function)}`"
+    name = f"`{parser.name_of(function)}`"
     if home.startswith("numpy.random"):
         raise Refusal(f"{name} cannot be compiled: a graph cannot follow NumPy's `random` generators", _OUTSIDE)
     if home != "numpy" and not home.startswith(_COMPUTING):
@@ -81,7 +77,7 @@ def _call(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[s
     if _is_pure(function, args, kwargs) and vm.is_known(
         *(a for a in args if not isinstance(a, _DESCRIPTIONS)), *kwargs.values()
     ):
-        return call_now(vm, function, args, kwargs)
+        return library.call_now(vm, function, args, kwargs)
     if isinstance(function, _DISPATCHER):
         require_bare(vm, name, *args, *kwargs.values())
         return _inline(vm, function, args, kwargs)
@@ -104,7 +100,7 @@ def _is_pure(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> b
     return not name.startswith("_") or (name.endswith("__") and not name.startswith(("__set", "__del", "__init")))
 
 
-def _inline(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _inline(vm: Interpreter, function: PyValue, args: Sequence[PyValue], kwargs: Mapping[str, PyValue]) -> PyValue:
     if not isinstance(function._implementation, types.FunctionType):
         raise _unsupported(function)
     try:
@@ -116,7 +112,7 @@ def _inline(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping
 
 
 def _unsupported(function: Any) -> Refusal:
-    return Refusal(f"`{calls.name_of(function)}` is not supported on values that are known only at run time", _OUTSIDE)
+    return Refusal(f"`{parser.name_of(function)}` is not supported on values that are known only at run time", _OUTSIDE)
 
 
 def _require_silent(modes: Iterable[Any]) -> None:
@@ -124,19 +120,19 @@ def _require_silent(modes: Iterable[Any]) -> None:
         raise Refusal("`numpy.errstate` cannot make a graph react to floating-point errors", "test with `np.isfinite`")
 
 
-@implements(np.errstate)
-def _errstate(vm: Interpreter, **modes: str) -> Any:
+@library.define(np.errstate, plain=True)
+def _errstate(vm: Interpreter, **modes: str) -> PyValue:
     """A graph neither warns nor raises on a floating-point error, so the quiet modes have nothing to change."""
     _require_silent(modes.values())
     return vm.call_now(np.errstate, (), modes)
 
 
-@implements(np.errstate.__enter__, np.errstate.__exit__)
-def _enter_or_exit(self: Any, *exception: object) -> Any:
+@library.define(np.errstate.__enter__, np.errstate.__exit__, plain=True)
+def _enter_or_exit(self: PyValue, *exception: object) -> PyValue:
     _require_silent(getattr(self, slot, None) for slot in type(self).__slots__)
 
 
-@implements(np.errstate.__call__)
-def _decorate(self: Any, func: Any) -> Any:
+@library.define(np.errstate.__call__, plain=True)
+def _decorate(self: PyValue, func: PyValue) -> PyValue:
     _enter_or_exit(self)
     return func

@@ -15,10 +15,11 @@ from py2onnx.libraries.convention import Sizes
 from py2onnx.libraries.numpy import casting, memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, to_dtype
 from py2onnx.libraries.numpy.creation import arange, linspace, require_size
-from py2onnx.libraries.numpy.defining import defines, every, flat, only, with_gaps
+from py2onnx.libraries.numpy.defining import every, flat, only
+from py2onnx.libraries.numpy.library import library, with_gaps
 from py2onnx.libraries.numpy.selection import confined, flatnonzero
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 Modes = Any  # one string, or one for each axis
 
@@ -36,8 +37,8 @@ def _stacked_grid(lines: Sequence[Tensor]) -> Tensor:
     return op.Concat([op.Expand(line, shape) for line in _open_grid(lines)])
 
 
-@defines(np.meshgrid)
-def _meshgrid(vm: Interpreter, *xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+@library.define(np.meshgrid)
+def _meshgrid(vm: Interpreter, *xi: PyValue, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> PyValue:
     if indexing not in ("xy", "ij"):
         raise Raised(ValueError("Valid values for `indexing` are 'xy' and 'ij'."))
     rank = len(xi)
@@ -51,7 +52,7 @@ def _meshgrid(vm: Interpreter, *xi: Any, copy: bool = True, sparse: bool = False
     return tuple(map(spread, xi, axes))
 
 
-@defines(np.indices)
+@library.define(np.indices)
 def _indices(dimensions: Sizes, dtype: DTypeSpec = int, sparse: bool = False) -> Tensor | tuple[Tensor, ...]:
     for size in dimensions:
         require_size(size)
@@ -59,8 +60,8 @@ def _indices(dimensions: Sizes, dtype: DTypeSpec = int, sparse: bool = False) ->
     return _open_grid(lines) if sparse else _stacked_grid(lines)
 
 
-@defines(np.ix_)
-def _ix(vm: Interpreter, *args: Any) -> Any:
+@library.define(np.ix_)
+def _ix(vm: Interpreter, *args: PyValue) -> PyValue:
     def line(given: Any, axis: int) -> Any:
         x = conversions.to_tensor(vm, given)
         if x.ndim != 1:
@@ -72,7 +73,7 @@ def _ix(vm: Interpreter, *args: Any) -> Any:
     return tuple(line(given, axis) for axis, given in enumerate(args))
 
 
-def _line(vm: Interpreter, item: Any) -> Tensor:
+def _line(vm: Interpreter, item: PyValue) -> Tensor:
     """The numbers that a slice stands for in `mgrid` and `r_`. An imaginary step is their count."""
     if not isinstance(item, slice) or item.stop is None:
         raise Raised(TypeError("expected a slice with a stop"))
@@ -82,16 +83,16 @@ def _line(vm: Interpreter, item: Any) -> Tensor:
     return arange(start, stop, None if item.step is None else conversions.to_tensor(vm, item.step))
 
 
-@defines(type(np.mgrid).__getitem__)
-def _grid(vm: Interpreter, self: Any, key: Any) -> Tensor | tuple[Tensor, ...]:
+@library.define(type(np.mgrid).__getitem__)
+def _grid(vm: Interpreter, self: PyValue, key: PyValue) -> Tensor | tuple[Tensor, ...]:
     if not isinstance(key, tuple):
         return _line(vm, key)
     lines = op.promote(*(_line(vm, item) for item in key))
     return _open_grid(lines) if self.sparse else _stacked_grid(lines)
 
 
-@defines(type(np.r_).__getitem__)
-def _concatenator(vm: Interpreter, self: Any, key: Any) -> Tensor:
+@library.define(type(np.r_).__getitem__)
+def _concatenator(vm: Interpreter, self: PyValue, key: PyValue) -> Tensor:
     items = [vm.settle(item) for item in (key if isinstance(key, tuple) else [key])]
     if any(isinstance(item, str) for item in items) or (self is not np.r_ and self is not np.c_):
         raise Refusal("`numpy.r_` and `numpy.c_` are not supported with a string directive", "use `np.concatenate`")
@@ -99,9 +100,9 @@ def _concatenator(vm: Interpreter, self: Any, key: Any) -> Tensor:
     return op.Concat([op.Unsqueeze(x, range(x.ndim, self.ndmin)) for x in parts], self.axis)
 
 
-@defines(np.ravel_multi_index)
+@library.define(np.ravel_multi_index)
 def _ravel_multi_index(
-    vm: Interpreter, multi_index: Any, dims: Sizes, mode: Modes = "raise", order: str = "C"
+    vm: Interpreter, multi_index: PyValue, dims: Sizes, mode: Modes = "raise", order: str = "C"
 ) -> Tensor:
     only(order, "order", "C", "F")
     coordinates = vm.known_items(multi_index, "the number of coordinates")
@@ -116,7 +117,7 @@ def _ravel_multi_index(
     return position
 
 
-@defines(np.unravel_index, wrap=with_gaps)
+@library.define(np.unravel_index, wrap=with_gaps)
 def _unravel_index(indices: Tensor, shape: Sizes, order: str = "C") -> tuple[Tensor, ...]:
     only(order, "order", "C", "F")
     rest, coordinates = casting.indices(indices), []

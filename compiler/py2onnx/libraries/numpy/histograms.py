@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from py2onnx.libraries.numpy.defining import composes, known, refuse
+from py2onnx.libraries.numpy.defining import known, refuse
+from py2onnx.libraries.numpy.library import library
 
 
 def _edges(data: Any, bins: Any, limits: Any) -> Any:
@@ -38,12 +39,12 @@ def _bin_of(data: Any, edges: Any) -> Any:
     return np.searchsorted(edges, data, side="right") - (data == edges[-1])
 
 
-@composes(np.histogram_bin_edges)
+@library.inline(np.histogram_bin_edges)
 def _histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
     return _edges(np.ravel(a), bins, range)
 
 
-@composes(np.histogram)
+@library.inline(np.histogram)
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     data = np.ravel(a)
     edges = _edges(data, bins, range)
@@ -53,7 +54,7 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     return (counts / np.diff(edges).astype(float) / counts.sum() if density else counts), edges
 
 
-@composes(np.histogramdd)
+@library.inline(np.histogramdd)
 def _histogramdd(sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     columns = sample.T if isinstance(sample, np.ndarray) else sample
     columns = np.atleast_2d(np.asarray(columns))
@@ -72,7 +73,7 @@ def _histogramdd(sample: Any, bins: Any = 10, range: Any = None, density: Any = 
     return counts, edges
 
 
-@composes(np.histogram2d)
+@library.inline(np.histogram2d)
 def _histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     if _is_several(bins) and known(len(bins) != 2, "whether `bins` is a pair"):
         bins = [bins, bins]

@@ -10,13 +10,11 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.numpy import casting, memory, subscripts
-from py2onnx.libraries.numpy.defining import as_result, require_bare
+from py2onnx.libraries.numpy.library import as_result, library, require_bare
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, attributes, forms, orders
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Range, Rows, is_number
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Interpreter, PyValue, Range, Rows, arrays, is_number, item_types, orders
 
 _INVALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
 
@@ -35,18 +33,18 @@ class _Selection:
         return subscripts.write_basic(base, self.subscript.basic, new)
 
 
-def index_items(vm: Interpreter, index: Any) -> list[Any]:
+def index_items(vm: Interpreter, index: PyValue) -> list[Any]:
     """The program's index as ints, Tensors, slices, None and `...`."""
     return [_item(vm, item) for item in _parts(vm, index)]
 
 
-def _parts(vm: Interpreter, index: Any) -> list[Any]:
+def _parts(vm: Interpreter, index: PyValue) -> list[Any]:
     index = vm.settle(vm.lift(index))
     parts = vm.known_items(index, "the number of indices") if isinstance(index, (tuple, Rows)) else [index]
     return [vm.settle(vm.lift(part)) for part in parts]
 
 
-def _item(vm: Interpreter, item: Any) -> Any:
+def _item(vm: Interpreter, item: PyValue) -> PyValue:
     if item is None or item is Ellipsis or type(item) is int:
         return item
     if isinstance(item, slice):
@@ -54,11 +52,11 @@ def _item(vm: Interpreter, item: Any) -> Any:
         return slice(*(None if bound is None else conversions.to_index(vm, bound) for bound in bounds))
     is_sequence = isinstance(item, (range, Range)) or conversions.sequence_items(vm, item) is not None
     if not (is_sequence or is_number(item) or isinstance(item, Array)):
-        if attributes.lookup(vm, vm.type_of(item), "__index__") is None:
+        if parser.lookup(vm, vm.type_of(item), "__index__") is None:
             raise Raised(IndexError(_INVALID))
         return conversions.to_index(vm, item)
     form = getattr(conversions.sequence_items(vm, item), "form", None)
-    of_integers = isinstance(form, forms.Number) and form.dtype.kind in "iu"  # even if there are none
+    of_integers = isinstance(form, item_types.Number) and form.dtype.kind in "iu"  # even if there are none
     data = conversions.to_tensor(vm, item, np.dtype(np.int64) if of_integers else None)
     if data.dtype.kind == "f":
         if not is_sequence or 0 not in data.dims:
@@ -67,7 +65,7 @@ def _item(vm: Interpreter, item: Any) -> Any:
     return int(data) if not data.ndim and data.dtype != bool and data.const is not None else data
 
 
-def getitem(vm: Interpreter, array: Array, index: Any, wrapper: type | None = None) -> Any:
+def getitem(vm: Interpreter, array: Array, index: PyValue, wrapper: type | None = None) -> PyValue:
     """`array[index]`. With a `wrapper`, the result is an array that it holds, even of rank 0."""
     items, data = index_items(vm, index), vm.data(array)
     subscript = subscripts.parse(items, data.ndim)
@@ -85,14 +83,14 @@ def getitem(vm: Interpreter, array: Array, index: Any, wrapper: type | None = No
     return memory.view(vm, array, selection, selection.write, order, wrapper=wrapper)
 
 
-@implements(np.ndarray.__getitem__)
-def _getitem(vm: Interpreter, self: Any, index: Any, /) -> Any:
+@library.define(np.ndarray.__getitem__, plain=True)
+def _getitem(vm: Interpreter, self: PyValue, index: PyValue, /) -> PyValue:
     require_bare(vm, "an array's index", index)
     return getitem(vm, memory.as_ndarray(vm, self), index)
 
 
-@implements(np.ndarray.__setitem__)
-def setitem(vm: Interpreter, self: Any, index: Any, value: object, /) -> Any:
+@library.define(np.ndarray.__setitem__, plain=True)
+def setitem(vm: Interpreter, self: PyValue, index: PyValue, value: object, /) -> PyValue:
     require_bare(vm, "an assignment to an array", index, value)
     value = vm.narrow(vm.lift(value))
     if isinstance(value, Array) and value.base is self and not value.readonly:
@@ -106,6 +104,6 @@ def setitem(vm: Interpreter, self: Any, index: Any, value: object, /) -> Any:
     arrays.write(vm, self, subscripts.write(data, subscript, new))
 
 
-@implements(vars(np.ndarray)["__delitem__"])
-def _delitem(self: Any, index: Any, /) -> Any:
+@library.define(vars(np.ndarray)["__delitem__"], plain=True)
+def _delitem(self: PyValue, index: PyValue, /) -> PyValue:
     raise Raised(ValueError("cannot delete array elements"))

@@ -14,12 +14,11 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Tensors
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, indices, require_cast, strong, to_dtype
-from py2onnx.libraries.numpy.defining import at, defines, flat
+from py2onnx.libraries.numpy.defining import at, flat
+from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.shapes import NEW_AXES, moveaxis
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, lists, orders
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Range, is_number
+from py2onnx.parser.interface import Array, Interpreter, PyValue, Range, arrays, is_number, lists, orders
 
 _MISFIT = Failure(ValueError, "need at least one array to join, and all of matching shapes")
 _MANY_PARTS = 256
@@ -44,7 +43,7 @@ def _join(parts: Tensors, new_axes: Mapping[int, list[int]], axis: int, dtype: D
     return op.Cast(op.Unsqueeze(joined, [new for new in added if new != axis]), to_dtype(dtype, joined.dtype))
 
 
-@defines(np.concatenate)
+@library.define(np.concatenate)
 def concatenate(
     arrays: Tensors, /, axis: int | None = 0, out: None = None, *, dtype: DTypeSpec = None, casting: str = "same_kind"
 ) -> Tensor:
@@ -61,7 +60,7 @@ def concatenate(
     return _join(arrays, {}, axis or 0, dtype, casting)
 
 
-@defines(np.stack)
+@library.define(np.stack)
 def stack(
     arrays: Tensors, axis: int = 0, out: None = None, *, dtype: DTypeSpec = None, casting: str = "same_kind"
 ) -> Tensor:
@@ -72,34 +71,34 @@ def stack(
     return _join(arrays, {rank: [axis]}, axis, dtype, casting)
 
 
-@defines(np.vstack)
+@library.define(np.vstack)
 def _vstack(tup: Tensors, *, dtype: DTypeSpec = None, casting: str = "same_kind") -> Tensor:
     return _join(tup, NEW_AXES[2], 0, dtype, casting)
 
 
-@defines(np.hstack)
+@library.define(np.hstack)
 def _hstack(tup: Tensors, *, dtype: DTypeSpec = None, casting: str = "same_kind") -> Tensor:
     return _join(tup, NEW_AXES[1], int(_rank(tup) > 1), dtype, casting)
 
 
-@defines(np.dstack)
+@library.define(np.dstack)
 def _dstack(tup: Tensors) -> Tensor:
     return _join(tup, NEW_AXES[3], 2, None, "same_kind")
 
 
-@defines(np.column_stack)
+@library.define(np.column_stack)
 def _column_stack(tup: Tensors) -> Tensor:
     return _join(tup, {0: [0, 1], 1: [1]}, 1, None, "same_kind")
 
 
-@defines(np.append)
+@library.define(np.append)
 def _append(arr: Tensor, values: Tensor, axis: int | None = None) -> Tensor:
     return concatenate([strong(arr), strong(values)], axis)
 
 
-@defines(np.block)
-def _block(vm: Interpreter, arrays: Any) -> Tensor:
-    def assemble(value: Any) -> tuple[Tensor, int]:
+@library.define(np.block)
+def _block(vm: Interpreter, arrays: PyValue) -> Tensor:
+    def assemble(value: PyValue) -> tuple[Tensor, int]:
         if not isinstance(value := vm.settle(value), list):
             return strong(conversions.to_tensor(vm, value)), 0
         parts = [assemble(item) for item in vm.known_items(value, "`numpy.block`")]
@@ -112,13 +111,13 @@ def _block(vm: Interpreter, arrays: Any) -> Tensor:
     return assemble(arrays)[0]
 
 
-def _parts(vm: Interpreter, array: Array, axis: int, bounds: Sequence[Any]) -> Any:
+def _parts(vm: Interpreter, array: Array, axis: int, bounds: Sequence[Any]) -> PyValue:
     """The views between neighbouring `bounds`."""
     whole = (slice(None),) * axis
     return vm.new_list([vm.getitem(array, (*whole, slice(*pair))) for pair in zip(bounds, bounds[1:])])
 
 
-def _run_time_parts(vm: Interpreter, array: Array, axis: int, bounds: Tensor) -> Any:
+def _run_time_parts(vm: Interpreter, array: Array, axis: int, bounds: Tensor) -> PyValue:
     data = vm.data(array)
 
     def add(index: Tensor, done: Value) -> Any:
@@ -134,8 +133,8 @@ def _run_time_parts(vm: Interpreter, array: Array, axis: int, bounds: Tensor) ->
     return vm.new_list(rows)
 
 
-@defines(np.array_split)
-def array_split(vm: Interpreter, ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+@library.define(np.array_split)
+def array_split(vm: Interpreter, ary: PyValue, indices_or_sections: PyValue, axis: int = 0) -> PyValue:
     array = memory.as_ndarray(vm, ary)
     axis = op.normalize_axis(axis, vm.data(array).ndim)
     length, cuts = vm.data(array).size_of(axis), indices(conversions.to_tensor(vm, _whole(indices_or_sections)))
@@ -159,8 +158,8 @@ def _whole(sections: Any) -> Any:
     return op.Cast(sections, np.int64) if is_number(sections) else sections
 
 
-@defines(np.split)
-def split(vm: Interpreter, ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+@library.define(np.split)
+def split(vm: Interpreter, ary: PyValue, indices_or_sections: PyValue, axis: int = 0) -> PyValue:
     cuts = conversions.to_tensor(vm, _whole(indices_or_sections))
     if cuts.ndim:
         return array_split(vm, ary, indices_or_sections, axis)
@@ -175,8 +174,8 @@ def split(vm: Interpreter, ary: Any, indices_or_sections: Any, axis: int = 0) ->
 
 
 def _split_along(target: Any, axis: int, least_rank: int) -> Callable[..., Any]:
-    @defines(target)
-    def split_along(vm: Interpreter, ary: Any, indices_or_sections: Any) -> Any:
+    @library.define(target)
+    def split_along(vm: Interpreter, ary: PyValue, indices_or_sections: PyValue) -> PyValue:
         rank = conversions.to_tensor(vm, ary).ndim
         if rank < least_rank:
             raise Raised(ValueError(f"{target.__name__} only works on arrays of {least_rank} or more dimensions"))
@@ -185,13 +184,12 @@ def _split_along(target: Any, axis: int, least_rank: int) -> Callable[..., Any]:
     return split_along
 
 
-def _unstack(vm: Interpreter, x: Any, /, *, axis: int = 0) -> Any:
+def _unstack(vm: Interpreter, x: PyValue, /, *, axis: int = 0) -> PyValue:
     return vm.items(moveaxis(vm, x, axis, 0))
 
 
-GENERATED = (
-    _split_along(np.vsplit, 0, 2),
-    _split_along(np.hsplit, 1, 1),
-    _split_along(np.dsplit, 2, 3),
-    *([defines(np.unstack)(_unstack)] if hasattr(np, "unstack") else []),  # since NumPy 2.1
-)
+_split_along(np.vsplit, 0, 2)
+_split_along(np.hsplit, 1, 1)
+_split_along(np.dsplit, 2, 3)
+if hasattr(np, "unstack"):
+    library.define(np.unstack)(_unstack)

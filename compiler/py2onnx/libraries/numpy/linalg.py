@@ -16,10 +16,11 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import memory, reductions
 from py2onnx.libraries.numpy.casting import DType, inexact
 from py2onnx.libraries.numpy.creation import diagonals
-from py2onnx.libraries.numpy.defining import composes, defines, every, moved
+from py2onnx.libraries.numpy.defining import every, moved
+from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter
 
 Order = Any  # of a norm: None, a number or a string
 _SlogdetResult = type(np.linalg.slogdet(np.eye(1)))
@@ -75,13 +76,13 @@ def _solve(a: Tensor, b: Tensor) -> Tensor:
     return op.Reshape(op.GatherND(result[..., count:], order, a.ndim - 2), b.shape)
 
 
-@defines(np.linalg.solve, eager=True)
+@library.define(np.linalg.solve, on_known="call")
 def _solve_system(a: Tensor, b: Tensor) -> Tensor:
     solution = _solve(_square(a), b[:, None])[..., 0] if b.ndim == 1 else _solve(_square(a), b)
     return op.Cast(solution, _result_dtype(a, b))
 
 
-@defines(np.linalg.inv, eager=True)
+@library.define(np.linalg.inv, on_known="call")
 def _inv(a: Tensor) -> Tensor:
     matrix, count = _square(a), a.size_of(-2)
     return op.Cast(_solve(matrix, op.equal(diagonals(count, count), 0)), _result_dtype(a))
@@ -94,20 +95,20 @@ def _signed_pivots(a: Tensor) -> tuple[Tensor, Tensor]:
     return 1.0 - 2.0 * (inversions % 2), pivots[..., 0]
 
 
-@defines(np.linalg.det, eager=True)
+@library.define(np.linalg.det, on_known="call")
 def _det(a: Tensor) -> Tensor:
     sign, pivots = _signed_pivots(a)
     return op.Cast(sign * reductions.product(pivots, -1), _result_dtype(a))
 
 
-@defines(np.linalg.slogdet, eager=True)
+@library.define(np.linalg.slogdet, on_known="call")
 def _slogdet(a: Tensor) -> tuple[Tensor, ...]:
     sign, pivots = _signed_pivots(a)
     parts = sign * reductions.product(op.Sign(pivots), -1), reductions.total(op.Log(abs(pivots)), -1)
     return tuple.__new__(_SlogdetResult, [op.Cast(part, _result_dtype(a)) for part in parts])
 
 
-@defines(np.linalg.cholesky, eager=True)
+@library.define(np.linalg.cholesky, on_known="call")
 def _cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
     matrix = moved(_square(a), -1, -2) if upper else _square(a)
     numbers = op.arange(matrix.size_of(-2))
@@ -124,7 +125,7 @@ def _cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
     return op.Cast(factor if upper else moved(factor, -1, -2), _result_dtype(a))
 
 
-@composes(np.linalg.matrix_power)
+@library.inline(np.linalg.matrix_power)
 def _matrix_power(a: Any, n: Any) -> Any:
     a = np.asarray(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
@@ -169,7 +170,7 @@ def _matrix_norm(vm: Interpreter, x: Tensor, order: Order, rows: int, columns: i
     return op.Unsqueeze(op.Squeeze(result, [-1]), (rows, columns))
 
 
-@defines(np.linalg.norm)
+@library.define(np.linalg.norm)
 def _norm(vm: Interpreter, x: Tensor, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     axes = tuple(reductions.axes_of(x, axis))
     if len(axes) == 1 or (axis is None and ord is None):
@@ -181,12 +182,12 @@ def _norm(vm: Interpreter, x: Tensor, ord: Order = None, axis: Axes = None, keep
     return result if keepdims else op.Squeeze(result, axes)
 
 
-@defines(np.linalg.vector_norm)
+@library.define(np.linalg.vector_norm)
 def _norm_of_vectors(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False, ord: Order = 2) -> Tensor:
     axes = tuple(reductions.axes_of(x, axis))
     return op.Squeeze(_vector_norm(inexact(x), ord, axes), () if keepdims else axes)
 
 
-@defines(np.linalg.matrix_norm)
+@library.define(np.linalg.matrix_norm)
 def _norm_of_matrices(vm: Interpreter, x: Tensor, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
     return _norm(vm, x, ord, (-2, -1), keepdims)

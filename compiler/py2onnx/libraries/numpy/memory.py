@@ -11,9 +11,7 @@ from py2onnx.ir import Size
 from py2onnx.libraries import conversions
 from py2onnx.ops import Tensor
 from py2onnx.ops.emission import differ, show
-from py2onnx.parser import arrays, orders
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Choice, Order, Rows
+from py2onnx.parser.interface import Array, Choice, Interpreter, Order, PyValue, Rows, arrays, orders
 
 note_other_order = orders.note_mixed
 
@@ -49,7 +47,7 @@ def fresh(vm: Interpreter, data: Tensor, order: str | None = "C", like: Any = No
 
 def view(
     vm: Interpreter,
-    source: Any,
+    source: PyValue,
     read: Callable[[Tensor], Tensor],
     write: Callable[[Tensor, Tensor], Tensor] | None = None,
     order: Order | None = None,
@@ -60,7 +58,7 @@ def view(
     return arrays.view(vm, as_ndarray(vm, source), read, write, wrapper, readonly, order=order)
 
 
-def overlapping(vm: Interpreter, source: Any, read: Callable[[Tensor], Tensor], writeable: bool = True) -> Array:
+def overlapping(vm: Interpreter, source: PyValue, read: Callable[[Tensor], Tensor], writeable: bool = True) -> Array:
     """A view that may show one element in several places."""
 
     def write(base: Tensor, new: Tensor) -> Tensor:
@@ -69,7 +67,7 @@ def overlapping(vm: Interpreter, source: Any, read: Callable[[Tensor], Tensor], 
     return view(vm, source, read, write, readonly=not writeable)
 
 
-def reshaped(vm: Interpreter, source: Any, read: Callable[[Tensor], Tensor]) -> Array:
+def reshaped(vm: Interpreter, source: PyValue, read: Callable[[Tensor], Tensor]) -> Array:
     """A view with all the elements of `source`, in their order."""
     array = as_ndarray(vm, source)
     order = orders.reshaped(vm, array, read(vm.data(array)).dims)
@@ -97,7 +95,7 @@ def new_arrays(vm: Interpreter, result: Any, since: int) -> Iterator[Array]:
             yield from new_arrays(vm, item, since)
 
 
-def keep_rows(vm: Interpreter, value: Any) -> bool:
+def keep_rows(vm: Interpreter, value: PyValue) -> bool:
     """Whether all the arrays in `value` are certainly in C order, but for gaps."""
     value = vm.lift(value)
     if isinstance(value, Array):
@@ -111,7 +109,7 @@ def keep_rows(vm: Interpreter, value: Any) -> bool:
     return not isinstance(value, Rows) and not vm.heap.birth(value)
 
 
-def following(vm: Interpreter, result: Any, *operands: Any) -> Any:
+def following(vm: Interpreter, result: Any, *operands: Any) -> PyValue:
     """The new `result` of a function of which no more is known than that it keeps its operands' C order."""
     if orders.is_mixed(vm) and keep_rows(vm, operands):
         for array in new_arrays(vm, result, 0):
@@ -120,7 +118,7 @@ def following(vm: Interpreter, result: Any, *operands: Any) -> Any:
     return result
 
 
-def inheriting(vm: Interpreter, result: Any, *operands: Any) -> Any:
+def inheriting(vm: Interpreter, result: Any, *operands: Any) -> PyValue:
     """The new `result` of an elementwise function, which is in the order of its operands."""
     if orders.is_mixed(vm) and isinstance(result, Array) and vm.data(result).ndim > 1:
         given = [x for x in (vm.narrow(vm.lift(x)) for x in operands) if not keep_rows(vm, x) or isinstance(x, Array)]
@@ -133,12 +131,12 @@ def inheriting(vm: Interpreter, result: Any, *operands: Any) -> Any:
     return result
 
 
-def as_ndarray(vm: Interpreter, value: Any) -> Array:
+def as_ndarray(vm: Interpreter, value: PyValue) -> Array:
     value = vm.settle(vm.lift(value))
     return value if isinstance(value, Array) else fresh(vm, conversions.to_tensor(vm, value))
 
 
-def destination(vm: Interpreter, value: Any) -> Array:
+def destination(vm: Interpreter, value: PyValue) -> Array:
     value = vm.settle(vm.lift(value))
     if not isinstance(value, Array):
         raise Raised(TypeError(f"the destination must be a numpy.ndarray, not {vm.type_of(value).__name__}"))

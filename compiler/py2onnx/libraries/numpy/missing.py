@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from py2onnx.libraries.numpy.defining import composes
+from py2onnx.libraries.numpy.library import library
 
 
 def _replaced(a: Any, fill: float) -> Any:
@@ -14,22 +14,22 @@ def _replaced(a: Any, fill: float) -> Any:
     return np.where(np.isnan(a), fill, a) if a.dtype.kind == "f" else a
 
 
-@composes(np.nansum)
+@library.inline(np.nansum)
 def _nansum(a: Any, *args: Any, **kwargs: Any) -> Any:
     return np.sum(_replaced(a, 0), *args, **kwargs)
 
 
-@composes(np.nanprod)
+@library.inline(np.nanprod)
 def _nanprod(a: Any, *args: Any, **kwargs: Any) -> Any:
     return np.prod(_replaced(a, 1), *args, **kwargs)
 
 
-@composes(np.nancumsum)
+@library.inline(np.nancumsum)
 def _nancumsum(a: Any, *args: Any, **kwargs: Any) -> Any:
     return np.cumsum(_replaced(a, 0), *args, **kwargs)
 
 
-@composes(np.nancumprod)
+@library.inline(np.nancumprod)
 def _nancumprod(a: Any, *args: Any, **kwargs: Any) -> Any:
     return np.cumprod(_replaced(a, 1), *args, **kwargs)
 
@@ -42,12 +42,12 @@ def _extreme(reduce: Any, worst: float, a: Any, axis: Any, keepdims: bool) -> An
     return result if result.ndim else result[()]
 
 
-@composes(np.nanmax)
+@library.inline(np.nanmax)
 def _nanmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _extreme(np.max, -np.inf, a, axis, keepdims)
 
 
-@composes(np.nanmin)
+@library.inline(np.nanmin)
 def _nanmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _extreme(np.min, np.inf, a, axis, keepdims)
 
@@ -58,24 +58,24 @@ def _position(find: Any, worst: float, a: Any, axis: Any, keepdims: bool) -> Any
     return find(_replaced(a, worst), axis, keepdims=keepdims)
 
 
-@composes(np.nanargmax)
+@library.inline(np.nanargmax)
 def _nanargmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _position(np.argmax, -np.inf, a, axis, keepdims)
 
 
-@composes(np.nanargmin)
+@library.inline(np.nanargmin)
 def _nanargmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _position(np.argmin, np.inf, a, axis, keepdims)
 
 
-@composes(np.nanmean)
+@library.inline(np.nanmean)
 def _nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Any:
     return np.mean(a, axis, dtype, out, keepdims, where=~np.isnan(a) & where)
 
 
-@composes(np.nanvar)
+@library.inline(np.nanvar)
 def _nanvar(
     a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False, where: Any = True
 ) -> Any:
@@ -85,7 +85,7 @@ def _nanvar(
     return result if result.ndim else result[()]
 
 
-@composes(np.nanstd)
+@library.inline(np.nanstd)
 def _nanstd(
     a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False, where: Any = True
 ) -> Any:

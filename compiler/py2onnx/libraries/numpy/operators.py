@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.errors import Raised, Refusal
+from py2onnx.errors import Raised, Refusal, quietly
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import Index, implements
+from py2onnx.libraries.convention import Index
 from py2onnx.libraries.numpy import casting, memory, ufuncs
-from py2onnx.libraries.numpy.defining import as_result, require_bare
+from py2onnx.libraries.numpy.library import as_result, library, require_bare
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Range, Rows, Text, is_number
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Interpreter, PyValue, Range, Rows, Text, is_number
 
 _ARITHMETIC = {
     "add": np.add,
@@ -48,7 +46,7 @@ _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": 
 _SEQUENCES = (tuple, list, deque, Rows)
 
 
-def _operand(vm: Interpreter, ufunc: np.ufunc, self: Any, other: Any) -> Tensor | None:
+def _operand(vm: Interpreter, ufunc: np.ufunc, self: Any, other: PyValue) -> Tensor | None:
     """The other side of an operator, or None if its own methods are to be asked."""
     other = vm.lift(other)
     if isinstance(other, Array):
@@ -59,11 +57,11 @@ def _operand(vm: Interpreter, ufunc: np.ufunc, self: Any, other: Any) -> Tensor 
         require_bare(vm, "an array's operator", other)
     elif not isinstance(other, (Tensor, int, float, complex, np.generic, range, Range)):
         kind = vm.type_of(other)
-        defers = attributes.lookup(vm, kind, "__array_ufunc__", default=True) is None
-        defers |= attributes.lookup(vm, kind, "__array_priority__") is not None
+        defers = parser.lookup(vm, kind, "__array_ufunc__", default=True) is None
+        defers |= parser.lookup(vm, kind, "__array_priority__") is not None
         if other is None or isinstance(other, (str, Text)) or defers:
             return None
-        if attributes.lookup(vm, kind, "__array__") is None and not isinstance(self, Array):
+        if parser.lookup(vm, kind, "__array__") is None and not isinstance(self, Array):
             return None
     if type(other) is int and not is_number(other) and conversions.to_tensor(vm, self).dtype.kind == "f":
         other = float(other)
@@ -82,8 +80,8 @@ def _is_step_from(x: Tensor, origin: Tensor, depth: int = 3) -> bool:
 
 
 def _binary(name: str, ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
-    @implements(vars(np.ndarray)[f"__{'r' * reflected}{name}__"])
-    def method(vm: Interpreter, self: Any, other: Any, /) -> Any:
+    @library.define(vars(np.ndarray)[f"__{'r' * reflected}{name}__"], plain=True)
+    def method(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
         x = conversions.to_tensor(vm, self)
         if name in ("eq", "ne") and (other is None or isinstance(other, (str, Text))):
             return as_result(vm, op.full(x.shape, name == "ne"))
@@ -103,8 +101,8 @@ def _binary(name: str, ufunc: np.ufunc, reflected: bool = False) -> Callable[...
 
 
 def _in_place(name: str, ufunc: np.ufunc) -> Callable[..., Any]:
-    @implements(vars(np.ndarray)[f"__i{name}__"])
-    def method(vm: Interpreter, self: Any, other: Any, /) -> Any:
+    @library.define(vars(np.ndarray)[f"__i{name}__"], plain=True)
+    def method(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
         y = _operand(vm, ufunc, self, other)
         return NotImplemented if y is None else ufuncs.deliver(vm, ufuncs.compute(ufunc, vm.data(self), y), self)
 
@@ -112,23 +110,22 @@ def _in_place(name: str, ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def _unary(name: str, ufunc: np.ufunc) -> Callable[..., Any]:
-    @implements(vars(np.ndarray)[f"__{name}__"])
-    def method(vm: Interpreter, self: Any, /) -> Any:
+    @library.define(vars(np.ndarray)[f"__{name}__"], plain=True)
+    def method(vm: Interpreter, self: PyValue, /) -> PyValue:
         return memory.inheriting(vm, as_result(vm, ufuncs.compute(ufunc, conversions.to_tensor(vm, self))), self)
 
     return method
 
 
-def _operators() -> Iterator[Callable[..., Any]]:
-    for name, ufunc in _ARITHMETIC.items():
-        yield from (_binary(name, ufunc), _binary(name, ufunc, reflected=True))
-        if ufunc.nout == 1:
-            yield _in_place(name, ufunc)
-    yield from (_binary(name, ufunc) for name, ufunc in _COMPARISONS.items())
-    yield from (_unary(name, ufunc) for name, ufunc in _UNARY.items())
-
-
-GENERATED = tuple(_operators())
+for _name, _ufunc in _ARITHMETIC.items():
+    _binary(_name, _ufunc)
+    _binary(_name, _ufunc, reflected=True)
+    if _ufunc.nout == 1:
+        _in_place(_name, _ufunc)
+for _name, _ufunc in _COMPARISONS.items():
+    _binary(_name, _ufunc)
+for _name, _ufunc in _UNARY.items():
+    _unary(_name, _ufunc)
 
 
 def sole_element(x: Tensor, kind: type[Exception], message: str) -> Tensor:
@@ -143,21 +140,21 @@ def sole_element(x: Tensor, kind: type[Exception], message: str) -> Tensor:
 def _as_scalar(x: Tensor) -> Tensor:
     """What `int` and `float` convert. Only older versions of NumPy take one element of a higher rank."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             float(np.zeros((1,) * x.ndim))
     except TypeError as error:
         raise Raised(error) from None
     return sole_element(x, TypeError, "only length-1 arrays can be converted to Python scalars")
 
 
-@implements(np.ndarray.__bool__)
-def _bool(self: Tensor, /) -> Any:
+@library.define(np.ndarray.__bool__, plain=True)
+def _bool(self: Tensor, /) -> PyValue:
     message = "The truth value of an array with more or less than one element is ambiguous. Use a.any() or a.all()"
     return casting.python_number(op.Cast(sole_element(self, ValueError, message), bool))
 
 
-@implements(np.ndarray.__int__)
-def _int(self: Tensor, /) -> Any:
+@library.define(np.ndarray.__int__, plain=True)
+def _int(self: Tensor, /) -> PyValue:
     x = _as_scalar(self)
     if x.dtype.kind == "f":
         op.check(
@@ -166,27 +163,27 @@ def _int(self: Tensor, /) -> Any:
     return casting.python_number(x if x.dtype.kind in "iu" else op.Cast(x, np.int64))
 
 
-@implements(np.ndarray.__float__)
-def _float(self: Tensor, /) -> Any:
+@library.define(np.ndarray.__float__, plain=True)
+def _float(self: Tensor, /) -> PyValue:
     return casting.python_number(op.Cast(_as_scalar(self), np.float64))
 
 
-@implements(np.ndarray.__index__)
-def _index(self: Tensor, /) -> Any:
+@library.define(np.ndarray.__index__, plain=True)
+def _index(self: Tensor, /) -> PyValue:
     if self.ndim or self.dtype.kind not in "iu":
         raise Raised(TypeError("only integer scalar arrays can be converted to a scalar index"))
     return casting.python_number(self)
 
 
-@implements(np.ndarray.__len__)
-def _len(self: Tensor, /) -> Any:
+@library.define(np.ndarray.__len__, plain=True)
+def _len(self: Tensor, /) -> PyValue:
     if not self.ndim:
         raise Raised(TypeError("len() of unsized object"))
     return self.size_of(0)
 
 
-@implements(np.ndarray.__contains__)
-def _contains(vm: Interpreter, self: Any, item: Any, /) -> Any:
+@library.define(np.ndarray.__contains__, plain=True)
+def _contains(vm: Interpreter, self: PyValue, item: PyValue, /) -> PyValue:
     matches = conversions.to_tensor(vm, vm.binary("eq", self, item))
     return casting.python_number(op.ReduceMax(matches, keepdims=0))
 
@@ -205,6 +202,6 @@ def rounded(x: Tensor, decimals: Index) -> Tensor:
     return result if x.dtype == bool else op.Cast(result, x.dtype)
 
 
-@implements(vars(np.floating)["__round__"], vars(np.integer)["__round__"])
-def _round(vm: Interpreter, self: Tensor, ndigits: Index | None = None) -> Any:
+@library.define(vars(np.floating)["__round__"], vars(np.integer)["__round__"], plain=True)
+def _round(vm: Interpreter, self: Tensor, ndigits: Index | None = None) -> PyValue:
     return _int(op.Round(self)) if ndigits is None else as_result(vm, rounded(self, ndigits))

@@ -14,15 +14,15 @@ from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, require_cast, strong, to_dtype
-from py2onnx.libraries.numpy.defining import defines, flat, in_any_order, moved, only
+from py2onnx.libraries.numpy.defining import flat, moved, only
+from py2onnx.libraries.numpy.library import in_any_order, library
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.parser.interface import Array, Interpreter, PyValue
 
 TensorAxes = Any  # `tensordot`'s: a number, or two lists
 
 
-@defines(np.dot, np.ndarray.dot)
+@library.define(np.dot, np.ndarray.dot)
 def dot(a: Tensor, b: Tensor, out: None = None) -> Tensor:
     a, b = strong(a), strong(b)
     if not a.ndim or not b.ndim:
@@ -30,27 +30,27 @@ def dot(a: Tensor, b: Tensor, out: None = None) -> Tensor:
     return a @ b if b.ndim <= 2 or a.ndim == 1 else tensordot(a, b, (-1, -2))
 
 
-@defines(np.vdot)
+@library.define(np.vdot)
 def _vdot(a: Tensor, b: Tensor, /) -> Tensor:
     return flat(a) @ flat(b)
 
 
-@defines(np.inner)
+@library.define(np.inner)
 def _inner(a: Tensor, b: Tensor, /) -> Tensor:
     return dot(a, moved(b, -1, -2) if a.ndim and b.ndim > 1 else b)
 
 
-@defines(np.outer, np.linalg.outer)
+@library.define(np.outer, np.linalg.outer)
 def outer(a: Tensor, b: Tensor, out: None = None) -> Tensor:
     return op.Unsqueeze(flat(a), [1]) * flat(b)
 
 
-@defines(np.linalg.matmul)
+@library.define(np.linalg.matmul)
 def _matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
     return x1 @ x2
 
 
-@defines(np.vecdot, np.linalg.vecdot)
+@library.define(np.vecdot, np.linalg.vecdot)
 def _vecdot(x1: Tensor, x2: Tensor, /, out: None = None, *, axis: int = -1) -> Tensor:
     x1, x2 = (moved(x, op.normalize_axis(axis, x.ndim), -1) for x in (x1, x2))
     return (x1[..., None, :] @ x2[..., None])[..., 0, 0]
@@ -65,10 +65,12 @@ def _vecmat(x1: Tensor, x2: Tensor, /, out: None = None) -> Tensor:
 
 
 _SINCE_2_2: dict[str, Callable[..., Tensor]] = {"matvec": _matvec, "vecmat": _vecmat}
-GENERATED = tuple(defines(getattr(np, name))(body) for name, body in _SINCE_2_2.items() if hasattr(np, name))
+for name, body in _SINCE_2_2.items():
+    if hasattr(np, name):
+        library.define(getattr(np, name))(body)
 
 
-@defines(np.tensordot, np.linalg.tensordot)
+@library.define(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Tensor, b: Tensor, axes: TensorAxes = 2) -> Tensor:
     pair = (range(-axes, 0), range(axes)) if isinstance(axes, (int, np.integer)) else axes
     left, right = op.normalize_axes(pair[0], a.ndim), op.normalize_axes(pair[1], b.ndim)
@@ -85,16 +87,16 @@ def tensordot(a: Tensor, b: Tensor, axes: TensorAxes = 2) -> Tensor:
     return op.Reshape(product, [*map(a.size_of, rows), *map(b.size_of, columns)])
 
 
-@defines(np.einsum)
+@library.define(np.einsum)
 def _einsum(
     vm: Interpreter,
-    *operands: Any,
+    *operands: PyValue,
     out: None = None,
     optimize: object = False,  # it changes only the order of the work
     dtype: DTypeSpec = None,
     casting: str = "safe",
     order: str = "K",
-) -> Any:
+) -> PyValue:
     only(order, "order", "K", "C")
     if isinstance(operands[0], str):
         equation, values = operands[0], operands[1:]
@@ -121,7 +123,7 @@ def _letters(vm: Interpreter, labels: Any) -> str:
     return "".join("..." if label is ... else alphabet[label] for label in vm.constant(labels, "the subscripts"))
 
 
-@defines(np.kron)
+@library.define(np.kron)
 def _kron(a: Tensor, b: Tensor) -> Tensor:
     rank = max(a.ndim, b.ndim)
     a, b = (op.Unsqueeze(x, range(rank - x.ndim)) for x in (a, b))
@@ -129,7 +131,7 @@ def _kron(a: Tensor, b: Tensor) -> Tensor:
     return op.Reshape(blocks, [m * n for m, n in zip(a.shape, b.shape)])
 
 
-@defines(np.cross, np.linalg.cross, wrap=in_any_order)
+@library.define(np.cross, np.linalg.cross, wrap=in_any_order)
 def _cross(
     vm: Interpreter, a: Tensor, b: Tensor, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Tensor:
@@ -147,8 +149,8 @@ def _cross(
     return moved(result, -1, op.normalize_axis(axisc, result.ndim))
 
 
-@defines(np.linalg.multi_dot)
-def _multi_dot(vm: Interpreter, arrays: Any, *, out: None = None) -> Tensor:
+@library.define(np.linalg.multi_dot)
+def _multi_dot(vm: Interpreter, arrays: PyValue, *, out: None = None) -> Tensor:
     result, *rest = (conversions.to_tensor(vm, x) for x in vm.known_items(arrays, "`multi_dot`"))
     if not rest:
         raise Raised(ValueError("Expecting at least two arrays."))

@@ -9,66 +9,65 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.numpy import casting, indexing, kernels, memory
-from py2onnx.libraries.numpy.defining import defines, flat
+from py2onnx.libraries.numpy.defining import flat
+from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.operators import sole_element
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes, lists
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import DTYPES, Array, is_number
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DTYPES, Array, Interpreter, PyValue, is_number, lists
 
 _MEMBERS = vars(np.ndarray)
 _SHORT = 32  # a list up to this long is made item by item
 
 
-@implements(_MEMBERS["shape"], np.shape)
-def shape(vm: Interpreter, a: Tensor) -> Any:
+@library.define(_MEMBERS["shape"], np.shape, plain=True)
+def shape(vm: Interpreter, a: Tensor) -> PyValue:
     return vm.as_shape(a.shape)
 
 
-@implements(_MEMBERS["ndim"], np.ndim)
-def ndim(a: Tensor) -> Any:
+@library.define(_MEMBERS["ndim"], np.ndim, plain=True)
+def ndim(a: Tensor) -> PyValue:
     return a.ndim
 
 
-@implements(_MEMBERS["size"], np.size)
-def size(a: Tensor, axis: int | None = None) -> Any:
+@library.define(_MEMBERS["size"], np.size, plain=True)
+def size(a: Tensor, axis: int | None = None) -> PyValue:
     return op.known(a.size if axis is None else a.size_of(axis))
 
 
-@implements(_MEMBERS["dtype"])
-def _dtype(a: Tensor) -> Any:
+@library.define(_MEMBERS["dtype"], plain=True)
+def _dtype(a: Tensor) -> PyValue:
     return a.dtype
 
 
-@implements(_MEMBERS["itemsize"])
-def _itemsize(a: Tensor) -> Any:
+@library.define(_MEMBERS["itemsize"], plain=True)
+def _itemsize(a: Tensor) -> PyValue:
     return a.dtype.itemsize
 
 
-@implements(_MEMBERS["nbytes"])
-def _nbytes(a: Tensor) -> Any:
+@library.define(_MEMBERS["nbytes"], plain=True)
+def _nbytes(a: Tensor) -> PyValue:
     return op.known(a.size * a.dtype.itemsize)
 
 
-@implements(_MEMBERS["device"])
-def _device(a: Any) -> Any:
+@library.define(_MEMBERS["device"], plain=True)
+def _device(a: PyValue) -> PyValue:
     return "cpu"
 
 
-@defines(_MEMBERS["real"], np.real, np.real_if_close, np.ndarray.conj, np.ndarray.conjugate)
-def _real(vm: Interpreter, val: Any) -> Any:
+@library.define(_MEMBERS["real"], np.real, np.real_if_close, np.ndarray.conj, np.ndarray.conjugate)
+def _real(vm: Interpreter, val: PyValue) -> PyValue:
     return val if is_number(val) else memory.as_ndarray(vm, val)
 
 
-@defines(_MEMBERS["imag"], np.imag)
+@library.define(_MEMBERS["imag"], np.imag)
 def _imag(val: Tensor) -> Tensor:
     return op.zeros_like(val)
 
 
-@defines(np.ndarray.item)
-def item(vm: Interpreter, self: Tensor, /, *args: Any) -> Any:
+@library.define(np.ndarray.item)
+def item(vm: Interpreter, self: Tensor, /, *args: PyValue) -> PyValue:
     if not args:
         message = "can only convert an array of size 1 to a Python scalar"
         return casting.python_number(sole_element(self, ValueError, message))
@@ -79,8 +78,8 @@ def item(vm: Interpreter, self: Tensor, /, *args: Any) -> Any:
     return casting.python_number(element)
 
 
-@defines(np.ndarray.tolist)
-def tolist(vm: Interpreter, self: Tensor, /) -> Any:
+@library.define(np.ndarray.tolist)
+def tolist(vm: Interpreter, self: Tensor, /) -> PyValue:
     if not self.ndim:
         return casting.python_number(self)
     if self.const is not None:
@@ -95,41 +94,41 @@ def tolist(vm: Interpreter, self: Tensor, /) -> Any:
     return rows
 
 
-@implements(*(vars(kind)["is_integer"] for kind in (np.float16, np.float32, np.float64, np.integer)))
-def _is_integer(self: Tensor, /) -> Any:
+@library.define(*(vars(kind)["is_integer"] for kind in (np.float16, np.float32, np.float64, np.integer)), plain=True)
+def _is_integer(self: Tensor, /) -> PyValue:
     return casting.python_number(op.equal(op.Floor(self), self) & kernels.is_finite(self))
 
 
-@implements(*{vars(dtype.type)["bit_count"] for dtype in DTYPES if dtype.kind in "iu"})
-def _bit_count(self: Tensor, /) -> Any:
+@library.define(*{vars(dtype.type)["bit_count"] for dtype in DTYPES if dtype.kind in "iu"}, plain=True)
+def _bit_count(self: Tensor, /) -> PyValue:
     return casting.python_number(kernels.KERNELS[np.bitwise_count](self))
 
 
-@implements(np.isscalar)
-def _isscalar(vm: Interpreter, element: Any) -> Any:
+@library.define(np.isscalar, plain=True)
+def _isscalar(vm: Interpreter, element: PyValue) -> PyValue:
     return issubclass(vm.type_of(element), (np.generic, int, float, complex, str, bytes))
 
 
-@implements(np.iterable)
-def _iterable(vm: Interpreter, y: Any) -> Any:
+@library.define(np.iterable, plain=True)
+def _iterable(vm: Interpreter, y: PyValue) -> PyValue:
     if is_number(y) or isinstance(y, Array):
         return conversions.to_tensor(vm, y).ndim > 0
-    return any(attributes.lookup(vm, vm.type_of(y), name) for name in ("__iter__", "__getitem__"))
+    return any(parser.lookup(vm, vm.type_of(y), name) for name in ("__iter__", "__getitem__"))
 
 
-@defines(np.iscomplexobj)
-def _iscomplexobj(x: Tensor) -> Any:
+@library.define(np.iscomplexobj)
+def _iscomplexobj(x: Tensor) -> PyValue:
     return False
 
 
-@defines(np.isrealobj)
-def _isrealobj(x: Tensor) -> Any:
+@library.define(np.isrealobj)
+def _isrealobj(x: Tensor) -> PyValue:
     return True
 
 
-@defines(np.result_type)
-def _result_type(vm: Interpreter, *arrays_and_dtypes: Any) -> Any:
-    def stand_in(value: Any) -> Any:
+@library.define(np.result_type)
+def _result_type(vm: Interpreter, *arrays_and_dtypes: PyValue) -> PyValue:
+    def stand_in(value: PyValue) -> Any:
         if not isinstance(value, (Array, Tensor)):
             return value
         data = conversions.to_tensor(vm, value)

@@ -14,12 +14,13 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.libraries.numpy import casting, memory, reductions, statistics, subscripts
 from py2onnx.libraries.numpy.creation import require_size
-from py2onnx.libraries.numpy.defining import along, as_array, at, defines, every, flat, moved, only
+from py2onnx.libraries.numpy.defining import along, at, every, flat, moved, only
 from py2onnx.libraries.numpy.indexing import index_items
+from py2onnx.libraries.numpy.library import as_array, library
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.libraries.numpy.selection import flatnonzero
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 _STATISTICS = {
     "maximum": reductions.largest,
@@ -33,13 +34,13 @@ def _resized(x: Tensor, axis: int, size: Index) -> list[Index]:
     return [size if each == axis else x.size_of(each) for each in range(x.ndim)]
 
 
-@defines(np.tile, wrap=as_array)
+@library.define(np.tile, wrap=as_array)
 def _tile(A: Tensor, reps: Sizes) -> Tensor:
     x = op.Unsqueeze(A, range(len(reps) - A.ndim))
     return op.Tile(x, (1,) * (x.ndim - len(reps)) + reps)
 
 
-@defines(np.repeat, np.ndarray.repeat)
+@library.define(np.repeat, np.ndarray.repeat)
 def _repeat(a: Tensor, repeats: Tensor, axis: int | None = None) -> Tensor:
     (x, axis), counts = along(a, axis), op.Cast(repeats, np.int64) if repeats.weak else casting.indices(repeats)
     length = x.size_of(axis)
@@ -54,7 +55,7 @@ def _repeat(a: Tensor, repeats: Tensor, axis: int | None = None) -> Tensor:
     return op.Gather(x, op.CumSum(ends[:-1]), axis)
 
 
-@defines(np.resize, wrap=as_array)
+@library.define(np.resize, wrap=as_array)
 def _resize(a: Tensor, new_shape: Sizes) -> Tensor:
     for size in new_shape:
         require_size(size)
@@ -62,7 +63,7 @@ def _resize(a: Tensor, new_shape: Sizes) -> Tensor:
     return op.Reshape(op.Gather(source, op.arange(math.prod(new_shape)) % op.maximum(a.size, 1)), new_shape)
 
 
-@defines(np.roll)
+@library.define(np.roll)
 def _roll(a: Tensor, shift: Sizes, axis: Axes = None) -> Tensor:
     if axis is None:
         return op.Reshape(_roll(flat(a), shift, 0), a.shape)
@@ -77,10 +78,10 @@ def _roll(a: Tensor, shift: Sizes, axis: Axes = None) -> Tensor:
     return x
 
 
-def _pairs(vm: Interpreter, value: Any, rank: int) -> list[list[Any]]:
+def _pairs(vm: Interpreter, value: PyValue, rank: int) -> list[list[Any]]:
     """An argument of `np.pad`, broadcast to a value before and after each axis."""
 
-    def spread(item: Any, count: int) -> list[Any]:
+    def spread(item: PyValue, count: int) -> list[Any]:
         items = vm.known_items(item, "`numpy.pad`") if conversions.to_tensor(vm, item).ndim else (item,)
         if len(items) not in (1, count):
             raise Raised(ValueError("the argument of `pad` does not broadcast to a pair for each axis"))
@@ -90,15 +91,15 @@ def _pairs(vm: Interpreter, value: Any, rank: int) -> list[list[Any]]:
     return [spread(row, 2) for row in rows]
 
 
-@defines(np.pad, wrap=as_array)
+@library.define(np.pad, wrap=as_array)
 def _pad(
     vm: Interpreter,
     array: Tensor,
-    pad_width: Any,
+    pad_width: PyValue,
     mode: str = "constant",
     *,
-    constant_values: Any = None,
-    end_values: Any = None,
+    constant_values: PyValue = None,
+    end_values: PyValue = None,
     reflect_type: str = "even",
 ) -> Tensor:
     only(mode, "mode", "constant", "empty", "edge", "reflect", "symmetric", "wrap", "linear_ramp", *_STATISTICS)
@@ -149,7 +150,7 @@ def _pad_axis(x: Tensor, axis: int, widths: list[Index], values: list[Tensor], m
     return op.Concat([sides[0], x, sides[1]], axis)
 
 
-def _positions(vm: Interpreter, obj: Any, length: Index) -> Tensor:
+def _positions(vm: Interpreter, obj: PyValue, length: Index) -> Tensor:
     """The `obj` of `insert` and `delete` as integers."""
     [item] = index_items(vm, (obj,))
     if isinstance(item, slice):
@@ -158,8 +159,8 @@ def _positions(vm: Interpreter, obj: Any, length: Index) -> Tensor:
     return flatnonzero(positions) if positions.dtype == bool else op.Cast(positions, np.int64)
 
 
-@defines(np.delete)
-def _delete(vm: Interpreter, arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
+@library.define(np.delete)
+def _delete(vm: Interpreter, arr: Tensor, obj: PyValue, axis: int | None = None) -> Tensor:
     x, axis = along(arr, axis)
     subscript = subscripts.parse(index_items(vm, (obj,)), 1)
     kept = subscripts.write(op.full([x.size_of(axis)], True), subscript, op.tensor(np.False_))
@@ -168,8 +169,8 @@ def _delete(vm: Interpreter, arr: Tensor, obj: Any, axis: int | None = None) -> 
     return op.Compress(x, kept, axis)
 
 
-@defines(np.insert)
-def _insert(vm: Interpreter, arr: Tensor, obj: Any, values: Any, axis: int | None = None) -> Tensor:
+@library.define(np.insert)
+def _insert(vm: Interpreter, arr: Tensor, obj: PyValue, values: PyValue, axis: int | None = None) -> Tensor:
     x, axis = along(arr, axis)
     length, new = x.size_of(axis), casting.converted(vm, values, x.dtype)
     places = _positions(vm, obj, length)

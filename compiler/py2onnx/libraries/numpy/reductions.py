@@ -13,7 +13,8 @@ from py2onnx.errors import Raised
 from py2onnx.ir import Failure
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DType, DTypeSpec, convert, inexact, strong, to_dtype
-from py2onnx.libraries.numpy.defining import along, at, defines, moved
+from py2onnx.libraries.numpy.defining import along, at, moved
+from py2onnx.libraries.numpy.library import library
 from py2onnx.ops import Tensor
 
 Axes: TypeAlias = int | tuple[int, ...] | None
@@ -36,7 +37,7 @@ def _masked(x: Tensor, where: Tensor | None, fill: op.Operand) -> Tensor:
     return x if where is None else memory.fit_like(op.Where(where, x, op.tensor(fill, x.dtype)), x)
 
 
-@defines(np.sum, np.ndarray.sum)
+@library.define(np.sum, np.ndarray.sum)
 def total(
     a: Tensor,
     axis: Axes = None,
@@ -51,7 +52,7 @@ def total(
     return result if initial is None else result + convert(initial, x.dtype)
 
 
-@defines(np.prod, np.ndarray.prod)
+@library.define(np.prod, np.ndarray.prod)
 def product(
     a: Tensor,
     axis: Axes = None,
@@ -67,7 +68,7 @@ def product(
 
 
 def _extreme(name: str, reduce: Any, pair: Any, *targets: Any) -> Callable[..., Tensor]:
-    @defines(*targets)
+    @library.define(*targets)
     def extreme(
         a: Tensor,
         axis: Axes = None,
@@ -91,32 +92,32 @@ largest = _extreme("maximum", op.ReduceMax, op.Max, np.max, np.amax, np.ndarray.
 smallest = _extreme("minimum", op.ReduceMin, op.Min, np.min, np.amin, np.ndarray.min)
 
 
-@defines(np.ptp)
+@library.define(np.ptp)
 def _ptp(a: Tensor, axis: Axes = None, out: None = None, keepdims: bool = False) -> Tensor:
     return largest(a, axis, keepdims=keepdims) - smallest(a, axis, keepdims=keepdims)
 
 
-@defines(np.any, np.ndarray.any)
+@library.define(np.any, np.ndarray.any)
 def any_true(
     a: Tensor, axis: Axes = None, out: None = None, keepdims: bool = False, *, where: Tensor | None = None
 ) -> Tensor:
     return op.ReduceMax(_masked(op.Cast(a, bool), where, False), axes_of(a, axis), keepdims)
 
 
-@defines(np.all, np.ndarray.all)
+@library.define(np.all, np.ndarray.all)
 def all_true(
     a: Tensor, axis: Axes = None, out: None = None, keepdims: bool = False, *, where: Tensor | None = None
 ) -> Tensor:
     return op.ReduceMin(_masked(op.Cast(a, bool), where, True), axes_of(a, axis), keepdims)
 
 
-@defines(np.count_nonzero)
+@library.define(np.count_nonzero)
 def _count_nonzero(a: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     return total(op.Cast(a, bool), axis, keepdims=keepdims)
 
 
 def _position(find: Any, *targets: Any) -> Callable[..., Tensor]:
-    @defines(*targets)
+    @library.define(*targets)
     def position(a: Tensor, axis: int | None = None, out: None = None, *, keepdims: bool = False) -> Tensor:
         x, place = along(a, axis)
         if axis is None or not a.ndim:
@@ -136,7 +137,7 @@ def _count(x: Tensor, axis: Axes, keepdims: bool, where: Tensor | None) -> Tenso
     return total(memory.fit_like(op.Cast(where, bool), x), axis, keepdims=keepdims)
 
 
-@defines(np.mean, np.ndarray.mean)
+@library.define(np.mean, np.ndarray.mean)
 def mean(
     a: Tensor,
     axis: Axes = None,
@@ -157,7 +158,7 @@ def mean(
 _mean = mean  # `variance` has a parameter of that name
 
 
-@defines(np.var, np.ndarray.var)
+@library.define(np.var, np.ndarray.var)
 def variance(
     a: Tensor,
     axis: Axes = None,
@@ -179,7 +180,7 @@ def variance(
     return op.Cast(summed / op.Cast(freedom, inexact(summed).dtype), summed.dtype)
 
 
-@defines(np.std, np.ndarray.std)
+@library.define(np.std, np.ndarray.std)
 def deviation(
     a: Tensor,
     axis: Axes = None,
@@ -223,20 +224,20 @@ def running_by_doubling(x: Tensor, axis: int, combine: Callable[[Tensor, Tensor]
     return op.tensor(op.loop(None, length > 1, [1, x], step)[0][1])
 
 
-@defines(np.cumsum, np.ndarray.cumsum)
+@library.define(np.cumsum, np.ndarray.cumsum)
 def cumsum(a: Tensor, axis: int | None = None, dtype: DTypeSpec = None, out: None = None) -> Tensor:
     x, axis = along(op.Cast(a, accumulator(a, dtype)), axis)
     return op.CumSum(op.Cast(x, np.int64), axis) > 0 if x.dtype == bool else op.CumSum(x, axis)
 
 
-@defines(np.cumprod, np.ndarray.cumprod, eager=True)
+@library.define(np.cumprod, np.ndarray.cumprod, on_known="call")
 def cumprod(a: Tensor, axis: int | None = None, dtype: DTypeSpec = None, out: None = None) -> Tensor:
     x, axis = along(op.Cast(a, accumulator(a, dtype)), axis)
     return (running if x.dtype.kind == "f" else running_by_doubling)(x, axis, op.Mul)
 
 
 def _cumulative(target: Any, run: Callable[..., Tensor], identity: int) -> Callable[..., Tensor]:
-    @defines(target)
+    @library.define(target)
     def cumulative(
         x: Tensor,
         /,
@@ -255,8 +256,6 @@ def _cumulative(target: Any, run: Callable[..., Tensor], identity: int) -> Calla
     return cumulative
 
 
-GENERATED = tuple(
-    _cumulative(getattr(np, name), run, identity)
-    for name, run, identity in (("cumulative_sum", cumsum, 0), ("cumulative_prod", cumprod, 1))
-    if hasattr(np, name)  # since NumPy 2.1
-)
+for name, run, identity in (("cumulative_sum", cumsum, 0), ("cumulative_prod", cumprod, 1)):
+    if hasattr(np, name):
+        _cumulative(getattr(np, name), run, identity)

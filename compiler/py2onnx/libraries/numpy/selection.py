@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import casting, subscripts
-from py2onnx.libraries.numpy.defining import along, as_array, defines, every, flat, in_any_order, only, with_gaps
+from py2onnx.libraries.numpy.defining import along, every, flat, only
+from py2onnx.libraries.numpy.library import as_array, in_any_order, library, with_gaps
 from py2onnx.libraries.numpy.shapes import broadcast_together
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 
-@defines(np.where)
-def _where(vm: Interpreter, condition: Tensor, x: Tensor | None = None, y: Tensor | None = None, /) -> Any:
+@library.define(np.where)
+def _where(vm: Interpreter, condition: Tensor, x: Tensor | None = None, y: Tensor | None = None, /) -> PyValue:
     if x is None and y is None:
         return tuple(with_gaps(vm, found) for found in nonzero(condition))
     if x is None or y is None:
@@ -25,18 +24,18 @@ def _where(vm: Interpreter, condition: Tensor, x: Tensor | None = None, y: Tenso
     return as_array(vm, op.Where(condition, x, y))
 
 
-@defines(np.nonzero, np.ndarray.nonzero, wrap=with_gaps)
+@library.define(np.nonzero, np.ndarray.nonzero, wrap=with_gaps)
 def nonzero(a: Tensor) -> tuple[Tensor, ...]:
     found = op.NonZero(a)
     return tuple(found[axis] for axis in range(a.ndim))
 
 
-@defines(np.argwhere, wrap=in_any_order)
+@library.define(np.argwhere, wrap=in_any_order)
 def _argwhere(a: Tensor) -> Tensor:
     return op.Transpose(op.NonZero(a)) if a.ndim else op.Transpose(op.NonZero(flat(a)))[:, :0]
 
 
-@defines(np.flatnonzero)
+@library.define(np.flatnonzero)
 def flatnonzero(a: Tensor) -> Tensor:
     return op.NonZero(flat(a))[0]
 
@@ -48,7 +47,7 @@ def confined(positions: Tensor, size: int | Tensor, mode: str) -> Tensor:
     return positions % size if mode == "wrap" else op.Clip(positions, 0, size - 1) if mode == "clip" else positions
 
 
-@defines(np.take, np.ndarray.take)
+@library.define(np.take, np.ndarray.take)
 def take(a: Tensor, indices: Tensor, axis: int | None = None, out: None = None, mode: str = "raise") -> Tensor:
     x, axis = along(a, axis)
     return op.Gather(x, confined(indices, x.size_of(axis), mode), axis, subscripts.OUT_OF_BOUNDS)
@@ -61,7 +60,7 @@ def require_indices_for(x: Tensor, indices: Tensor) -> None:
         raise Raised(ValueError("`indices` and `arr` must have the same number of dimensions"))
 
 
-@defines(np.take_along_axis)
+@library.define(np.take_along_axis)
 def _take_along_axis(arr: Tensor, indices: Tensor, axis: int | None = -1) -> Tensor:
     x, axis = along(arr, axis)
     require_indices_for(x, indices)
@@ -73,29 +72,29 @@ def _take_along_axis(arr: Tensor, indices: Tensor, axis: int | None = -1) -> Ten
     return op.GatherElements(op.Expand(x, across(indices)), indices, axis, subscripts.OUT_OF_BOUNDS)
 
 
-@defines(np.compress)
+@library.define(np.compress)
 def _compress(condition: Tensor, a: Tensor, axis: int | None = None, out: None = None) -> Tensor:
     if condition.ndim != 1:
         raise Raised(ValueError("condition must be a 1-d array"))
     return take(a, flatnonzero(condition), axis)
 
 
-@defines(np.ndarray.compress)
+@library.define(np.ndarray.compress)
 def _compress_method(self: Tensor, /, condition: Tensor, axis: int | None = None, out: None = None) -> Tensor:
     return _compress(condition, self, axis)
 
 
-@defines(np.extract)
+@library.define(np.extract)
 def _extract(condition: Tensor, arr: Tensor) -> Tensor:
     return take(arr, flatnonzero(condition))
 
 
-def _listed(vm: Interpreter, values: Any, why: str) -> list[Tensor]:
+def _listed(vm: Interpreter, values: PyValue, why: str) -> list[Tensor]:
     return [conversions.to_tensor(vm, value) for value in vm.known_items(values, why)]
 
 
-@defines(np.choose, np.ndarray.choose)
-def _choose(vm: Interpreter, a: Tensor, choices: Any, out: None = None, mode: str = "raise") -> Tensor:
+@library.define(np.choose, np.ndarray.choose)
+def _choose(vm: Interpreter, a: Tensor, choices: PyValue, out: None = None, mode: str = "raise") -> Tensor:
     if conversions.sequence_items(vm, choices) is None:
         table = conversions.to_tensor(vm, choices)
         missing = range(1, a.ndim + 2 - table.ndim)
@@ -108,8 +107,8 @@ def _choose(vm: Interpreter, a: Tensor, choices: Any, out: None = None, mode: st
     return _take_along_axis(table, op.Unsqueeze(picks, range(table.ndim - picks.ndim)), 0)[0]
 
 
-@defines(np.select, wrap=as_array)
-def _select(vm: Interpreter, condlist: Any, choicelist: Any, default: Tensor | None = None) -> Tensor:
+@library.define(np.select, wrap=as_array)
+def _select(vm: Interpreter, condlist: PyValue, choicelist: PyValue, default: Tensor | None = None) -> Tensor:
     conditions, choices = _listed(vm, condlist, "`numpy.select`"), _listed(vm, choicelist, "`numpy.select`")
     if len(conditions) != len(choices) or not choices:
         raise Raised(ValueError("select needs as many choices as conditions, and at least one"))
@@ -121,8 +120,8 @@ def _select(vm: Interpreter, condlist: Any, choicelist: Any, default: Tensor | N
     return result
 
 
-@defines(np.trim_zeros)
-def _trim_zeros(vm: Interpreter, filt: Any, trim: str = "fb") -> Any:
+@library.define(np.trim_zeros)
+def _trim_zeros(vm: Interpreter, filt: PyValue, trim: str = "fb") -> PyValue:
     data = conversions.to_tensor(vm, filt)
     only(data.ndim, "filt.ndim", 1)
     only(trim.lower(), "trim", "fb", "bf", "f", "b")

@@ -14,29 +14,29 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Sizes
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, to_dtype
-from py2onnx.libraries.numpy.defining import as_result, defines, flat
+from py2onnx.libraries.numpy.defining import flat
+from py2onnx.libraries.numpy.library import as_result, library
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.ops import Tensor
-from py2onnx.parser import argument_orders, orders, pools
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Order, is_number
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Interpreter, Order, PyValue, is_number, orders
 
 
-def _rank(vm: Interpreter, a: Any) -> int:
+def _rank(vm: Interpreter, a: PyValue) -> int:
     return conversions.to_tensor(vm, a).ndim
 
 
-def _keeping_scalars(vm: Interpreter, source: Any, result: Array) -> Any:
+def _keeping_scalars(vm: Interpreter, source: PyValue, result: Array) -> PyValue:
     """A NumPy scalar stays one under the methods that leave its rank alone."""
     is_scalar = is_number(source) and not op.is_weak(source) and not vm.data(result).ndim
     return source if is_scalar else result
 
 
-def _by_letter(vm: Interpreter, array: Array, order: str | None, action: Callable[[Sequence[int]], Any]) -> Any:
+def _by_letter(vm: Interpreter, array: Array, order: str | None, action: Callable[[Sequence[int]], Any]) -> PyValue:
     """`action(axes)`, where `order` takes the elements of `array` as C order takes those of `array.transpose(axes)`."""
     order, rank = memory.letter(order), vm.data(array).ndim
     if order in "KA" and rank > 1:
-        argument_orders.decides_value(vm, array)
+        parser.decides_value(vm, array)
     rows, columns = orders.row_major(rank), orders.column_major(rank)
     if order in "CF" or orders.keeps_rows(vm, array):
         return action(memory.named(order, rank).axes)
@@ -55,17 +55,19 @@ def _turned(vm: Interpreter, array: Array, axes: Sequence[int]) -> Array:
     return array if list(axes) == sorted(axes) else memory.transposed(vm, array, axes)
 
 
-def _flattened(vm: Interpreter, array: Array, read: Callable[[Tensor], Tensor]) -> Any:
+def _flattened(vm: Interpreter, array: Array, read: Callable[[Tensor], Tensor]) -> PyValue:
     """A view where `array` is contiguous, and otherwise a copy."""
     data = vm.data(array)
     is_view = orders.contiguity(vm, array, orders.row_major(data.ndim))
-    if isinstance(is_view, bool) or (is_view is not None and pools.EXACT_ALIASES in vm.remedies):
+    if isinstance(is_view, bool) or (is_view is not None and parser.EXACT_ALIASES in vm.remedies):
         return vm.branch(is_view, lambda: memory.reshaped(vm, array, read), lambda: memory.fresh(vm, read(data)))
     return memory.view_or_copy(vm, array, read(data))
 
 
-@defines(np.reshape, pure=False)
-def reshape(vm: Interpreter, a: Any, /, shape: Sizes, order: str | None = "C", *, copy: bool | None = None) -> Any:
+@library.define(np.reshape, on_known="compile")
+def reshape(
+    vm: Interpreter, a: PyValue, /, shape: Sizes, order: str | None = "C", *, copy: bool | None = None
+) -> PyValue:
     array, order = memory.as_ndarray(vm, a), memory.letter(order)
     if order == "K":
         raise Raised(ValueError("order 'K' is not permitted for reshaping"))
@@ -78,11 +80,11 @@ def reshape(vm: Interpreter, a: Any, /, shape: Sizes, order: str | None = "C", *
 
     result = _by_letter(vm, array, order, in_order)
     if not copy and vm.data(array).ndim > 1:
-        argument_orders.decides_sharing(vm, array, result)
+        parser.decides_sharing(vm, array, result)
     return _keeping_scalars(vm, a, result)
 
 
-def _reshaped(vm: Interpreter, array: Array, shape: Sizes, copy: bool | None) -> Any:
+def _reshaped(vm: Interpreter, array: Array, shape: Sizes, copy: bool | None) -> PyValue:
     def read(x: Tensor) -> Tensor:
         return op.Reshape(x, shape)
 
@@ -101,29 +103,31 @@ def _reshaped(vm: Interpreter, array: Array, shape: Sizes, copy: bool | None) ->
     return result
 
 
-@defines(np.ndarray.reshape, pure=False)
-def _reshape_method(vm: Interpreter, self: Any, /, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
+@library.define(np.ndarray.reshape, on_known="compile")
+def _reshape_method(
+    vm: Interpreter, self: PyValue, /, *shape: PyValue, order: str = "C", copy: bool | None = None
+) -> PyValue:
     return reshape(vm, self, conversions.to_sizes(vm, shape[0] if len(shape) == 1 else shape), order, copy=copy)
 
 
-@defines(np.ravel, np.ndarray.ravel, pure=False)
-def ravel(vm: Interpreter, a: Any, order: str | None = "C") -> Any:
+@library.define(np.ravel, np.ndarray.ravel, on_known="compile")
+def ravel(vm: Interpreter, a: PyValue, order: str | None = "C") -> PyValue:
     array = memory.as_ndarray(vm, a)
     result = _by_letter(vm, array, order, lambda axes: _flattened(vm, _turned(vm, array, axes), flat))
-    argument_orders.decides_sharing(vm, array, result)
+    parser.decides_sharing(vm, array, result)
     if isinstance(result, Array) and not result.views:
         orders.record(vm, result.storage, orders.row_major(1))  # unlike `reshape`, it closes any gaps
     return result
 
 
-@defines(np.ndarray.flatten, pure=False)
-def _flatten(vm: Interpreter, self: Any, /, order: str = "C") -> Any:
+@library.define(np.ndarray.flatten, on_known="compile")
+def _flatten(vm: Interpreter, self: PyValue, /, order: str = "C") -> PyValue:
     array = memory.as_ndarray(vm, self)
     return _by_letter(vm, array, order, lambda axes: memory.fresh(vm, flat(op.Transpose(vm.data(array), axes))))
 
 
-@defines(np.ndarray.view)
-def _view(vm: Interpreter, self: Any, /, dtype: DTypeSpec = None) -> Any:
+@library.define(np.ndarray.view)
+def _view(vm: Interpreter, self: PyValue, /, dtype: DTypeSpec = None) -> PyValue:
     old = conversions.to_tensor(vm, self).dtype
     new = old if dtype is np.ndarray else to_dtype(dtype, old)
     if new == old:
@@ -134,34 +138,34 @@ def _view(vm: Interpreter, self: Any, /, dtype: DTypeSpec = None) -> Any:
     return memory.view_or_copy(vm, self, data) if isinstance(self, Array) else as_result(vm, data)
 
 
-@defines(np.transpose)
-def transpose(vm: Interpreter, a: Any, axes: Sequence[int] | None = None) -> Any:
+@library.define(np.transpose)
+def transpose(vm: Interpreter, a: PyValue, axes: Sequence[int] | None = None) -> PyValue:
     rank = _rank(vm, a)
     order = list(range(rank))[::-1] if axes is None else op.normalize_axes(axes, rank)
     return _keeping_scalars(vm, a, memory.transposed(vm, memory.as_ndarray(vm, a), order))
 
 
-@defines(np.ndarray.transpose, vars(np.ndarray)["T"])
-def _transpose_method(vm: Interpreter, self: Any, /, *axes: Axes) -> Any:
+@library.define(np.ndarray.transpose, vars(np.ndarray)["T"])
+def _transpose_method(vm: Interpreter, self: PyValue, /, *axes: Axes) -> PyValue:
     order: Any = axes[0] if len(axes) == 1 else axes or None
     return transpose(vm, self, order)
 
 
-@defines(np.swapaxes, np.ndarray.swapaxes)
-def swapaxes(vm: Interpreter, a: Any, axis1: int, axis2: int) -> Any:
+@library.define(np.swapaxes, np.ndarray.swapaxes)
+def swapaxes(vm: Interpreter, a: PyValue, axis1: int, axis2: int) -> PyValue:
     order = list(range(_rank(vm, a)))
     first, second = op.normalize_axis(axis1, len(order)), op.normalize_axis(axis2, len(order))
     order[first], order[second] = second, first
     return transpose(vm, a, order)
 
 
-@defines(np.matrix_transpose, np.linalg.matrix_transpose, vars(np.ndarray)["mT"])
-def _matrix_transpose(vm: Interpreter, x: Any, /) -> Any:
+@library.define(np.matrix_transpose, np.linalg.matrix_transpose, vars(np.ndarray)["mT"])
+def _matrix_transpose(vm: Interpreter, x: PyValue, /) -> PyValue:
     return swapaxes(vm, x, -1, -2)
 
 
-@defines(np.moveaxis)
-def moveaxis(vm: Interpreter, a: Any, source: Axes, destination: Axes) -> Any:
+@library.define(np.moveaxis)
+def moveaxis(vm: Interpreter, a: PyValue, source: Axes, destination: Axes) -> PyValue:
     rank = _rank(vm, a)
     sources, places = op.normalize_axes(source, rank), op.normalize_axes(destination, rank)
     if len(sources) != len(places):
@@ -170,15 +174,15 @@ def moveaxis(vm: Interpreter, a: Any, source: Axes, destination: Axes) -> Any:
     return transpose(vm, a, [arriving[place] if place in arriving else next(staying) for place in range(rank)])
 
 
-@defines(np.rollaxis)
-def _rollaxis(vm: Interpreter, a: Any, axis: int, start: int = 0) -> Any:
+@library.define(np.rollaxis)
+def _rollaxis(vm: Interpreter, a: PyValue, axis: int, start: int = 0) -> PyValue:
     rank = _rank(vm, a)
     axis, start = op.normalize_axis(axis, rank), rank if start == rank else op.normalize_axis(start, rank)
     return moveaxis(vm, a, axis, start - (axis < start))
 
 
-@defines(np.expand_dims)
-def expand_dims(vm: Interpreter, a: Any, axis: Axes) -> Any:
+@library.define(np.expand_dims)
+def expand_dims(vm: Interpreter, a: PyValue, axis: Axes) -> PyValue:
     return memory.reshaped(vm, a, lambda x: op.Unsqueeze(x, axis))
 
 
@@ -190,8 +194,8 @@ def _is_unit(vm: Interpreter, x: Tensor, axis: int) -> bool | Tensor:
     return bool(vm.constant(size, why) == 1 if example == 1 else vm.constant(op.equal(size, 1), why))
 
 
-@defines(np.squeeze, np.ndarray.squeeze)
-def squeeze(vm: Interpreter, a: Any, axis: Axes = None) -> Any:
+@library.define(np.squeeze, np.ndarray.squeeze)
+def squeeze(vm: Interpreter, a: PyValue, axis: Axes = None) -> PyValue:
     if axis is not None:
         return _keeping_scalars(vm, a, memory.reshaped(vm, a, lambda x: op.Squeeze(x, axis)))
     data = conversions.to_tensor(vm, a)
@@ -210,9 +214,9 @@ NEW_AXES: dict[int, dict[int, list[int]]] = {1: {0: [0]}, 2: {0: [0, 1], 1: [0]}
 
 
 def _atleast(rank: int) -> Callable[..., Any]:
-    @defines(getattr(np, f"atleast_{rank}d"))
-    def atleast(vm: Interpreter, *arys: Any) -> Any:
-        def raised(a: Any) -> Any:
+    @library.define(getattr(np, f"atleast_{rank}d"))
+    def atleast(vm: Interpreter, *arys: PyValue) -> PyValue:
+        def raised(a: PyValue) -> Any:
             axes = NEW_AXES[rank].get(_rank(vm, a))
             return expand_dims(vm, a, tuple(axes)) if axes else memory.as_ndarray(vm, a)
 
@@ -221,44 +225,45 @@ def _atleast(rank: int) -> Callable[..., Any]:
     return atleast
 
 
-GENERATED = tuple(map(_atleast, NEW_AXES))
+for _each in NEW_AXES:
+    _atleast(_each)
 
 
-@defines(np.flip)
-def flip(vm: Interpreter, m: Any, axis: Axes = None) -> Any:
+@library.define(np.flip)
+def flip(vm: Interpreter, m: PyValue, axis: Axes = None) -> PyValue:
     rank = _rank(vm, m)
     axes = range(rank) if axis is None else op.normalize_axes(axis, rank)
     index = tuple(slice(None, None, -1 if each in axes else None) for each in range(rank))
     return vm.getitem(memory.as_ndarray(vm, m), index)
 
 
-@defines(np.flipud)
-def _flipud(vm: Interpreter, m: Any) -> Any:
+@library.define(np.flipud)
+def _flipud(vm: Interpreter, m: PyValue) -> PyValue:
     return flip(vm, m, 0)
 
 
-@defines(np.fliplr)
-def _fliplr(vm: Interpreter, m: Any) -> Any:
+@library.define(np.fliplr)
+def _fliplr(vm: Interpreter, m: PyValue) -> PyValue:
     return flip(vm, m, 1)
 
 
-@defines(np.rot90)
-def _rot90(vm: Interpreter, m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Any:
+@library.define(np.rot90)
+def _rot90(vm: Interpreter, m: PyValue, k: int = 1, axes: tuple[int, int] = (0, 1)) -> PyValue:
     first, second = op.normalize_axes(axes, _rank(vm, m))
     if k % 2:
         return swapaxes(vm, flip(vm, m, second if k % 4 == 1 else first), first, second)
     return flip(vm, m, (first, second) if k % 4 else ())
 
 
-@defines(np.broadcast_to)
-def broadcast_to(vm: Interpreter, array: Any, shape: Sizes, subok: bool = False) -> Any:
+@library.define(np.broadcast_to)
+def broadcast_to(vm: Interpreter, array: PyValue, shape: Sizes, subok: bool = False) -> PyValue:
     if _rank(vm, array) > len(shape):
         raise Raised(ValueError("input operand has more dimensions than allowed by the axis remapping"))
     return memory.view(vm, array, lambda x: memory.fit(x, shape), readonly=True)
 
 
-@defines(np.broadcast_shapes)
-def broadcast_shapes(*args: Sizes) -> Any:
+@library.define(np.broadcast_shapes)
+def broadcast_shapes(*args: Sizes) -> PyValue:
     rank = max(map(len, args), default=0)
     result: list[int | Tensor] = [1] * rank
     for shape in args:
@@ -278,16 +283,16 @@ def broadcast_together(xs: Sequence[Tensor]) -> list[Tensor]:
     return [op.Expand(x, widest.shape) for x in xs]
 
 
-@defines(np.broadcast_arrays)
-def _broadcast_arrays(vm: Interpreter, *args: Any, subok: bool = False) -> Any:
+@library.define(np.broadcast_arrays)
+def _broadcast_arrays(vm: Interpreter, *args: PyValue, subok: bool = False) -> PyValue:
     shape = broadcast_together([conversions.to_tensor(vm, a) for a in args])[0].shape
     return tuple(memory.overlapping(vm, a, lambda x: op.Expand(x, shape)) for a in args)
 
 
-@defines(np.lib.stride_tricks.sliding_window_view)
+@library.define(np.lib.stride_tricks.sliding_window_view)
 def _sliding_window_view(
-    vm: Interpreter, x: Any, window_shape: Sizes, axis: Axes = None, *, subok: bool = False, writeable: bool = False
-) -> Any:
+    vm: Interpreter, x: PyValue, window_shape: Sizes, axis: Axes = None, *, subok: bool = False, writeable: bool = False
+) -> PyValue:
     rank = _rank(vm, x)
     axes = range(rank) if axis is None else [op.normalize_axis(each, rank) for each in np.atleast_1d(axis)]
     if len(axes) != len(window_shape):

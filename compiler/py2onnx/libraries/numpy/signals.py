@@ -10,18 +10,19 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy.casting import strong
-from py2onnx.libraries.numpy.defining import as_result, at, composes, defines, flat, only
+from py2onnx.libraries.numpy.defining import at, flat, only
+from py2onnx.libraries.numpy.library import as_result, library
 from py2onnx.libraries.numpy.sorting import search
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 _LONG_SIGNAL = 512  # beyond this, a loop over the taps is faster than a matrix of all the windows
 
 
-@defines(np.diff)
+@library.define(np.diff)
 def _diff(
-    vm: Interpreter, a: Any, n: int = 1, axis: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
-) -> Any:
+    vm: Interpreter, a: PyValue, n: int = 1, axis: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> PyValue:
     op.check(n >= 0, ValueError, "order must be non-negative")
     return as_result(vm, _differences(conversions.to_tensor(vm, a), n, axis, prepend, append)) if n else a
 
@@ -38,7 +39,7 @@ def _differences(a: Tensor, n: int, axis: int, prepend: Tensor | None, append: T
     return x
 
 
-@defines(np.ediff1d)
+@library.define(np.ediff1d)
 def _ediff1d(ary: Tensor, to_end: Tensor | None = None, to_begin: Tensor | None = None) -> Tensor:
     parts = (to_begin, flat(ary)[1:] - flat(ary)[:-1], to_end)
     return op.Concat([op.Cast(flat(part), ary.dtype) for part in parts if part is not None])
@@ -63,7 +64,7 @@ def _slope(f: Any, spacing: Any, edge_order: int) -> Any:
     return np.concatenate([first, inner, last], axis=-1).astype(f.dtype)
 
 
-@composes(np.gradient)
+@library.inline(np.gradient)
 def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     f = np.asarray(f)
     f = f if f.dtype.kind == "f" else f.astype(float)
@@ -76,7 +77,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> A
     return results[0] if len(results) == 1 else results
 
 
-@composes(np.trapezoid)
+@library.inline(np.trapezoid)
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = np.moveaxis(np.asarray(y), axis, -1)
     if x is not None:
@@ -84,7 +85,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return (dx * (y[..., 1:] + y[..., :-1]) / 2.0).sum(-1)
 
 
-@defines(np.interp, eager=True)
+@library.define(np.interp, on_known="call")
 def _interp(
     x: Tensor,
     xp: Tensor,
@@ -147,17 +148,17 @@ def _line(x: Tensor) -> Tensor:
     return flat(x)
 
 
-@defines(np.correlate, eager=True)
+@library.define(np.correlate, on_known="call")
 def _correlate(a: Tensor, v: Tensor, mode: str = "valid") -> Tensor:
     return _sliding_products(_line(a), _line(v), mode, False)
 
 
-@defines(np.convolve, eager=True)
+@library.define(np.convolve, on_known="call")
 def _convolve(a: Tensor, v: Tensor, mode: str = "full") -> Tensor:
     return _sliding_products(_line(a), _line(v)[::-1], mode, True)
 
 
-@composes(np.unwrap)
+@library.inline(np.unwrap)
 def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
     p = np.moveaxis(np.asarray(p), axis, -1)
     steps, half = np.diff(p), period / 2
@@ -168,7 +169,7 @@ def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np
     return np.moveaxis(result.astype(np.result_type(p, period)), -1, axis)
 
 
-@composes(np.polyval)
+@library.inline(np.polyval)
 def _polyval(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
     result = np.zeros(x.shape, np.result_type(p, x))[()]
@@ -177,7 +178,7 @@ def _polyval(p: Any, x: Any) -> Any:
     return result
 
 
-@composes(np.polyfit)
+@library.inline(np.polyfit)
 def _polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
     x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
     if deg < 0 or x.size == 0:

@@ -12,9 +12,10 @@ from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import strong
-from py2onnx.libraries.numpy.defining import along, composes, defines, every, flat, in_any_order, only
+from py2onnx.libraries.numpy.defining import along, every, flat, only
+from py2onnx.libraries.numpy.library import in_any_order, library
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 _FEW = 32  # with so few on one side, comparing all pairs is faster than a search
 
@@ -24,20 +25,20 @@ def ordered(x: Tensor, axis: int = -1) -> tuple[Tensor, Tensor]:
     return op.TopK(x, x.size_of(axis), axis, largest=0)
 
 
-@defines(np.sort)
+@library.define(np.sort)
 def _sort(a: Tensor, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
     return ordered(*along(a, axis))[0]
 
 
-@defines(np.argsort, np.ndarray.argsort, eager=True)
+@library.define(np.argsort, np.ndarray.argsort, on_known="call")
 def _argsort(a: Tensor, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
     return ordered(*along(a, axis))[1]
 
 
-@defines(np.ndarray.sort, pure=False)
+@library.define(np.ndarray.sort, on_known="compile")
 def _sort_in_place(
-    vm: Interpreter, self: Any, /, axis: int = -1, kind: str | None = None, *, stable: bool | None = None
-) -> Any:
+    vm: Interpreter, self: PyValue, /, axis: int = -1, kind: str | None = None, *, stable: bool | None = None
+) -> PyValue:
     memory.store(vm, memory.destination(vm, self), ordered(vm.data(self), axis)[0])
 
 
@@ -49,18 +50,20 @@ def _partitioned(vm: Interpreter, a: Tensor, kth: Tensor, axis: int | None) -> t
     return ordered(x, axis)
 
 
-@defines(np.partition, eager=True)
+@library.define(np.partition, on_known="call")
 def _partition(vm: Interpreter, a: Tensor, kth: Tensor, axis: int | None = -1, kind: str = "introselect") -> Tensor:
     return _partitioned(vm, a, kth, axis)[0]
 
 
-@defines(np.argpartition, np.ndarray.argpartition, eager=True)
+@library.define(np.argpartition, np.ndarray.argpartition, on_known="call")
 def _argpartition(vm: Interpreter, a: Tensor, kth: Tensor, axis: int | None = -1, kind: str = "introselect") -> Tensor:
     return _partitioned(vm, a, kth, axis)[1]
 
 
-@defines(np.ndarray.partition, pure=False)
-def _partition_in_place(vm: Interpreter, self: Any, /, kth: Tensor, axis: int = -1, kind: str = "introselect") -> Any:
+@library.define(np.ndarray.partition, on_known="compile")
+def _partition_in_place(
+    vm: Interpreter, self: PyValue, /, kth: Tensor, axis: int = -1, kind: str = "introselect"
+) -> PyValue:
     memory.store(vm, memory.destination(vm, self), _partitioned(vm, vm.data(self), kth, axis)[0])
 
 
@@ -79,8 +82,8 @@ def _order_by_rows(keys: Tensor, axis: int) -> Tensor:
     return op.tensor(order)
 
 
-@defines(np.lexsort, eager=True)
-def _lexsort(vm: Interpreter, keys: Any, axis: int = -1) -> Tensor:
+@library.define(np.lexsort, on_known="call")
+def _lexsort(vm: Interpreter, keys: PyValue, axis: int = -1) -> Tensor:
     if not isinstance(items := conversions.sequence_items(vm, keys), tuple):
         table = conversions.to_tensor(vm, keys)
         vm.check(op.tensor(table.size_of(0)) > 0, TypeError, "need sequence of keys with len > 0 in lexsort")
@@ -121,14 +124,14 @@ def search(table: Tensor, values: Tensor, side: str = "left") -> Tensor:
     return op.tensor(op.loop(None, width > 1, [width, op.zeros_like(values, np.int64)], halve)[0][1])
 
 
-@defines(np.searchsorted, np.ndarray.searchsorted, eager=True)
+@library.define(np.searchsorted, np.ndarray.searchsorted, on_known="call")
 def _searchsorted(a: Tensor, v: Tensor, side: str = "left", sorter: Tensor | None = None) -> Tensor:
     if a.ndim != 1 or side not in ("left", "right"):
         raise Raised(ValueError("searchsorted takes a 1-D array, and the side 'left' or 'right'"))
     return search(a if sorter is None else op.Gather(a, sorter), v, side)
 
 
-@defines(np.digitize, eager=True)
+@library.define(np.digitize, on_known="call")
 def _digitize(x: Tensor, bins: Tensor, right: bool = False) -> Tensor:
     rising, falling = every(bins[:-1] <= bins[1:]), every(bins[:-1] >= bins[1:])
     op.check(rising | falling, ValueError, "bins must be monotonically increasing or decreasing")
@@ -158,7 +161,7 @@ def _distinct(x: Tensor, axis: int, equal_nan: bool) -> tuple[Tensor, Tensor, Te
     return op.Gather(x, first, axis), first, inverse, counts
 
 
-@defines(np.unique, wrap=in_any_order, eager=True)
+@library.define(np.unique, wrap=in_any_order, on_known="call")
 def _unique(
     ar: Tensor,
     return_index: bool = False,
@@ -179,7 +182,7 @@ def _unique(
 def _unique_with(target: Any) -> Callable[..., Any]:
     kind = type(target(np.zeros(1)))
 
-    @defines(target)
+    @library.define(target)
     def unique_with(x: Tensor) -> tuple[Tensor, ...]:
         values, first, inverse, counts = _distinct(flat(x), 0, equal_nan=False)
         found = {"values": values, "indices": first, "inverse_indices": op.Reshape(inverse, x.shape), "counts": counts}
@@ -189,10 +192,11 @@ def _unique_with(target: Any) -> Callable[..., Any]:
     return unique_with
 
 
-GENERATED = tuple(map(_unique_with, (np.unique_all, np.unique_counts, np.unique_inverse)))
+for _each in (np.unique_all, np.unique_counts, np.unique_inverse):
+    _unique_with(_each)
 
 
-@defines(np.isin, eager=True)
+@library.define(np.isin, on_known="call")
 def _isin(
     element: Tensor,
     test_elements: Tensor,
@@ -212,23 +216,23 @@ def _isin(
     return ~found if invert else found
 
 
-@composes(np.union1d)
+@library.inline(np.union1d)
 def _union1d(ar1: Any, ar2: Any) -> Any:
     return np.unique(np.concatenate([np.ravel(ar1), np.ravel(ar2)]))
 
 
-@composes(np.setdiff1d)
+@library.inline(np.setdiff1d)
 def _setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     values = np.ravel(ar1) if assume_unique else np.unique(ar1)
     return values[np.isin(values, ar2, invert=True)]
 
 
-@composes(np.setxor1d)
+@library.inline(np.setxor1d)
 def _setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     return np.sort(np.concatenate([np.setdiff1d(ar1, ar2), np.setdiff1d(ar2, ar1)]))
 
 
-@composes(np.intersect1d)
+@library.inline(np.intersect1d)
 def _intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
     left, left_first = np.unique(ar1, return_index=True)
     right, right_first = np.unique(ar2, return_index=True)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.errors import Raised
+from py2onnx.errors import Raised, quietly
 from py2onnx.libraries.convention import Index
 from py2onnx.libraries.numpy import casting, kernels
 from py2onnx.libraries.numpy.casting import DType, inexact
-from py2onnx.libraries.numpy.defining import composes, defines, every, flat, in_any_order, moved, only
+from py2onnx.libraries.numpy.defining import every, flat, moved, only
+from py2onnx.libraries.numpy.library import in_any_order, library
 from py2onnx.libraries.numpy.reductions import Axes, axes_of, total
 from py2onnx.libraries.numpy.sorting import ordered
 from py2onnx.ops import Tensor
@@ -51,7 +51,7 @@ class _Sample:
 
 
 def _median(target: Any, skip_nan: bool) -> Callable[..., Tensor]:
-    @defines(target)
+    @library.define(target)
     def median(
         a: Tensor, axis: Axes = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
     ) -> Tensor:
@@ -70,7 +70,7 @@ def _quantile_dtype(target: Any, a: Tensor, q: Tensor, method: str) -> DType:
     """NumPy's rule has changed between versions, so it is asked."""
     level = q.dtype.type(0).item() if q.weak else np.zeros((1,) * q.ndim, q.dtype)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             return np.asarray(target(np.ones(2, a.dtype), level, method=method)).dtype
     except (TypeError, ValueError) as error:
         raise Raised(error) from None
@@ -92,7 +92,7 @@ def _interpolated(sample: _Sample, levels: Tensor, method: str) -> Tensor:
 
 
 def _quantile(target: Any, whole: int, skip_nan: bool) -> Callable[..., Tensor]:
-    @defines(target, wrap=in_any_order)
+    @library.define(target, wrap=in_any_order)
     def quantile(
         a: Tensor,
         q: Tensor,
@@ -115,15 +115,13 @@ def _quantile(target: Any, whole: int, skip_nan: bool) -> Callable[..., Tensor]:
     return quantile
 
 
-GENERATED = (
-    _quantile(np.quantile, 1, False),
-    _quantile(np.percentile, 100, False),
-    _quantile(np.nanquantile, 1, True),
-    _quantile(np.nanpercentile, 100, True),
-)
+_quantile(np.quantile, 1, False)
+_quantile(np.percentile, 100, False)
+_quantile(np.nanquantile, 1, True)
+_quantile(np.nanpercentile, 100, True)
 
 
-@composes(np.average)
+@library.inline(np.average)
 def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False) -> Any:
     a = np.asarray(a)
     if weights is None:
@@ -152,7 +150,7 @@ def _variables(data: Any, rowvar: bool) -> Any:
     return np.atleast_2d(data if rowvar else data.T)
 
 
-@composes(np.cov)
+@library.inline(np.cov)
 def _cov(
     m: Any,
     y: Any = None,
@@ -181,7 +179,7 @@ def _cov(
     return result.squeeze()
 
 
-@composes(np.corrcoef)
+@library.inline(np.corrcoef)
 def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
     covariance = np.cov(x, y, rowvar, dtype=dtype)
     if covariance.ndim == 0:
@@ -196,7 +194,7 @@ def tally(positions: Tensor, length: Index, weights: Tensor | None = None) -> Te
     return op.ScatterElements(op.full([length], 0, weights.dtype), positions, weights, reduction="add")
 
 
-@defines(np.bincount)
+@library.define(np.bincount)
 def _bincount(x: Tensor, /, weights: Tensor | None = None, minlength: Index = 0) -> Tensor:
     if x.ndim != 1:
         raise Raised(ValueError("bincount takes a 1-D array"))

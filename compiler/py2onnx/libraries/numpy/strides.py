@@ -8,32 +8,32 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
-from py2onnx.libraries.convention import Index, Sizes, implements, refuses
+from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.creation import require_size
-from py2onnx.libraries.numpy.defining import along, at, composes, defines, every, flat, moved, only, refuse
+from py2onnx.libraries.numpy.defining import along, at, every, flat, moved, only, refuse
+from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.subscripts import OUT_OF_BOUNDS
 from py2onnx.ops import Tensor
-from py2onnx.parser import argument_orders, orders
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Interpreter, PyValue, orders
 
 
 def dense_axes(vm: Interpreter, array: Array, user: str) -> tuple[int, ...]:
     """The axes of `array` from the longest step to the shortest, if it is certain to have no gaps."""
-    argument_orders.decides_value(vm, array)
+    parser.decides_value(vm, array)
     order = orders.of(vm, array)
     if order is None or not order.dense:
         raise memory.uncertain(f"`{user}`")
     return order.axes
 
 
-@defines(vars(np.ndarray)["strides"], pure=False)
-def _strides(vm: Interpreter, self: Any) -> Any:
+@library.define(vars(np.ndarray)["strides"], on_known="compile")
+def _strides(vm: Interpreter, self: PyValue) -> PyValue:
     array = memory.as_ndarray(vm, self)
     if array.origin is not None:
         return array.origin.strides
-    argument_orders.decides_value(vm, array)
+    parser.decides_value(vm, array)
     steps = orders.steps(vm, array)
     if steps is None:
         raise memory.uncertain("`strides`")
@@ -44,12 +44,12 @@ def _is_contiguous(array: Any, order: str) -> bool:
     return bool(array.flags[order])
 
 
-@implements(_is_contiguous)
-def _contiguity(vm: Interpreter, array: Any, order: str) -> Any:
+@library.define(_is_contiguous, plain=True)
+def _contiguity(vm: Interpreter, array: PyValue, order: str) -> PyValue:
     array = memory.as_ndarray(vm, array)
     if array.origin is not None:
         return _is_contiguous(array.origin, order)
-    argument_orders.decides_value(vm, array)
+    parser.decides_value(vm, array)
     answer = orders.contiguity(vm, array, memory.named(order, vm.data(array).ndim))
     if answer is None:
         raise memory.uncertain("`flags`")
@@ -82,33 +82,31 @@ class _Flags:
     __setattr__ = __setitem__
 
 
-@composes(vars(np.ndarray)["flags"], pure=False)
+@library.inline(vars(np.ndarray)["flags"], on_known="compile")
 def _flags(self: Any) -> Any:
     return _Flags(self)
 
 
-@composes(np.isfortran, pure=False)
+@library.inline(np.isfortran, on_known="compile")
 def _isfortran(a: Any) -> Any:
     return a.flags.fnc
 
 
-GENERATED = (
-    refuses(
-        *(vars(np.ndarray)[name] for name in ("base", "data", "ctypes", "__array_interface__")),
-        because="a graph does not define where an array's memory is",
-    ),
+library.refuse(
+    *(vars(np.ndarray)[name] for name in ("base", "data", "ctypes", "__array_interface__")),
+    because="a graph does not define where an array's memory is",
 )
 
 
-@defines(np.lib.stride_tricks.as_strided, pure=False)
+@library.define(np.lib.stride_tricks.as_strided, on_known="compile")
 def _as_strided(
     vm: Interpreter,
-    x: Any,
+    x: PyValue,
     shape: Sizes | None = None,
     strides: Sizes | None = None,
     subok: bool = False,
     writeable: bool = True,
-) -> Any:
+) -> PyValue:
     array = memory.as_ndarray(vm, x)
     axes = dense_axes(vm, array, "as_strided")
     itemsize, places = vm.data(array).dtype.itemsize, op.tensor(np.int64(0))
@@ -133,7 +131,7 @@ def _place_values(bitorder: str) -> np.ndarray:
     return (1 << np.arange(8, dtype=np.uint8))[:: -1 if bitorder == "big" else 1].copy()
 
 
-@defines(np.packbits)
+@library.define(np.packbits)
 def _packbits(a: Tensor, /, axis: int | None = None, bitorder: str = "big") -> Tensor:
     if a.dtype.kind == "f":
         raise Raised(TypeError("Expected an input array of integer or boolean data type"))
@@ -145,7 +143,7 @@ def _packbits(a: Tensor, /, axis: int | None = None, bitorder: str = "big") -> T
     return moved(op.Cast(op.ReduceSum(octets, [-1], 0), np.uint8), -1, axis)
 
 
-@defines(np.unpackbits)
+@library.define(np.unpackbits)
 def _unpackbits(a: Tensor, /, axis: int | None = None, count: Index | None = None, bitorder: str = "big") -> Tensor:
     if a.dtype != np.uint8:
         raise Raised(TypeError("Expected an input array of unsigned byte data type"))

@@ -9,20 +9,19 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.numpy import creation, indexing, memory, subscripts
-from py2onnx.libraries.numpy.defining import composes, defines, flat, only, refuse
+from py2onnx.libraries.numpy.defining import flat, only, refuse
+from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.strides import dense_axes
 from py2onnx.libraries.numpy.writing import put_flat
 from py2onnx.ops import Tensor
-from py2onnx.parser import iteration, orders
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Interpreter, PyValue, orders
 
 Flags = Any  # a sequence of strings
 
 
-class _Flat(iteration.Cursor):
+class _Flat(parser.Cursor):
     """`array.flat`: a cursor over a flattened view."""
 
     python_type = np.flatiter
@@ -36,29 +35,29 @@ def _elements(vm: Interpreter, cursor: Any) -> Array:
     return elements
 
 
-@implements(vars(np.ndarray)["flat"])
-def _flat(vm: Interpreter, self: Any) -> Any:
+@library.define(vars(np.ndarray)["flat"], plain=True)
+def _flat(vm: Interpreter, self: PyValue) -> PyValue:
     return _Flat.make(vm, memory.reshaped(vm, self, flat), 0, 1)
 
 
-@implements(np.flatiter.__len__)
-def _length(vm: Interpreter, self: Any) -> Any:
+@library.define(np.flatiter.__len__, plain=True)
+def _length(vm: Interpreter, self: PyValue) -> PyValue:
     return vm.data(_elements(vm, self)).size_of(0)
 
 
-@implements(np.flatiter.copy, np.flatiter.__array__)
-def _copy(vm: Interpreter, self: Any) -> Any:
+@library.define(np.flatiter.copy, np.flatiter.__array__, plain=True)
+def _copy(vm: Interpreter, self: PyValue) -> PyValue:
     return creation.array(vm, _elements(vm, self))
 
 
-@implements(np.flatiter.__getitem__)
-def _get(vm: Interpreter, self: Any, index: Any) -> Any:
+@library.define(np.flatiter.__getitem__, plain=True)
+def _get(vm: Interpreter, self: PyValue, index: PyValue) -> PyValue:
     result = indexing.getitem(vm, _elements(vm, self), index)
     return creation.array(vm, result) if isinstance(result, Array) else result
 
 
-@implements(np.flatiter.__setitem__)
-def _set(vm: Interpreter, self: Any, index: Any, value: Any) -> Any:
+@library.define(np.flatiter.__setitem__, plain=True)
+def _set(vm: Interpreter, self: PyValue, index: PyValue, value: PyValue) -> PyValue:
     elements = _elements(vm, self)
     subscript = subscripts.parse(indexing.index_items(vm, index), 1)
     put_flat(vm, elements, subscripts.read(op.arange(vm.data(elements).size), subscript), value)
@@ -71,7 +70,7 @@ def _coordinates(position: Any, shape: Any) -> Any:
     return (position, *found) if shape else ()
 
 
-@composes(np.ndindex, pure=False)
+@library.inline(np.ndindex, on_known="compile")
 def _ndindex(*shape: Any) -> Any:
     sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     if any(size < 0 for size in sizes):
@@ -79,7 +78,7 @@ def _ndindex(*shape: Any) -> Any:
     return (_coordinates(position, sizes) for position in range(math.prod(map(int, sizes))))
 
 
-@composes(np.ndenumerate, pure=False)
+@library.inline(np.ndenumerate, on_known="compile")
 def _ndenumerate(arr: Any) -> Any:
     arr = np.asarray(arr)
     return ((index, arr[index]) for index in np.ndindex(arr.shape))
@@ -138,8 +137,8 @@ class _Walk:
         refuse(f"`numpy.nditer.{name}` is not supported")
 
 
-@defines(np.nditer, pure=False)
-def _nditer(vm: Interpreter, op: Any, flags: Flags = (), op_flags: Flags = None, *, order: str = "K") -> Any:
+@library.define(np.nditer, on_known="compile")
+def _nditer(vm: Interpreter, op: PyValue, flags: Flags = (), op_flags: Flags = None, *, order: str = "K") -> PyValue:
     if not isinstance(op, Array):
         raise Refusal("`numpy.nditer` is supported only over one array", "use `np.ndindex`")
     only(order, "order", "K", "C", "F")
@@ -155,7 +154,7 @@ def _nditer(vm: Interpreter, op: Any, flags: Flags = (), op_flags: Flags = None,
     return vm.call(_Walk, array, axes)
 
 
-@composes(np.apply_along_axis, pure=False)
+@library.inline(np.apply_along_axis, on_known="compile")
 def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
     lines = np.moveaxis(np.asarray(arr), axis, -1)
     outer, axis = lines.shape[:-1], axis % lines.ndim
@@ -166,12 +165,12 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: An
     return np.moveaxis(results, tuple(range(len(outer), results.ndim)), tuple(range(axis, axis + added)))
 
 
-@composes(np.fromfunction, pure=False)
+@library.inline(np.fromfunction, on_known="compile")
 def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     return function(*np.indices(shape, dtype), **kwargs)
 
 
-@composes(np.piecewise, pure=False)
+@library.inline(np.piecewise, on_known="compile")
 def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
     x = np.asarray(x)
     conditions = [condlist] if np.ndim(condlist) == x.ndim else list(condlist)
@@ -194,8 +193,8 @@ def _ordered_like(result: Any, *operands: Any) -> Any:
     return result
 
 
-@implements(_ordered_like)
-def _inheriting(vm: Interpreter, result: Tensor, *operands: object) -> Any:
+@library.define(_ordered_like, plain=True)
+def _inheriting(vm: Interpreter, result: Tensor, *operands: object) -> PyValue:
     return memory.inheriting(vm, vm.new_array(result), *operands)
 
 
@@ -221,14 +220,14 @@ def _map_elements(function: Any, otypes: Any, excluded: Any, args: Any, kwargs: 
     return tuple(shaped) if len(shaped) > 1 else shaped[0]
 
 
-@composes(np.vectorize.__call__, pure=False)
+@library.inline(np.vectorize.__call__, on_known="compile")
 def _call_vectorized(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     if self.signature is not None:
         refuse("`numpy.vectorize` is not supported with a `signature`", "write the loop out")
     return _map_elements(self.pyfunc, self.otypes, self.excluded, args, kwargs)
 
 
-@composes(np.vectorize, pure=False)
+@library.inline(np.vectorize, on_known="compile")
 def _vectorize(
     pyfunc: Any = None, otypes: Any = None, doc: Any = None, excluded: Any = None, cache: bool = False
 ) -> Any:

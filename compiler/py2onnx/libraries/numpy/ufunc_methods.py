@@ -12,12 +12,13 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries.numpy import casting, indexing, memory, reductions, subscripts
 from py2onnx.libraries.numpy.casting import DType, DTypeSpec, strong, to_dtype
-from py2onnx.libraries.numpy.defining import at, defines, every, flat, moved
+from py2onnx.libraries.numpy.defining import at, every, flat, moved
 from py2onnx.libraries.numpy.kernels import KERNELS
+from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.libraries.numpy.ufuncs import compute
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 _ANY_GROUPING = frozenset(
     [np.maximum, np.minimum, np.fmax, np.fmin, np.gcd, np.lcm, np.logaddexp, np.logaddexp2, np.hypot]
@@ -47,7 +48,7 @@ def _reduced_dtype(ufunc: np.ufunc, x: Tensor, dtype: DTypeSpec) -> DType:
         raise Raised(error) from None
 
 
-@defines(np.ufunc.reduce, eager=True)
+@library.define(np.ufunc.reduce, on_known="call")
 def _reduce(
     self: np.ufunc,
     /,
@@ -83,7 +84,7 @@ def _reduce(
     return op.Unsqueeze(result, axes if keepdims else [])
 
 
-@defines(np.ufunc.accumulate, eager=True)
+@library.define(np.ufunc.accumulate, on_known="call")
 def _accumulate(self: np.ufunc, /, array: Tensor, axis: int = 0, dtype: DTypeSpec = None, out: None = None) -> Tensor:
     x, axis = op.Cast(array, _reduced_dtype(self, array, dtype)), op.normalize_axis(axis, array.ndim)
     if self in (np.add, np.multiply):
@@ -91,7 +92,7 @@ def _accumulate(self: np.ufunc, /, array: Tensor, axis: int = 0, dtype: DTypeSpe
     return (reductions.running_by_doubling if self in _ANY_GROUPING else reductions.running)(x, axis, _combiner(self))
 
 
-@defines(np.ufunc.reduceat, eager=True)
+@library.define(np.ufunc.reduceat, on_known="call")
 def _reduceat(
     self: np.ufunc, /, array: Tensor, indices: Tensor, axis: int = 0, dtype: DTypeSpec = None, out: None = None
 ) -> Tensor:
@@ -107,14 +108,14 @@ def _reduceat(
     return moved(op.Reshape(results, [starts.size, *x.shape[:axis], *x.shape[axis + 1 :]]), 0, axis)
 
 
-@defines(np.ufunc.outer)
+@library.define(np.ufunc.outer)
 def _outer(self: np.ufunc, A: Tensor, B: Tensor, /, *, dtype: DTypeSpec = None, out: None = None) -> Tensor:
     _combiner(self)
     return op.tensor(compute(self, op.Unsqueeze(A, range(A.ndim, A.ndim + B.ndim)), strong(B), dtype=dtype))
 
 
-@defines(np.ufunc.at, pure=False)
-def _at(vm: Interpreter, self: np.ufunc, a: Any, indices: Any, b: Tensor | None = None, /) -> Any:
+@library.define(np.ufunc.at, on_known="compile")
+def _at(vm: Interpreter, self: np.ufunc, a: PyValue, indices: PyValue, b: Tensor | None = None, /) -> PyValue:
     array, combine = memory.destination(vm, a), _combiner(self)
     if (b is None) != (self.nin == 1):
         raise Raised(ValueError(f"{self.__name__}.at takes {self.nin} operands"))

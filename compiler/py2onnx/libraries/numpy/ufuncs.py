@@ -12,12 +12,11 @@ from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DType, DTypeSpec, convert, require_cast, strong, to_dtype
-from py2onnx.libraries.numpy.defining import as_result, defines
 from py2onnx.libraries.numpy.kernels import COMPARISONS, KERNELS
+from py2onnx.libraries.numpy.library import as_result, library
 from py2onnx.ops import Tensor
 from py2onnx.ops.emission import try_fold
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.parser.interface import Array, Interpreter, PyValue
 
 _ALL_KERNELS = {**KERNELS, np.matmul: op.MatMul}
 
@@ -47,7 +46,9 @@ def compute(ufunc: np.ufunc, *operands: op.Operand, dtype: DTypeSpec = None, cas
     return _ALL_KERNELS[ufunc](*xs)
 
 
-def deliver(vm: Interpreter, data: Tensor, out: Any, where: Tensor | None = None, casting: Any = "same_kind") -> Any:
+def deliver(
+    vm: Interpreter, data: Tensor, out: Any, where: Tensor | None = None, casting: Any = "same_kind"
+) -> PyValue:
     """A ufunc's result: `data` itself, or the array `out` once it is stored there."""
     if vm.settle(out) is None:  # NumPy leaves arbitrary values where `where` is false
         return as_result(vm, data if where is None else op.Where(where, data, np.zeros((), data.dtype)))
@@ -61,7 +62,7 @@ def deliver(vm: Interpreter, data: Tensor, out: Any, where: Tensor | None = None
     return out
 
 
-def laid_out(vm: Interpreter, ufunc: np.ufunc, result: Any, *operands: Any) -> Any:
+def laid_out(vm: Interpreter, ufunc: np.ufunc, result: Any, *operands: Any) -> PyValue:
     """A ufunc's new `result`, with its order in memory recorded."""
     if ufunc is not np.matmul:
         return memory.inheriting(vm, result, *operands)
@@ -71,17 +72,17 @@ def laid_out(vm: Interpreter, ufunc: np.ufunc, result: Any, *operands: Any) -> A
 
 
 def _define(ufunc: np.ufunc) -> Callable[..., Any]:
-    @defines(ufunc, pure=False)
+    @library.define(ufunc, on_known="compile")
     def call(
         vm: Interpreter,
-        *args: Any,
-        out: Any = None,
+        *args: PyValue,
+        out: PyValue = None,
         where: Tensor | None = None,
         dtype: DTypeSpec = None,
         casting: str = "same_kind",
         order: str = "K",
         subok: bool = True,  # there are no subclasses in a graph
-    ) -> Any:
+    ) -> PyValue:
         order = memory.letter(order, "K")
         if not ufunc.nin <= len(args) <= ufunc.nargs or (out is not None and len(args) > ufunc.nin):
             raise Raised(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands but {len(args)} were given"))
@@ -89,7 +90,7 @@ def _define(ufunc: np.ufunc) -> Callable[..., Any]:
         operands = [conversions.to_tensor(vm, x) for x in args[: ufunc.nin]]
         result = compute(ufunc, *operands, dtype=dtype, casting=casting)
 
-        def give(data: Tensor, target: Any) -> Any:
+        def give(data: Tensor, target: PyValue) -> Any:
             made = deliver(vm, data, target, where, casting)
             if target is not None or not data.ndim:
                 return made
@@ -105,4 +106,5 @@ def _define(ufunc: np.ufunc) -> Callable[..., Any]:
     return call
 
 
-GENERATED = tuple(map(_define, _ALL_KERNELS))
+for _each in _ALL_KERNELS:
+    _define(_each)

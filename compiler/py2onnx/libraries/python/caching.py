@@ -14,13 +14,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from py2onnx.errors import Refusal
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import keys
 from py2onnx.libraries.python.common import methods, really
-from py2onnx.parser import kinds, pools
-from py2onnx.parser.heap import DEAD, Cell
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Choice, Closure
+from py2onnx.libraries.python.library import library
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DEAD, Array, Cell, Choice, Closure, Interpreter, PyValue
 
 _WRAPPER = type(functools.cache(len))
 _HINT = "remove the decorator, or keep the results in a dict"
@@ -66,15 +64,19 @@ class _Reads(Mapping[Cell, Any]):
         return 0
 
 
+class _Histories(dict[Any, _History]):
+    """By cached function."""
+
+
 def _history(vm: Interpreter, wrapper: Any) -> _History:
-    histories: dict[Any, _History] = vm.state("cached functions", {}).initial
+    histories = vm.scratch(_Histories)
     if wrapper not in histories:
         histories[wrapper] = _History(Cell(vm.heap, "note", initial=None, old=True))
     return histories[wrapper]
 
 
-@implements(_WRAPPER.__call__)
-def call_cached(vm: Interpreter, self: Any, /, *args: object, **kwargs: object) -> Any:
+@library.define(_WRAPPER.__call__)
+def call_cached(vm: Interpreter, self: PyValue, /, *args: object, **kwargs: object) -> PyValue:
     function, history = vm.getattr(self, "__wrapped__"), _history(vm, self)
     given, key = (*args, *kwargs.values()), None
     if vm.is_known(*given):
@@ -99,7 +101,7 @@ class _Results:
     by_key: dict[Any, Any]
 
 
-def _watched(vm: Interpreter, history: _History, function: Any, args: Any, kwargs: Any) -> Any:
+def _watched(vm: Interpreter, history: _History, function: PyValue, args: PyValue, kwargs: PyValue) -> PyValue:
     heap, reads = vm.heap, _Reads(vm)
     since, mark = heap.tick(), heap.mark()
     with heap.overlay(reads):
@@ -116,14 +118,16 @@ def _watched(vm: Interpreter, history: _History, function: Any, args: Any, kwarg
     heap.apply(changes)
     _require_repeatable(history)
     for cell in _cells(vm, result, since, set()):
-        pools.forbid_writes(vm, cell, "this changes a result that `lru_cache` keeps for later calls", "write to a copy")
+        parser.forbid_writes(
+            vm, cell, "this changes a result that `lru_cache` keeps for later calls", "write to a copy"
+        )
     return result
 
 
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict) and a is not b:
         return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
-    return kinds.constant_key(a) == kinds.constant_key(b)
+    return parser.constant_key(a) == parser.constant_key(b)
 
 
 def _require_repeatable(history: _History) -> None:
@@ -132,9 +136,9 @@ def _require_repeatable(history: _History) -> None:
         raise Refusal(cause, _HINT)
 
 
-def _cells(vm: Interpreter, value: Any, since: int, seen: set[Cell]) -> Iterator[Cell]:
+def _cells(vm: Interpreter, value: PyValue, since: int, seen: set[Cell]) -> Iterator[Cell]:
     """The cells of the mutable objects in `value` that were made after `since`."""
-    parts = [option for _, option in value.options] if isinstance(value, Choice) else kinds.parts(value) or ()
+    parts = [option for _, option in value.options] if isinstance(value, Choice) else parser.parts(value) or ()
     if isinstance(value, Array):
         yield from [value.storage] if value.storage.birth > since else []
     elif not parts and vm.heap.birth(value) > since:
@@ -147,8 +151,8 @@ def _cells(vm: Interpreter, value: Any, since: int, seen: set[Cell]) -> Iterator
         yield from () if part is DEAD else _cells(vm, part, since, seen)
 
 
-@implements(*methods("cache_clear", _WRAPPER))
-def clear(vm: Interpreter, self: Any, /) -> None:
+@library.define(*methods("cache_clear", _WRAPPER))
+def clear(vm: Interpreter, self: PyValue, /) -> None:
     history = _history(vm, self)
     vm.heap.set(history.results, None)
     if not vm.nesting.depth:
@@ -156,8 +160,8 @@ def clear(vm: Interpreter, self: Any, /) -> None:
         history.read.clear()
 
 
-@implements(_WRAPPER)
-def make(vm: Interpreter, *args: Any, **kwargs: Any) -> Any:
+@library.define(_WRAPPER)
+def make(vm: Interpreter, *args: PyValue, **kwargs: PyValue) -> PyValue:
     wrapper = really(_WRAPPER, *args, **kwargs)
     vm.heap.adopt(wrapper)  # or its attributes would count as state from outside
     return wrapper

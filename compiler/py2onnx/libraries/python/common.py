@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-import functools
 import types
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
-from py2onnx.libraries.convention import implements
+from py2onnx.libraries.python.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser import branches, forms, lists
-from py2onnx.parser.heap import Marker
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import Implementation, declare
-from py2onnx.parser.values import Array, Rows, is_number
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import (
+    Array,
+    Interpreter,
+    Marker,
+    PyValue,
+    Rows,
+    is_number,
+    item_types,
+    lists,
+)
 
 MISSING = Marker("missing")  # an argument that was not given
 END = Marker("end")  # the default that inlined Python gives to `next`
@@ -26,7 +31,6 @@ _ROUTINES = (
     *(type, types.FunctionType, types.BuiltinFunctionType),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
 )
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def methods(names: str, *kinds: type) -> list[Any]:
@@ -34,28 +38,8 @@ def methods(names: str, *kinds: type) -> list[Any]:
     return [vars(kind)[name] for kind in kinds for name in names.split() if name in vars(kind)]
 
 
-def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A definition that inlined Python can call by its own name, without `vm`."""
-    return implements(function)(function)
-
-
-def inlines_unless_known(*targets: Any) -> Callable[[_Function], _Function]:
-    """Like `inlines`, for pure functions, which are really called where all their arguments are known."""
-
-    def decorate(function: _Function) -> _Function:
-        def run(target: Any, vm: Interpreter, args: Any, kwargs: Any) -> Any:
-            is_known = vm.is_known(*args, *kwargs.values())
-            return vm.call_now(target, args, kwargs) if is_known else vm.apply(function, args, kwargs)
-
-        for target in targets:
-            declare(function, Implementation(target, functools.partial(run, target)))
-        return function
-
-    return decorate
-
-
-@primitive
-def pinned(vm: Interpreter, value: Any, why: str) -> Any:
+@library.define()
+def pinned(vm: Interpreter, value: PyValue, why: str) -> PyValue:
     """For inlined Python: `value` as a constant."""
     return vm.constant(value, why)
 
@@ -63,8 +47,8 @@ def pinned(vm: Interpreter, value: Any, why: str) -> Any:
 def holder(target: Any) -> Callable[..., Any]:
     """The definition of a callable that only keeps its arguments, in a real object."""
 
-    @implements(target)
-    def make(*args: Any, **kwargs: Any) -> Any:
+    @library.define(target)
+    def make(*args: PyValue, **kwargs: PyValue) -> PyValue:
         return really(target, *args, **kwargs)
 
     return make
@@ -83,28 +67,28 @@ def weak(x: Any) -> Any:
     return op.known(Tensor(x.value, weak=True)) if isinstance(x, Tensor) else x
 
 
-def pick(vm: Interpreter, condition: bool | Tensor, a: Any, b: Any) -> Any:
+def pick(vm: Interpreter, condition: bool | Tensor, a: PyValue, b: PyValue) -> PyValue:
     """`a if condition else b`, for values that are computed already."""
-    condition = branches.decided(vm, condition)
+    condition = parser.decided(vm, condition)
     if isinstance(condition, Tensor) and is_number(a) and is_number(b) and vm.type_of(a) is vm.type_of(b):
         return op.known(op.where(condition, a, b))
     return vm.branch(condition, lambda: a, lambda: b)
 
 
-def is_scalar(vm: Interpreter, value: Any) -> bool:
+def is_scalar(vm: Interpreter, value: PyValue) -> bool:
     """Whether `value` is a number or a bare array of rank 0."""
     return is_number(value) or (isinstance(value, Array) and value.wrapper is None and not vm.data(value).ndim)
 
 
 def number_column(vm: Interpreter, items: lists.Items) -> Tensor | None:
     """Rows of numbers of one type as a 1-D tensor."""
-    if isinstance(items, Rows) and isinstance(items.form, forms.Number):
+    if isinstance(items, Rows) and isinstance(items.form, item_types.Number):
         return Tensor(items.columns[0])
     return None
 
 
 def holds_python_numbers(items: lists.Items) -> bool:
-    return isinstance(items, Rows) and isinstance(items.form, forms.Number) and items.form.weak
+    return isinstance(items, Rows) and isinstance(items.form, item_types.Number) and items.form.weak
 
 
 def is_nonzero(vm: Interpreter, number: Any) -> bool | Tensor:
@@ -116,7 +100,7 @@ def is_nonzero(vm: Interpreter, number: Any) -> bool | Tensor:
 
 def is_empty_form(items: lists.Items) -> bool:
     """Whether `items` are certainly none."""
-    return isinstance(items.form, forms.Nothing) if isinstance(items, Rows) else not items
+    return isinstance(items.form, item_types.Nothing) if isinstance(items, Rows) else not items
 
 
 def origin_of(function: Any) -> tuple[str, str]:

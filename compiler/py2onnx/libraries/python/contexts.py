@@ -6,22 +6,21 @@ import contextlib
 from typing import Any
 
 from py2onnx.errors import Raised
-from py2onnx.libraries.convention import implements, inlines
 from py2onnx.libraries.python import iterators
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.iteration import DONE
+from py2onnx.libraries.python.library import library
+from py2onnx.parser.interface import DONE, Interpreter, PyValue
 
 _MANAGER = vars(contextlib)["_GeneratorContextManager"]
 
 
-@inlines(_MANAGER.__init__)
+@library.inline(_MANAGER.__init__)
 def _start(self: Any, func: Any, args: Any, kwds: Any) -> None:
     self.gen, self.func, self.args, self.kwds = func(*args, **kwds), func, args, kwds
 
 
-@implements(_MANAGER.__enter__)
-def enter(vm: Interpreter, self: Any, /) -> Any:
-    def given(item: Any) -> Any:
+@library.define(_MANAGER.__enter__)
+def enter(vm: Interpreter, self: PyValue, /) -> PyValue:
+    def given(item: PyValue) -> Any:
         if item is DONE:
             raise Raised(RuntimeError("generator didn't yield"))
         return item
@@ -29,9 +28,9 @@ def enter(vm: Interpreter, self: Any, /) -> Any:
     return vm.split(iterators.resume(vm, vm.settle(vm.getattr(self, "gen"))), given)
 
 
-@implements(_MANAGER.__exit__)
-def leave(vm: Interpreter, self: Any, kind: Any, error: Any, traceback: Any, /) -> Any:
-    def ended(item: Any) -> bool:
+@library.define(_MANAGER.__exit__)
+def leave(vm: Interpreter, self: PyValue, kind: PyValue, error: PyValue, traceback: PyValue, /) -> PyValue:
+    def ended(item: PyValue) -> bool:
         if item is not DONE:
             raise Raised(RuntimeError("generator didn't stop"))
         return error is not None
@@ -44,25 +43,25 @@ def leave(vm: Interpreter, self: Any, kind: Any, error: Any, traceback: Any, /) 
         return False
 
 
-@inlines(contextlib.ExitStack.__init__)
+@library.inline(contextlib.ExitStack.__init__)
 def _new_stack(self: Any) -> None:
     self._exit_callbacks = []
 
 
-@inlines(contextlib.ExitStack.enter_context)
+@library.inline(contextlib.ExitStack.enter_context)
 def _enter_context(self: Any, cm: Any) -> Any:
     entered = type(cm).__enter__(cm)
     self._exit_callbacks.append(cm.__exit__)
     return entered
 
 
-@inlines(contextlib.ExitStack.push)
+@library.inline(contextlib.ExitStack.push)
 def _push(self: Any, exit: Any) -> Any:
     self._exit_callbacks.append(getattr(exit, "__exit__", exit))
     return exit
 
 
-@inlines(contextlib.ExitStack.callback)
+@library.inline(contextlib.ExitStack.callback)
 def _callback(self: Any, callback: Any, /, *args: Any, **kwds: Any) -> Any:
     def leave(*details: Any) -> None:
         callback(*args, **kwds)
@@ -71,7 +70,7 @@ def _callback(self: Any, callback: Any, /, *args: Any, **kwds: Any) -> Any:
     return callback
 
 
-@inlines(contextlib.ExitStack.__exit__)
+@library.inline(contextlib.ExitStack.__exit__)
 def _unwind(self: Any, kind: Any, error: Any, traceback: Any) -> bool:
     pending = error
     while self._exit_callbacks:

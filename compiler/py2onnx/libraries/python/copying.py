@@ -11,41 +11,53 @@ from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import keys, objects, pure
-from py2onnx.parser import arrays, attributes, classes, forms, kinds, lists, pools
-from py2onnx.parser.heap import CONTAINERS, Cell
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, BoundMethod, Composite, Rows, Text, is_number
+from py2onnx.libraries.python.library import library
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import (
+    CONTAINERS,
+    Array,
+    BoundMethod,
+    Cell,
+    Composite,
+    Interpreter,
+    PyValue,
+    Rows,
+    Text,
+    arrays,
+    is_number,
+    item_types,
+    lists,
+)
 
 _SHARED = (type, enum.Enum, Composite, Text, types.FunctionType, types.BuiltinFunctionType, property, slice)
 _NATIVE_BASES = (object, list, dict, set, collections.deque, collections.OrderedDict, collections.defaultdict)
 _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__getnewargs__", "__getnewargs_ex__")
 
 
-def _is_immutable(vm: Interpreter, value: Any) -> bool:
+def _is_immutable(vm: Interpreter, value: PyValue) -> bool:
     if isinstance(value, (Array, tuple, *CONTAINERS)):
         return False
     return is_number(value) or isinstance(value, _SHARED) or pure.is_plain(vm, value) or type(value).__name__ == "ufunc"
 
 
-def _own_method(vm: Interpreter, value: Any, name: str) -> Any:
-    method = attributes.lookup(vm, type(value), name)
+def _own_method(vm: Interpreter, value: PyValue, name: str) -> PyValue:
+    method = parser.lookup(vm, type(value), name)
     return method if isinstance(method, types.FunctionType) or objects.written_by_user(vm, method) else None
 
 
-def _blank(vm: Interpreter, value: Any) -> Any:
+def _blank(vm: Interpreter, value: PyValue) -> PyValue:
     """An empty object like `value`, if all of its state is in the heap."""
     kind = type(value)
     base = next(base for base in kind.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType))
-    custom = [name for name in _PICKLING if objects.written_by_user(vm, attributes.lookup(vm, kind, name))]
+    custom = [name for name in _PICKLING if objects.written_by_user(vm, parser.lookup(vm, kind, name))]
     if custom or isinstance(value, Cell) or base not in (*_NATIVE_BASES, types.SimpleNamespace):
         why = f"it defines `{custom[0]}`" if custom else "its state is hidden"
-        raise Refusal(f"{kinds.describe(vm, value)} cannot be copied: {why}", "build the new object yourself")
-    return classes.allocate(vm, kind, value)
+        raise Refusal(f"{parser.describe(vm, value)} cannot be copied: {why}", "build the new object yourself")
+    return parser.allocate(vm, kind, value)
 
 
-def _fill(vm: Interpreter, made: Any, value: Any, convert: Any) -> None:
+def _fill(vm: Interpreter, made: Any, value: PyValue, convert: Any) -> None:
     if isinstance(value, (list, collections.deque)):
         lists.store(vm, made, convert(lists.content(vm, value)))
     elif isinstance(value, (dict, set)):
@@ -57,8 +69,8 @@ def _fill(vm: Interpreter, made: Any, value: Any, convert: Any) -> None:
         vm.write(vm.heap.attributes_cell(made), {name: convert(vm.lift(item)) for name, item in state.items()})
 
 
-@implements(copy.copy)
-def shallow(vm: Interpreter, x: Any) -> Any:
+@library.define(copy.copy)
+def shallow(vm: Interpreter, x: PyValue) -> PyValue:
     if isinstance(x, Array):
         if x.wrapper and vm.gradient:  # the copy has the memory, but not the history
             return vm.call_method(x, "__copy__")
@@ -74,8 +86,8 @@ def shallow(vm: Interpreter, x: Any) -> Any:
     return made
 
 
-@implements(copy.deepcopy)
-def deep(vm: Interpreter, x: object, memo: Any = None) -> Any:
+@library.define(copy.deepcopy)
+def deep(vm: Interpreter, x: object, memo: PyValue = None) -> PyValue:
     return _DeepCopy(vm).of(x)
 
 
@@ -111,7 +123,7 @@ class _DeepCopy:
         if isinstance(value, Rows):
             return self._rows(value)
         if isinstance(value, (tuple, BoundMethod)):
-            return kinds.rebuild(value, [self.of(part) for part in kinds.parts(value) or ()])
+            return parser.rebuild(value, [self.of(part) for part in parser.parts(value) or ()])
         if _is_immutable(vm, value):
             return value
         if method := _own_method(vm, value, "__deepcopy__"):
@@ -126,17 +138,17 @@ class _DeepCopy:
         vm = self.vm
         if _holds_objects(vm, rows.form):
             return vm.items(vm.call(map, copy.deepcopy, rows))
-        pool = rows.pool and pools.new(vm)
+        pool = rows.pool and parser.new_pool(vm)
         if pool and rows.pool and rows.pool in rows.pool.aliases:
             vm.heap.link(pool, pool)
         return Rows(rows.form, lists.columns(vm, rows), rows.length, pool)
 
 
-def _holds_objects(vm: Interpreter, form: forms.Form) -> bool:
+def _holds_objects(vm: Interpreter, form: item_types.Form) -> bool:
     """Whether some item is more than its columns say, or is a link to a gradient."""
-    if isinstance(form, forms.Same):
+    if isinstance(form, item_types.Same):
         return not _is_immutable(vm, form.value)
-    if isinstance(form, forms.Data):
+    if isinstance(form, item_types.Data):
         return vm.gradient and form.wrapper is not None
-    parts = [form.item] if isinstance(form, forms.Nested) else getattr(form, "fields", getattr(form, "forms", ()))
+    parts = [form.item] if isinstance(form, item_types.Nested) else getattr(form, "fields", getattr(form, "forms", ()))
     return any(_holds_objects(vm, part) for part in parts)

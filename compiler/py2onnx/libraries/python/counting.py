@@ -7,7 +7,7 @@ import operator
 import statistics
 from typing import Any
 
-from py2onnx.libraries.python.common import inlines_unless_known
+from py2onnx.libraries.python.library import library
 
 
 def _natural(value: Any) -> int:
@@ -17,7 +17,7 @@ def _natural(value: Any) -> int:
     return number
 
 
-@inlines_unless_known(math.gcd)
+@library.inline(math.gcd, on_known="call")
 def _gcd(*integers: Any) -> int:
     result = abs(operator.index(integers[0]))
     for integer in integers[1:]:
@@ -27,7 +27,7 @@ def _gcd(*integers: Any) -> int:
     return result
 
 
-@inlines_unless_known(math.lcm)
+@library.inline(math.lcm, on_known="call")
 def _lcm(*integers: Any) -> int:
     result = abs(operator.index(integers[0]))
     for integer in integers[1:]:
@@ -35,14 +35,14 @@ def _lcm(*integers: Any) -> int:
     return result
 
 
-@inlines_unless_known(math.isqrt)
+@library.inline(math.isqrt, on_known="call")
 def _integer_root(n: Any, /) -> int:
     number = _natural(n)
     root = int(math.sqrt(number))
     return root - (root * root > number)
 
 
-@inlines_unless_known(math.perm, math.factorial)
+@library.inline(math.perm, math.factorial, on_known="call")
 def _arrangements(n: Any, k: Any = None, /) -> int:
     n, k = _natural(n), _natural(n if k is None else k)
     result = int(k <= n)
@@ -51,7 +51,7 @@ def _arrangements(n: Any, k: Any = None, /) -> int:
     return result
 
 
-@inlines_unless_known(math.comb)
+@library.inline(math.comb, on_known="call")
 def _choices(n: Any, k: Any, /) -> int:
     n, k = _natural(n), _natural(k)
     result = int(k <= n)
@@ -78,7 +78,7 @@ def _in_type_of(item: Any, value: float) -> Any:
     return type(item)(value)
 
 
-@inlines_unless_known(statistics.fmean)
+@library.inline(statistics.fmean, on_known="call")
 def _float_mean(data: Any, weights: Any = None) -> float:
     items = _sample(data, 1)
     if weights is None:
@@ -87,7 +87,7 @@ def _float_mean(data: Any, weights: Any = None) -> float:
     return math.fsum(item * weight for item, weight in zip(items, weights, strict=True)) / math.fsum(weights)
 
 
-@inlines_unless_known(statistics.mean)
+@library.inline(statistics.mean, on_known="call")
 def _mean(data: Any) -> Any:
     items = _sample(data, 1)
     return _in_type_of(sum(items[1:], items[0]), _float_mean(items))
@@ -98,29 +98,29 @@ def _spread(items: list[Any], centre: Any, correction: int) -> float:
     return math.fsum((float(item) - middle) ** 2 for item in items) / (len(items) - correction)
 
 
-@inlines_unless_known(statistics.variance)
+@library.inline(statistics.variance, on_known="call")
 def _variance(data: Any, xbar: Any = None) -> Any:
     items = _sample(data, 2)
     return _in_type_of(sum(items[1:], items[0]), _spread(items, xbar, 1))
 
 
-@inlines_unless_known(statistics.pvariance)
+@library.inline(statistics.pvariance, on_known="call")
 def _population_variance(data: Any, mu: Any = None) -> Any:
     items = _sample(data, 1)
     return _in_type_of(sum(items[1:], items[0]), _spread(items, mu, 0))
 
 
-@inlines_unless_known(statistics.stdev)
+@library.inline(statistics.stdev, on_known="call")
 def _deviation(data: Any, xbar: Any = None) -> float:
     return math.sqrt(_spread(_sample(data, 2), xbar, 1))
 
 
-@inlines_unless_known(statistics.pstdev)
+@library.inline(statistics.pstdev, on_known="call")
 def _population_deviation(data: Any, mu: Any = None) -> float:
     return math.sqrt(_spread(_sample(data, 1), mu, 0))
 
 
-@inlines_unless_known(statistics.mode)
+@library.inline(statistics.mode, on_known="call")
 def _mode(data: Any) -> Any:
     items = _sample(data, 1)
     return max(items, key=items.count)

@@ -10,36 +10,35 @@ from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.convention import implements, inlines
 from py2onnx.libraries.python import keys, tables
 from py2onnx.libraries.python.common import MISSING, methods, pick
+from py2onnx.libraries.python.library import library
 from py2onnx.libraries.python.views import DictView
-from py2onnx.parser import attributes, branches, classes, iteration, lists, operators
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import BoundMethod
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import BoundMethod, Interpreter, PyValue, lists
 
 _DICTS = (dict, OrderedDict, defaultdict)
 _READABLE = (*_DICTS, types.MappingProxyType)
 
 
-@implements(dict)
-def new_dict(vm: Interpreter, source: Any = (), /, **more: object) -> Any:
+@library.define(dict)
+def new_dict(vm: Interpreter, source: PyValue = (), /, **more: object) -> PyValue:
     made = vm.new_dict({})
     update(vm, made, source, **more)
     return made
 
 
-@implements(*methods("__init__ update", dict, OrderedDict))
-def update(vm: Interpreter, self: Any, source: Any = (), /, **more: object) -> None:
+@library.define(*methods("__init__ update", dict, OrderedDict))
+def update(vm: Interpreter, self: PyValue, source: PyValue = (), /, **more: object) -> None:
     def add(pair: Any) -> None:
-        key, value = branches.deciding(vm, lambda: tuple(iteration.unpack(vm, pair, 2)))
+        key, value = parser.deciding(vm, lambda: tuple(parser.unpack(vm, pair, 2)))
         vm.call(vm.type_of(self).__setitem__ if isinstance(self, OrderedDict) else dict.__setitem__, self, key, value)
 
     if keys.table_of(vm, source):
         vm.each(DictView(source, "items"), add)
     elif type(self) is dict and type(source) in _READABLE and not keys.table_of(vm, self):
         keys.store(vm, self, keys.content(vm, self) | keys.content(vm, source))
-    elif attributes.lookup(vm, vm.type_of(source), "keys") is not None:
+    elif parser.lookup(vm, vm.type_of(source), "keys") is not None:
         vm.each(vm.call_method(source, "keys"), lambda key: add((key, vm.getitem(source, key))))
     else:
         vm.each(source, add)
@@ -47,8 +46,10 @@ def update(vm: Interpreter, self: Any, source: Any = (), /, **more: object) -> N
         add(pair)
 
 
-@implements(defaultdict.__init__)
-def initialise_with_default(vm: Interpreter, self: Any, factory: Any = None, /, *source: Any, **more: object) -> None:
+@library.define(defaultdict.__init__)
+def initialise_with_default(
+    vm: Interpreter, self: PyValue, factory: PyValue = None, /, *source: PyValue, **more: object
+) -> None:
     if not vm.heap.birth(self):
         raise Refusal("changing the factory of a `defaultdict` is not supported", "make a new one")
     if factory is not None and not vm.call(callable, factory):
@@ -57,7 +58,7 @@ def initialise_with_default(vm: Interpreter, self: Any, factory: Any = None, /, 
     update(vm, self, *source, **more)
 
 
-@inlines(defaultdict.__missing__)
+@library.inline(defaultdict.__missing__)
 def _make_default(self: defaultdict[Any, Any], key: Any) -> Any:
     if self.default_factory is None:
         raise KeyError(key)
@@ -65,7 +66,7 @@ def _make_default(self: defaultdict[Any, Any], key: Any) -> Any:
     return value
 
 
-@inlines(*methods("fromkeys", *_DICTS))
+@library.inline(*methods("fromkeys", *_DICTS))
 def _from_keys(kind: Any, iterable: Any, value: Any = None) -> Any:
     made = kind()
     for key in iterable:
@@ -73,26 +74,26 @@ def _from_keys(kind: Any, iterable: Any, value: Any = None) -> Any:
     return made
 
 
-@inlines(vars(collections)["_count_elements"])
+@library.inline(vars(collections)["_count_elements"])
 def _count_elements(counts: dict[Any, int], iterable: Any) -> None:
     for item in iterable:
         counts[item] = counts.get(item, 0) + 1
 
 
-@implements(*methods("copy __copy__", *_READABLE))
-def copy(vm: Interpreter, self: Any, /) -> Any:
-    made = classes.allocate(vm, type(self) if isinstance(self, (OrderedDict, defaultdict)) else dict, self)
+@library.define(*methods("copy __copy__", *_READABLE))
+def copy(vm: Interpreter, self: PyValue, /) -> PyValue:
+    made = parser.allocate(vm, type(self) if isinstance(self, (OrderedDict, defaultdict)) else dict, self)
     keys.store(vm, made, keys.copied(vm, self))
     return made
 
 
-@implements(*methods("__or__", *_DICTS))
-def merged(vm: Interpreter, self: Any, other: Any, /) -> Any:
+@library.define(*methods("__or__", *_DICTS))
+def merged(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
     return merge(vm, copy(vm, self), other) if isinstance(other, dict) else NotImplemented
 
 
-@implements(*methods("__ror__", *_DICTS))
-def merged_into(vm: Interpreter, self: Any, other: Any, /) -> Any:
+@library.define(*methods("__ror__", *_DICTS))
+def merged_into(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
     if not isinstance(other, dict):
         return NotImplemented
     made = copy(vm, self)
@@ -100,8 +101,8 @@ def merged_into(vm: Interpreter, self: Any, other: Any, /) -> Any:
     return merge(vm, made, self)
 
 
-@implements(*methods("__ior__", *_DICTS))
-def merge(vm: Interpreter, self: Any, other: Any, /) -> Any:
+@library.define(*methods("__ior__", *_DICTS))
+def merge(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
     update(vm, self, other)
     return self
 
@@ -109,17 +110,17 @@ def merge(vm: Interpreter, self: Any, other: Any, /) -> Any:
 # Entries
 
 
-@implements(*methods("__len__", *_READABLE, set, frozenset))
-def length(vm: Interpreter, self: Any, /) -> Any:
+@library.define(*methods("__len__", *_READABLE, set, frozenset))
+def length(vm: Interpreter, self: PyValue, /) -> PyValue:
     return keys.size(vm, self)
 
 
-@implements(*methods("__contains__", *_READABLE, set, frozenset))
-def contains(vm: Interpreter, self: Any, key: Any, /) -> Any:
+@library.define(*methods("__contains__", *_READABLE, set, frozenset))
+def contains(vm: Interpreter, self: PyValue, key: PyValue, /) -> PyValue:
     return keys.contains(vm, self, key)
 
 
-def _look_up(vm: Interpreter, self: Any, key: Any, otherwise: Callable[[], Any]) -> Any:
+def _look_up(vm: Interpreter, self: Any, key: Any, otherwise: Callable[[], Any]) -> PyValue:
     entries = keys.content(vm, self)
     if not keys.is_run_time(key):
         return vm.lift(entries[key], key if isinstance(key, str) else "") if key in entries else otherwise()
@@ -132,10 +133,10 @@ def _absent(key: Any) -> Any:
     raise Raised(KeyError("a key computed at run time" if keys.is_run_time(key) else key), deliberate=True)
 
 
-@implements(*methods("__getitem__", *_READABLE))
-def get_item(vm: Interpreter, self: Any, key: Any, /) -> Any:
+@library.define(*methods("__getitem__", *_READABLE))
+def get_item(vm: Interpreter, self: PyValue, key: PyValue, /) -> PyValue:
     key = keys.normalise(vm, key)
-    fallback = attributes.lookup(vm, type(self), "__missing__")
+    fallback = parser.lookup(vm, type(self), "__missing__")
     if fallback is defaultdict.__missing__ and self.default_factory and (table := keys.table_to_change(vm, self, key)):
         return vm.call_method(table, "get_or_make", key, self.default_factory)
     if table := keys.table_of(vm, self):
@@ -143,15 +144,15 @@ def get_item(vm: Interpreter, self: Any, key: Any, /) -> Any:
     return _look_up(vm, self, key, lambda: _absent(key) if fallback is None else vm.call(fallback, self, key))
 
 
-@implements(*methods("get", *_READABLE))
-def get(vm: Interpreter, self: Any, key: Any, default: object = None, /) -> Any:
+@library.define(*methods("get", *_READABLE))
+def get(vm: Interpreter, self: PyValue, key: PyValue, default: object = None, /) -> PyValue:
     key = keys.normalise(vm, key)
     if table := keys.table_of(vm, self):
         return vm.call_method(table, "get", key, default)
     return _look_up(vm, self, key, lambda: default)
 
 
-def _replace_present(vm: Interpreter, self: Any, key: Any, value: Any) -> bool:
+def _replace_present(vm: Interpreter, self: Any, key: Any, value: PyValue) -> bool:
     """Where a run-time key is sure to be there, as after `counts[label] += 1` has read it, the keys stay known."""
     entries = keys.content(vm, self)
     found, place = keys.locate(vm, entries, key)
@@ -161,8 +162,8 @@ def _replace_present(vm: Interpreter, self: Any, key: Any, value: Any) -> bool:
     return found is True
 
 
-@implements(*methods("__setitem__", *_DICTS))
-def set_item(vm: Interpreter, self: Any, key: Any, value: object, /) -> None:
+@library.define(*methods("__setitem__", *_DICTS))
+def set_item(vm: Interpreter, self: PyValue, key: PyValue, value: object, /) -> None:
     key = keys.normalise(vm, key)
     if keys.is_run_time(key) and not keys.table_of(vm, self) and _replace_present(vm, self, key, value):
         return
@@ -172,8 +173,8 @@ def set_item(vm: Interpreter, self: Any, key: Any, value: object, /) -> None:
         keys.store(vm, self, keys.content(vm, self) | {key: value})
 
 
-@implements(*methods("setdefault", *_DICTS))
-def set_default(vm: Interpreter, self: Any, key: Any, default: object = None) -> Any:
+@library.define(*methods("setdefault", *_DICTS))
+def set_default(vm: Interpreter, self: PyValue, key: PyValue, default: object = None) -> PyValue:
     key = keys.normalise(vm, key)
     if table := keys.table_to_change(vm, self, key):
         return vm.call_method(table, "set_default", key, default)
@@ -182,8 +183,8 @@ def set_default(vm: Interpreter, self: Any, key: Any, default: object = None) ->
     return get(vm, self, key)
 
 
-@implements(*methods("pop", *_DICTS))
-def pop(vm: Interpreter, self: Any, key: Any, default: object = MISSING) -> Any:
+@library.define(*methods("pop", *_DICTS))
+def pop(vm: Interpreter, self: PyValue, key: PyValue, default: object = MISSING) -> PyValue:
     key = keys.normalise(vm, key)
     if table := keys.table_to_change(vm, self, key):
         return vm.call_method(table, "pop", key, default)
@@ -195,13 +196,13 @@ def pop(vm: Interpreter, self: Any, key: Any, default: object = MISSING) -> Any:
     return vm.lift(value)
 
 
-@implements(*methods("__delitem__", *_DICTS))
-def delete_item(vm: Interpreter, self: Any, key: Any, /) -> None:
+@library.define(*methods("__delitem__", *_DICTS))
+def delete_item(vm: Interpreter, self: PyValue, key: PyValue, /) -> None:
     pop(vm, self, key)
 
 
-@implements(*methods("popitem", *_DICTS))
-def pop_item(vm: Interpreter, self: Any, last: bool = True) -> Any:
+@library.define(*methods("popitem", *_DICTS))
+def pop_item(vm: Interpreter, self: PyValue, last: bool = True) -> PyValue:
     if table := keys.table_of(vm, self):
         return vm.call_method(table, "pop_item", last)
     present = list(keys.content(vm, self))
@@ -211,8 +212,8 @@ def pop_item(vm: Interpreter, self: Any, last: bool = True) -> Any:
     return key, pop(vm, self, key)
 
 
-@implements(OrderedDict.move_to_end)
-def move_to_end(vm: Interpreter, self: Any, key: Any, last: bool = True) -> None:
+@library.define(OrderedDict.move_to_end)
+def move_to_end(vm: Interpreter, self: PyValue, key: PyValue, last: bool = True) -> None:
     key = keys.normalise(vm, key)
     if table := keys.table_to_change(vm, self, key):
         vm.call_method(table, "move_to_end", key, last)
@@ -221,13 +222,13 @@ def move_to_end(vm: Interpreter, self: Any, key: Any, last: bool = True) -> None
         keys.store(vm, self, keys.content(vm, self) | moved if last else moved | keys.content(vm, self))
 
 
-@implements(*methods("clear", *_DICTS, set))
-def clear(vm: Interpreter, self: Any, /) -> None:
+@library.define(*methods("clear", *_DICTS, set))
+def clear(vm: Interpreter, self: PyValue, /) -> None:
     keys.store(vm, self, {})
 
 
-@implements(*methods("__eq__", *_DICTS))
-def equal(vm: Interpreter, self: Any, other: Any, /) -> Any:
+@library.define(*methods("__eq__", *_DICTS))
+def equal(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
     if not isinstance(other, dict):
         return NotImplemented
     in_order = isinstance(self, OrderedDict) and isinstance(other, OrderedDict)
@@ -239,6 +240,6 @@ def equal(vm: Interpreter, self: Any, other: Any, /) -> Any:
     return vm.binary("eq", tuple(a.values()), tuple(b[key] for key in a))
 
 
-@implements(*methods("__ne__", *_DICTS))
-def differs(vm: Interpreter, self: Any, other: Any, /) -> Any:
-    return operators.negate(equal(vm, self, other)) if isinstance(other, dict) else NotImplemented
+@library.define(*methods("__ne__", *_DICTS))
+def differs(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
+    return parser.negate(equal(vm, self, other)) if isinstance(other, dict) else NotImplemented

@@ -9,46 +9,46 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import SequenceType, Value
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import Index, implements, inlines
+from py2onnx.libraries.convention import Index
 from py2onnx.libraries.python import searching, sequences
 from py2onnx.libraries.python.common import is_empty_form, methods, weak
+from py2onnx.libraries.python.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser import classes, forms, iteration, lists, pools
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Rows
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Interpreter, PyValue, Rows, item_types, lists
 
 
 class BoundedDeque(deque[Any]):
     """A deque whose `maxlen` is known only at run time, and so is kept in the heap, as the attribute `limit`."""
 
 
-@implements(deque.maxlen)
-def limit_of(vm: Interpreter, self: Any, /) -> Any:
+@library.define(deque.maxlen)
+def limit_of(vm: Interpreter, self: PyValue, /) -> PyValue:
     if isinstance(self, BoundedDeque):
         return vm.getattr(self, "limit")
     return deque.maxlen.__get__(self) if isinstance(self, deque) else None
 
 
-@implements(deque)
-def new_deque(vm: Interpreter, iterable: Any = (), maxlen: Index | None = None) -> Any:
+@library.define(deque)
+def new_deque(vm: Interpreter, iterable: PyValue = (), maxlen: Index | None = None) -> PyValue:
     if maxlen is not None:
         vm.check(op.greater_equal(maxlen, 0), ValueError, "maxlen must be non-negative")
     if isinstance(maxlen, Tensor):
-        made = classes.allocate(vm, BoundedDeque)
+        made = parser.allocate(vm, BoundedDeque)
         vm.setattr(made, "limit", maxlen)
     else:
-        made = classes.allocate(vm, deque, deque(maxlen=maxlen))
+        made = parser.allocate(vm, deque, deque(maxlen=maxlen))
     extend(vm, made, iterable)
     return made
 
 
-@implements(list.__init__)
-def initialise_list(vm: Interpreter, self: Any, iterable: Any = (), /) -> None:
+@library.define(list.__init__)
+def initialise_list(vm: Interpreter, self: PyValue, iterable: PyValue = (), /) -> None:
     lists.store(vm, self, vm.items(iterable))
 
 
-@implements(deque.__init__)
-def initialise_deque(vm: Interpreter, self: Any, /, iterable: Any = (), maxlen: int | None = None) -> None:
+@library.define(deque.__init__)
+def initialise_deque(vm: Interpreter, self: PyValue, /, iterable: PyValue = (), maxlen: int | None = None) -> None:
     if maxlen != self.maxlen:
         if not vm.heap.birth(self):
             raise Refusal("changing the `maxlen` of a deque is not supported", "make a new deque")
@@ -57,14 +57,14 @@ def initialise_deque(vm: Interpreter, self: Any, /, iterable: Any = (), maxlen: 
     extend(vm, self, iterable)
 
 
-@implements(*methods("copy __copy__", list, deque))
-def copy(vm: Interpreter, self: Any, /) -> Any:
+@library.define(*methods("copy __copy__", list, deque))
+def copy(vm: Interpreter, self: PyValue, /) -> PyValue:
     items = lists.content(vm, self)
     return vm.new_list(items) if isinstance(self, list) else new_deque(vm, items, limit_of(vm, self))
 
 
-@implements(list.clear, deque.clear)
-def clear(vm: Interpreter, self: Any, /) -> None:
+@library.define(list.clear, deque.clear)
+def clear(vm: Interpreter, self: PyValue, /) -> None:
     lists.store(vm, self, ())
 
 
@@ -78,21 +78,21 @@ def _drop_excess(vm: Interpreter, self: Any, place: int) -> None:
         vm.branch(is_over, lambda: delete_item(vm, self, place), lambda: None)
 
 
-@implements(list.append, deque.append)
-def append(vm: Interpreter, self: Any, value: object, /) -> None:
+@library.define(list.append, deque.append)
+def append(vm: Interpreter, self: PyValue, value: object, /) -> None:
     lists.append(vm, self, value)
     _drop_excess(vm, self, 0)
 
 
-@implements(deque.appendleft)
-def append_left(vm: Interpreter, self: Any, value: object, /) -> None:
+@library.define(deque.appendleft)
+def append_left(vm: Interpreter, self: PyValue, value: object, /) -> None:
     lists.store(vm, self, _inserted(vm, lists.content(vm, self), 0, value))
     _drop_excess(vm, self, -1)
 
 
-@implements(list.extend, deque.extend)
-def extend(vm: Interpreter, self: Any, iterable: Any, /) -> None:
-    if isinstance(iterable, iteration.Iterator):  # it may look at the items that it has added so far
+@library.define(list.extend, deque.extend)
+def extend(vm: Interpreter, self: PyValue, iterable: PyValue, /) -> None:
+    if isinstance(iterable, parser.Iterator):  # it may look at the items that it has added so far
         return vm.each(iterable, lambda item: vm.call(list.append, self, item))
     added, items, limit = vm.items(iterable), lists.content(vm, self), limit_of(vm, self)
     items = added if is_empty_form(items) else lists.concatenate(vm, items, added)
@@ -101,37 +101,37 @@ def extend(vm: Interpreter, self: Any, iterable: Any, /) -> None:
     lists.store(vm, self, items)
 
 
-@inlines(deque.extendleft)
+@library.inline(deque.extendleft)
 def _extend_left(self: deque[Any], iterable: Any) -> None:
     for item in list(iterable):
         deque.appendleft(self, item)
 
 
-@implements(list.__iadd__, deque.__iadd__)
-def add_in_place(vm: Interpreter, self: Any, other: Any, /) -> Any:
+@library.define(list.__iadd__, deque.__iadd__)
+def add_in_place(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
     if isinstance(other, Array):  # Python asks the array first, so `items += array` is an addition of arrays
         return NotImplemented
     extend(vm, self, other)
     return self
 
 
-@implements(deque.__add__)
-def add_deques(vm: Interpreter, self: Any, other: Any, /) -> Any:
+@library.define(deque.__add__)
+def add_deques(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
     return add_in_place(vm, copy(vm, self), other) if isinstance(other, deque) else NotImplemented
 
 
-@implements(list.__imul__)
-def multiply_in_place(vm: Interpreter, self: Any, times: Index, /) -> Any:
+@library.define(list.__imul__)
+def multiply_in_place(vm: Interpreter, self: PyValue, times: Index, /) -> PyValue:
     lists.store(vm, self, sequences.repeated(vm, lists.content(vm, self), times))
     return self
 
 
-def _inserted(vm: Interpreter, items: lists.Items, place: Index, value: Any) -> lists.Items:
+def _inserted(vm: Interpreter, items: lists.Items, place: Index, value: PyValue) -> lists.Items:
     if is_empty_form(items):
         return (value,)
     if isinstance(items, tuple) and isinstance(place, int):
         return (*items[:place], value, *items[place:])
-    form = forms.merge(lists.form_of_items(vm, items), forms.form_of(vm, value))
+    form = item_types.merge(lists.form_of_items(vm, items), item_types.form_of(vm, value))
     old, new = lists.to_rows(vm, items, form), lists.to_rows(vm, (value,), form)
 
     def with_it(column: Value, one: Value) -> Value:
@@ -141,12 +141,12 @@ def _inserted(vm: Interpreter, items: lists.Items, place: Index, value: Any) -> 
             return op.Concat([one, column], 0).value
         return op.Concat([Tensor(column)[:place], one, Tensor(column)[place:]], 0).value
 
-    pool = pools.new(vm, old.pool, new.pool) if forms.is_mutable(form) else None
+    pool = parser.new_pool(vm, old.pool, new.pool) if item_types.is_mutable(form) else None
     return Rows(form, tuple(map(with_it, old.columns, new.columns)), op.known(old.length + 1), pool)
 
 
-@implements(list.insert, deque.insert)
-def insert(vm: Interpreter, self: Any, index: Index, value: object, /) -> None:
+@library.define(list.insert, deque.insert)
+def insert(vm: Interpreter, self: PyValue, index: Index, value: object, /) -> None:
     items = lists.content(vm, self)
     if (limit := limit_of(vm, self)) is not None:
         vm.check(op.less(lists.length(items), limit), IndexError, "deque already at its maximum size")
@@ -157,8 +157,8 @@ def insert(vm: Interpreter, self: Any, index: Index, value: object, /) -> None:
 # Replacing and removing items
 
 
-@implements(list.__setitem__, deque.__setitem__)
-def set_item(vm: Interpreter, self: Any, index: Any, value: object, /) -> None:
+@library.define(list.__setitem__, deque.__setitem__)
+def set_item(vm: Interpreter, self: PyValue, index: PyValue, value: object, /) -> None:
     if isinstance(index, slice) and isinstance(self, list):
         return _set_slice(vm, self, sequences.to_slice(vm, index), vm.items(value))
     lists.assign(vm, self, sequences.to_index(vm, self, index), value)
@@ -189,8 +189,8 @@ def _without(items: tuple[Any, ...], places: range) -> list[Any]:
     return [item for place, item in enumerate(items) if place not in places]
 
 
-@implements(list.__delitem__, deque.__delitem__)
-def delete_item(vm: Interpreter, self: Any, index: Any, /) -> None:
+@library.define(list.__delitem__, deque.__delitem__)
+def delete_item(vm: Interpreter, self: PyValue, index: PyValue, /) -> None:
     items = lists.content(vm, self)
     if not isinstance(index, slice):
         place = _valid(vm, items, sequences.to_index(vm, self, index), "list assignment index out of range")
@@ -212,8 +212,8 @@ def _valid(vm: Interpreter, items: lists.Items, index: Index, message: str) -> I
     return lists.position(vm, items, index, message)
 
 
-@implements(list.pop, deque.pop)
-def pop(vm: Interpreter, self: Any, index: Any = -1, /) -> Any:
+@library.define(list.pop, deque.pop)
+def pop(vm: Interpreter, self: PyValue, index: PyValue = -1, /) -> PyValue:
     items = lists.content(vm, self)
     from_an_end = isinstance(index, int) and index in (0, -1)
     message = f"pop from empty {vm.type_of(self).__name__}" if from_an_end else "pop index out of range"
@@ -228,13 +228,13 @@ def pop(vm: Interpreter, self: Any, index: Any = -1, /) -> Any:
     return value
 
 
-@implements(deque.popleft)
-def pop_left(vm: Interpreter, self: Any, /) -> Any:
+@library.define(deque.popleft)
+def pop_left(vm: Interpreter, self: PyValue, /) -> PyValue:
     return pop(vm, self, 0)
 
 
-@implements(list.remove, deque.remove)
-def remove(vm: Interpreter, self: Any, value: Any, /) -> None:
+@library.define(list.remove, deque.remove)
+def remove(vm: Interpreter, self: PyValue, value: PyValue, /) -> None:
     place = searching.index(vm, self, value)
     lists.store(vm, self, lists.remove(vm, lists.content(vm, self), place))
 
@@ -242,13 +242,13 @@ def remove(vm: Interpreter, self: Any, value: Any, /) -> None:
 # Reordering
 
 
-@implements(list.reverse, deque.reverse)
-def reverse(vm: Interpreter, self: Any, /) -> None:
+@library.define(list.reverse, deque.reverse)
+def reverse(vm: Interpreter, self: PyValue, /) -> None:
     lists.store(vm, self, sequences.sliced(vm, lists.content(vm, self), slice(None, None, -1)))
 
 
-@implements(deque.rotate)
-def rotate(vm: Interpreter, self: Any, steps: Index = 1, /) -> None:
+@library.define(deque.rotate)
+def rotate(vm: Interpreter, self: PyValue, steps: Index = 1, /) -> None:
     items = lists.content(vm, self)
     if is_empty_form(items):
         return

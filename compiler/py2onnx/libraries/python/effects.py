@@ -12,14 +12,11 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 from py2onnx.errors import Refusal
-from py2onnx.libraries.convention import implements, refuses
 from py2onnx.libraries.python.common import methods, origin_of
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE
-from py2onnx.parser.values import Conflict
+from py2onnx.libraries.python.library import library
+from py2onnx.parser.interface import DECLINE, Conflict, Interpreter, PyValue
 
 _LOGGING = "debug info warning warn error exception critical fatal log"
 _PASS_IT_IN = "do it outside the compiled function, and pass the result in as an argument"
@@ -42,7 +39,7 @@ _REFUSED_MODULES = {
 _READING_THE_CLOCK = frozenset({"now", "utcnow", "today"})
 
 
-@implements(
+@library.define(
     *(print, pprint.pprint, pprint.pp, traceback.print_exc, traceback.print_stack),
     *(warnings.warn, warnings.simplefilter, warnings.filterwarnings, gc.enable, gc.disable, logging.basicConfig),
     *(getattr(logging, name) for name in _LOGGING.split() if hasattr(logging, name)),
@@ -52,29 +49,29 @@ def say_nothing(*args: object, **kwargs: object) -> None:
     pass
 
 
-@implements(gc.collect)
-def collect_garbage(generation: object = 2) -> Any:
+@library.define(gc.collect)
+def collect_garbage(generation: object = 2) -> PyValue:
     return Conflict("the result of `gc.collect()` cannot be compiled")
 
 
-@implements(warnings.catch_warnings)
-def catch_warnings(vm: Interpreter, *, record: bool = False, **options: object) -> Any:
+@library.define(warnings.catch_warnings)
+def catch_warnings(vm: Interpreter, *, record: bool = False, **options: object) -> PyValue:
     if record:
         raise Refusal("a graph gives no warnings to record", "leave out `record=True`")
     return vm.call(contextlib.nullcontext)
 
 
-@implements(logging.getLogger)
-def get_logger(name: str | None = None) -> Any:
+@library.define(logging.getLogger)
+def get_logger(name: str | None = None) -> PyValue:
     return logging.getLogger(name)
 
 
-@implements(logging.Logger.isEnabledFor)
-def is_enabled(self: Any, level: int) -> Any:
+@library.define(logging.Logger.isEnabledFor)
+def is_enabled(self: PyValue, level: int) -> PyValue:
     return self.isEnabledFor(level)
 
 
-@implements(sys.exit)
+@library.define(sys.exit)
 def exit_(vm: Interpreter, status: object = None, /) -> None:
     vm.call(_raise, vm.call(SystemExit, status))
 
@@ -87,7 +84,7 @@ def _refusal(name: str, reason: tuple[str, str]) -> Refusal:
     return Refusal(f"`{name}` cannot be compiled: {reason[0]}", reason[1])
 
 
-def intercept(vm: Interpreter, function: Any, args: Sequence[Any]) -> Any:
+def intercept(vm: Interpreter, function: PyValue, args: Sequence[PyValue]) -> PyValue:
     """Drop a write to the console, and refuse any other effect. DECLINE where none is known."""
     module, name = origin_of(function)
     method = name.rpartition(".")[2]
@@ -108,23 +105,21 @@ def intercept(vm: Interpreter, function: Any, args: Sequence[Any]) -> Any:
     return DECLINE
 
 
-def _is_installed(vm: Interpreter, function: Any) -> bool:
+def _is_installed(vm: Interpreter, function: PyValue) -> bool:
     """False for a module of the user's that only shares its name with one of the standard library."""
     filename = getattr(sys.modules.get(getattr(function, "__module__", None) or ""), "__file__", None)
     return filename is None or vm.is_library(filename) or "-packages" in filename
 
 
-GENERATED = (
-    refuses(input, breakpoint, because="a graph cannot ask for input", hint="pass the value in as an argument"),
-    refuses(
-        *(eval, exec, compile, builtins.__import__),
-        because="code that is made from a string has no source to compile",
-        hint="write the code out, or look the function up in a dict",
-    ),
-    refuses(id, because="an object's address differs from run to run", hint="compare objects with `is`"),
-    refuses(
-        *(locals, globals, dir, sys._getframe),
-        because="a graph cannot look at the program's own variables",
-        hint="keep the values in a dict",
-    ),
+library.refuse(input, breakpoint, because="a graph cannot ask for input", hint="pass the value in as an argument")
+library.refuse(
+    *(eval, exec, compile, builtins.__import__),
+    because="code that is made from a string has no source to compile",
+    hint="write the code out, or look the function up in a dict",
+)
+library.refuse(id, because="an object's address differs from run to run", hint="compare objects with `is`")
+library.refuse(
+    *(locals, globals, dir, sys._getframe),
+    because="a graph cannot look at the program's own variables",
+    hint="keep the values in a dict",
 )

@@ -12,12 +12,10 @@ from typing import Any
 
 from py2onnx.errors import Refusal
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import implements, inlines
 from py2onnx.libraries.python.common import MISSING, holder, really
-from py2onnx.parser import attributes, operators
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE, hook
-from py2onnx.parser.values import Closure, Composite
+from py2onnx.libraries.python.library import library
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DECLINE, Closure, Composite, Interpreter, PyValue
 
 _DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 
@@ -38,18 +36,18 @@ class Partial(Composite):
         return Partial(*parts)
 
 
-@implements(functools.partial)
-def partial(vm: Interpreter, function: object, /, *args: object, **kwargs: object) -> Any:
+@library.define(functools.partial)
+def partial(vm: Interpreter, function: object, /, *args: object, **kwargs: object) -> PyValue:
     return Partial(function, args, vm.new_dict(kwargs))
 
 
-@implements(functools.partial.__call__)
-def call_partial(vm: Interpreter, self: Any, /, *args: object, **kwargs: object) -> Any:
+@library.define(functools.partial.__call__)
+def call_partial(vm: Interpreter, self: PyValue, /, *args: object, **kwargs: object) -> PyValue:
     given = vm.known_items(vm.lift(self.args), "the arguments of `partial`")
     return vm.apply(self.func, (*given, *args), vm.entries(vm.settle(self.keywords)) | kwargs)
 
 
-@inlines(functools.reduce)
+@library.inline(functools.reduce)
 def _reduce(function: Any, iterable: Any, total: Any = MISSING, /) -> Any:
     for item in iterable:
         total = item if total is MISSING else function(total, item)
@@ -58,14 +56,14 @@ def _reduce(function: Any, iterable: Any, total: Any = MISSING, /) -> Any:
     return total
 
 
-@implements(functools.update_wrapper)
+@library.define(functools.update_wrapper)
 def update_wrapper(
     vm: Interpreter,
-    wrapper: Any,
-    wrapped: Any,
+    wrapper: PyValue,
+    wrapped: PyValue,
     assigned: tuple[str, ...] = functools.WRAPPER_ASSIGNMENTS,
     updated: tuple[str, ...] = functools.WRAPPER_UPDATES,
-) -> Any:
+) -> PyValue:
     for name in {"__name__", "__qualname__"}.intersection(assigned):
         if isinstance(wrapper, Closure) and hasattr(wrapped, name):
             setattr(wrapper, name, getattr(wrapped, name))
@@ -75,17 +73,17 @@ def update_wrapper(
     return wrapper
 
 
-@implements(functools.cached_property.__get__)
-def cached_property(vm: Interpreter, self: Any, instance: Any, owner: Any = None) -> Any:
+@library.define(functools.cached_property.__get__)
+def cached_property(vm: Interpreter, self: PyValue, instance: PyValue, owner: PyValue = None) -> PyValue:
     if instance is None:
         return self
     value = vm.call(self.func, instance)
-    attributes.assign_plainly(vm, instance, self.attrname, value)
+    parser.assign_plainly(vm, instance, self.attrname, value)
     return value
 
 
-@hook("call")
-def dispatch_on_type(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+@library.hook("call")
+def dispatch_on_type(vm: Interpreter, function: PyValue, args: Sequence[Any], kwargs: Mapping[str, Any]) -> PyValue:
     if type(function) is not types.FunctionType or function.__code__ is not _DISPATCHER or not args:
         return DECLINE
     return vm.apply(vars(function)["dispatch"](vm.type_of(args[0])), args, kwargs)
@@ -107,8 +105,8 @@ def decorate_class(vm: Interpreter, decorator: Callable[..., type], kind: Any, *
     return result
 
 
-@implements(functools.total_ordering)
-def total_ordering(vm: Interpreter, kind: Any, /) -> Any:
+@library.define(functools.total_ordering)
+def total_ordering(vm: Interpreter, kind: PyValue, /) -> PyValue:
     return decorate_class(vm, functools.total_ordering, kind)
 
 
@@ -126,7 +124,7 @@ class _Compared:
         return self.compare(self.obj, other.obj) == 0
 
 
-@inlines(functools.cmp_to_key)
+@library.inline(functools.cmp_to_key)
 def _key_from_comparison(mycmp: Any) -> Any:
     return lambda obj: _Compared(mycmp, obj)
 
@@ -152,12 +150,12 @@ def _method_of(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _getter(kind: Any, make: Callable[..., Any]) -> tuple[Callable[..., Any], ...]:
-    @implements(kind)
-    def new(vm: Interpreter, *args: object, **kwargs: object) -> Any:
+    @library.define(kind)
+    def new(vm: Interpreter, *args: object, **kwargs: object) -> PyValue:
         return Partial(vm.apply(make, args, kwargs), (), vm.new_dict({}))  # which, unlike a function, never binds
 
-    @implements(kind.__call__)
-    def call(vm: Interpreter, self: Any, owner: object, /) -> Any:
+    @library.define(kind.__call__)
+    def call(vm: Interpreter, self: PyValue, owner: object, /) -> PyValue:
         constructor, args = self.__reduce__()
         return vm.call(vm.call(constructor, *map(vm.lift, args)), owner)
 
@@ -165,52 +163,55 @@ def _getter(kind: Any, make: Callable[..., Any]) -> tuple[Callable[..., Any], ..
 
 
 def _binary(name: str, function: Any) -> Callable[..., Any]:
-    @implements(function)
-    def apply(vm: Interpreter, a: object, b: object, /) -> Any:
+    @library.define(function)
+    def apply(vm: Interpreter, a: object, b: object, /) -> PyValue:
         return vm.binary(name, a, b)
 
     return apply
 
 
 def _unary(name: str, function: Any) -> Callable[..., Any]:
-    @implements(function)
-    def apply(vm: Interpreter, a: Any, /) -> Any:
-        return operators.unary(vm, name, a)
+    @library.define(function)
+    def apply(vm: Interpreter, a: PyValue, /) -> PyValue:
+        return parser.unary(vm, name, a)
 
     return apply
 
 
-@implements(operator.index)
-def index(vm: Interpreter, a: Any, /) -> Any:
+@library.define(operator.index)
+def index(vm: Interpreter, a: PyValue, /) -> PyValue:
     return conversions.to_index(vm, a)
 
 
-@implements(operator.setitem)
+@library.define(operator.setitem)
 def set_item(vm: Interpreter, a: object, b: object, c: object, /) -> None:
     vm.setitem(a, b, c)
 
 
-@implements(operator.delitem)
+@library.define(operator.delitem)
 def delete_item(vm: Interpreter, a: object, b: object, /) -> None:
-    operators.special(vm, "__delitem__", a, b)
+    parser.special(vm, "__delitem__", a, b)
 
 
-_IN_PLACE = [f"i{name}" for name in operators.SYMBOLS if hasattr(operator, f"__i{name}__")]
-GENERATED = (
-    *(_binary(name, getattr(operator, f"__{name}__")) for name in (*operators.SYMBOLS, *_IN_PLACE) if name != "divmod"),
-    *(_binary("add", operator.concat), _binary("iadd", operator.iconcat), _unary("invert", operator.inv)),
-    *(_unary(name, getattr(operator, name)) for name in ("neg", "pos", "invert")),
-    inlines(operator.getitem)(lambda a, b: a[b]),
-    inlines(operator.contains)(lambda a, b: b in a),
-    inlines(operator.countOf)(lambda a, b: list(a).count(b)),
-    inlines(operator.indexOf)(lambda a, b: list(a).index(b)),
-    inlines(operator.not_)(lambda a: not a),
-    inlines(operator.truth)(lambda a: bool(a)),
-    inlines(operator.is_)(lambda a, b: a is b),
-    inlines(operator.is_not)(lambda a, b: a is not b),
-    inlines(operator.call)(lambda function, /, *args, **kwargs: function(*args, **kwargs)),
-    *_getter(operator.itemgetter, _items_of),
-    *_getter(operator.attrgetter, _attributes_of),
-    *_getter(operator.methodcaller, _method_of),
-    holder(functools.cached_property),
-)
+_IN_PLACE = [f"i{name}" for name in parser.SYMBOLS if hasattr(operator, f"__i{name}__")]
+for name in (*parser.SYMBOLS, *_IN_PLACE):
+    if name != "divmod":
+        _binary(name, getattr(operator, f"__{name}__"))
+_binary("add", operator.concat)
+_binary("iadd", operator.iconcat)
+_unary("invert", operator.inv)
+for name in ("neg", "pos", "invert"):
+    _unary(name, getattr(operator, name))
+library.inline(operator.getitem)(lambda a, b: a[b])
+library.inline(operator.contains)(lambda a, b: b in a)
+library.inline(operator.countOf)(lambda a, b: list(a).count(b))
+library.inline(operator.indexOf)(lambda a, b: list(a).index(b))
+library.inline(operator.not_)(lambda a: not a)
+library.inline(operator.truth)(lambda a: bool(a))
+library.inline(operator.is_)(lambda a, b: a is b)
+library.inline(operator.is_not)(lambda a, b: a is not b)
+library.inline(operator.call)(lambda function, /, *args, **kwargs: function(*args, **kwargs))
+_getter(operator.itemgetter, _items_of)
+_getter(operator.attrgetter, _attributes_of)
+_getter(operator.methodcaller, _method_of)
+holder(functools.cached_property)

@@ -10,15 +10,24 @@ from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.convention import Index, implements, inlines
+from py2onnx.libraries.convention import Index
 from py2onnx.libraries.python.common import END, MISSING, methods, weak
+from py2onnx.libraries.python.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes, branches, exceptions, iteration, lists, operators
-from py2onnx.parser.frames import Exit, Outcome
-from py2onnx.parser.generators import Generator
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.iteration import DONE, Indexed, Iterator, Site
-from py2onnx.parser.registry import DECLINE
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import (
+    DECLINE,
+    DONE,
+    Exit,
+    Generator,
+    Indexed,
+    Interpreter,
+    Iterator,
+    Outcome,
+    PyValue,
+    Site,
+    lists,
+)
 
 Sink = Callable[[Any], Outcome]
 _ITERATORS = (collections.abc.Iterator, types.GeneratorType, enumerate, zip, map)
@@ -27,15 +36,15 @@ _ITERATORS = (collections.abc.Iterator, types.GeneratorType, enumerate, zip, map
 class Adapter(Iterator):
     """Makes each of its items from one item of another iterator. State: that iterator, and one value of its own."""
 
-    def convert(self, vm: Interpreter, item: Any) -> Any:
+    def convert(self, vm: Interpreter, item: PyValue) -> PyValue:
         raise NotImplementedError
 
-    def at(self, vm: Interpreter, own: Any, index: Index, item: Any) -> Any:
+    def at(self, vm: Interpreter, own: Any, index: Index, item: PyValue) -> PyValue:
         """The item `index` places after the one for which the state was `own`."""
         raise NotImplementedError
 
-    def step(self, vm: Interpreter) -> Any:
-        item = iteration.step(vm, vm.settle(vm.read(self))[0])
+    def step(self, vm: Interpreter) -> PyValue:
+        item = parser.step(vm, vm.settle(vm.read(self))[0])
         return vm.split(item, lambda option: DONE if option is DONE else self.convert(vm, option))
 
     def indexed(self, vm: Interpreter) -> Indexed | None:
@@ -61,12 +70,12 @@ class Enumerate(Adapter):
 
     python_type = enumerate
 
-    def convert(self, vm: Interpreter, item: Any) -> Any:
+    def convert(self, vm: Interpreter, item: PyValue) -> PyValue:
         source, number = vm.settle(vm.read(self))
         vm.write(self, (source, vm.binary("add", number, 1)))
         return number, item
 
-    def at(self, vm: Interpreter, own: Any, index: Index, item: Any) -> Any:
+    def at(self, vm: Interpreter, own: Any, index: Index, item: PyValue) -> PyValue:
         return vm.binary("add", weak(own), weak(index)), item
 
 
@@ -75,10 +84,10 @@ class Map(Adapter):
 
     python_type = map
 
-    def convert(self, vm: Interpreter, item: Any) -> Any:
+    def convert(self, vm: Interpreter, item: PyValue) -> PyValue:
         return vm.call(vm.settle(vm.read(self))[1], item)
 
-    def at(self, vm: Interpreter, own: Any, index: Index, item: Any) -> Any:
+    def at(self, vm: Interpreter, own: Any, index: Index, item: PyValue) -> PyValue:
         return vm.call(own, item)
 
 
@@ -96,15 +105,15 @@ class Zip(Iterator):
 
     python_type = zip
 
-    def step(self, vm: Interpreter) -> Any:
+    def step(self, vm: Interpreter) -> PyValue:
         sources = vm.settle(vm.read(self))
 
-        def gather(*items: Any) -> Any:
+        def gather(*items: PyValue) -> Any:
             if items and items[-1] is DONE:
                 return DONE
             if len(items) == len(sources):
                 return items
-            return vm.split(iteration.step(vm, sources[len(items)]), lambda item: gather(*items, item))
+            return vm.split(parser.step(vm, sources[len(items)]), lambda item: gather(*items, item))
 
         return gather()
 
@@ -143,26 +152,26 @@ class Zip(Iterator):
 
         def trip(index: int) -> Outcome:
             def hand_over() -> Outcome:
-                return branches.rename(vm, sink(items.item(index)), Exit.RETURN, Exit.BREAK)
+                return parser.rename(vm, sink(items.item(index)), Exit.RETURN, Exit.BREAK)
 
-            return branches.fork(vm, vm.truth(op.less(index, items.length)), hand_over, lambda: Exit.BREAK)
+            return parser.fork(vm, vm.truth(op.less(index, items.length)), hand_over, lambda: Exit.BREAK)
 
-        branches.collapse(vm, iteration.for_each(vm, positions, trip, Site(site.key, may_leave=True)))
+        parser.collapse(vm, parser.for_each(vm, positions, trip, Site(site.key, may_leave=True)))
         return True
 
 
-def _remaining(vm: Interpreter, source: Any) -> Indexed | None:
+def _remaining(vm: Interpreter, source: PyValue) -> Indexed | None:
     source = vm.settle(source)
-    return iteration.indexed(vm, source) if isinstance(source, Iterator) else None
+    return parser.indexed(vm, source) if isinstance(source, Iterator) else None
 
 
 def _equally_long(parts: Sequence[Indexed]) -> bool:
     return all(lists.difference(part.length, parts[0].length) == 0 for part in parts)
 
 
-@implements(iter)
-def iterate(vm: Interpreter, source: Any, sentinel: Any = MISSING, /) -> Any:
-    return iteration.iterate(vm, source) if sentinel is MISSING else vm.call(_until, source, sentinel)
+@library.define(iter)
+def iterate(vm: Interpreter, source: PyValue, sentinel: PyValue = MISSING, /) -> PyValue:
+    return parser.iterate(vm, source) if sentinel is MISSING else vm.call(_until, source, sentinel)
 
 
 def _until(function: Callable[[], Any], sentinel: Any) -> Any:
@@ -170,20 +179,20 @@ def _until(function: Callable[[], Any], sentinel: Any) -> Any:
         yield item
 
 
-@implements(next)
-def advance(vm: Interpreter, iterator: Any, default: object = MISSING, /) -> Any:
+@library.define(next)
+def advance(vm: Interpreter, iterator: PyValue, default: object = MISSING, /) -> PyValue:
     if not isinstance(iterator, Iterator):
-        if attributes.lookup(vm, vm.type_of(iterator), "__next__") is None:
+        if parser.lookup(vm, vm.type_of(iterator), "__next__") is None:
             raise Raised(TypeError(f"'{vm.type_of(iterator).__name__}' object is not an iterator"))
         if default is MISSING:
-            return operators.special(vm, "__next__", iterator)
-    return _given(vm, iteration.step(vm, iterator), default)
+            return parser.special(vm, "__next__", iterator)
+    return _given(vm, parser.step(vm, iterator), default)
 
 
-def _given(vm: Interpreter, item: Any, default: Any = MISSING) -> Any:
+def _given(vm: Interpreter, item: PyValue, default: Any = MISSING) -> PyValue:
     """What a step gave; at the end, `default` or StopIteration."""
 
-    def one(option: Any) -> Any:
+    def one(option: PyValue) -> Any:
         if option is DONE and default is MISSING:
             raise Raised(StopIteration())
         return default if option is DONE else option
@@ -202,17 +211,17 @@ def _is_users_class(value: Any) -> bool:
     return not isinstance(value, (Iterator, *_ITERATORS[1:]))
 
 
-@implements(*methods("__iter__", *_ITERATORS))
-def itself(self: Any, /) -> Any:
+@library.define(*methods("__iter__", *_ITERATORS))
+def itself(self: PyValue, /) -> PyValue:
     return self if _is_users_class(self) else _own(self)
 
 
-@implements(*methods("__next__", *_ITERATORS))
-def step(vm: Interpreter, self: Any, /) -> Any:
+@library.define(*methods("__next__", *_ITERATORS))
+def step(vm: Interpreter, self: PyValue, /) -> PyValue:
     return DECLINE if _is_users_class(self) else advance(vm, _own(self))
 
 
-def resume(vm: Interpreter, generator: Any, sent: Any = None, thrown: BaseException | None = None) -> Any:
+def resume(vm: Interpreter, generator: Any, sent: Any = None, thrown: BaseException | None = None) -> PyValue:
     """The next item of a generator, or DONE."""
     if vm.read(_own(generator)) is DONE:
         if thrown:
@@ -221,33 +230,33 @@ def resume(vm: Interpreter, generator: Any, sent: Any = None, thrown: BaseExcept
     return generator.step(vm, sent, thrown)
 
 
-@implements(types.GeneratorType.send)
-def send(vm: Interpreter, self: Any, value: object, /) -> Any:
+@library.define(types.GeneratorType.send)
+def send(vm: Interpreter, self: PyValue, value: object, /) -> PyValue:
     return _given(vm, resume(vm, self, value))
 
 
-@implements(types.GeneratorType.throw)
-def throw(vm: Interpreter, self: Any, error: Any, /) -> Any:
+@library.define(types.GeneratorType.throw)
+def throw(vm: Interpreter, self: PyValue, error: PyValue, /) -> PyValue:
     return _given(vm, resume(vm, self, thrown=vm.call(error) if isinstance(error, type) else error))
 
 
-@implements(types.GeneratorType.close)
-def close(vm: Interpreter, self: Any, /) -> None:
+@library.define(types.GeneratorType.close)
+def close(vm: Interpreter, self: PyValue, /) -> None:
     generator: Generator = _own(self)
     if generator.is_guarded:
-        if exceptions.catching(vm, GeneratorExit, lambda: resume(vm, self, thrown=GeneratorExit()), DONE) is not DONE:
+        if parser.catching(vm, GeneratorExit, lambda: resume(vm, self, thrown=GeneratorExit()), DONE) is not DONE:
             raise Raised(RuntimeError("generator ignored GeneratorExit"))
     vm.write(generator, DONE)
 
 
-@implements(reversed)
-def backwards(vm: Interpreter, sequence: Any, /) -> Any:
+@library.define(reversed)
+def backwards(vm: Interpreter, sequence: PyValue, /) -> PyValue:
     kind = vm.type_of(sequence)
-    if attributes.lookup(vm, kind, "__reversed__") is not None:
-        return operators.special(vm, "__reversed__", sequence)
-    if not isinstance(sequence, Iterator) and (items := iteration.indexed(vm, sequence)):
-        return iteration.Cursor.make(vm, sequence, weak(items.length - 1), -1)
-    if attributes.lookup(vm, kind, "__getitem__") is None:
+    if parser.lookup(vm, kind, "__reversed__") is not None:
+        return parser.special(vm, "__reversed__", sequence)
+    if not isinstance(sequence, Iterator) and (items := parser.indexed(vm, sequence)):
+        return parser.Cursor.make(vm, sequence, weak(items.length - 1), -1)
+    if parser.lookup(vm, kind, "__getitem__") is None:
         raise Raised(TypeError(f"'{kind.__name__}' object is not reversible"))
     return vm.call(_by_index, sequence)
 
@@ -256,16 +265,16 @@ def _by_index(sequence: Any) -> Any:
     return map(sequence.__getitem__, reversed(range(len(sequence))))
 
 
-@implements(enumerate)
-def enumerate_(vm: Interpreter, iterable: Any, start: Index = 0) -> Any:
-    return Enumerate.make(vm, iteration.iterate(vm, iterable), start)
+@library.define(enumerate)
+def enumerate_(vm: Interpreter, iterable: PyValue, start: Index = 0) -> PyValue:
+    return Enumerate.make(vm, parser.iterate(vm, iterable), start)
 
 
-@implements(zip)
-def zip_(vm: Interpreter, *iterables: Any, strict: bool = False) -> Any:
-    sources = [iteration.iterate(vm, iterable) for iterable in iterables]
+@library.define(zip)
+def zip_(vm: Interpreter, *iterables: PyValue, strict: bool = False) -> PyValue:
+    sources = [parser.iterate(vm, iterable) for iterable in iterables]
     if not sources:
-        return iteration.iterate(vm, ())
+        return parser.iterate(vm, ())
     if not strict or len(sources) == 1:
         return Zip.make(vm, *sources)
     parts = [part for source in sources if (part := _remaining(vm, source))]
@@ -292,17 +301,17 @@ def _zip_strictly(first: Any, *others: Any) -> Any:
         raise ValueError("zip() arguments differ in length")
 
 
-@implements(map)
-def map_(vm: Interpreter, function: object, iterable: Any, /, *more: Any) -> Any:
+@library.define(map)
+def map_(vm: Interpreter, function: object, iterable: PyValue, /, *more: PyValue) -> PyValue:
     if more:
         return Map.make(vm, zip_(vm, iterable, *more), vm.call(spreading, function))
-    return Map.make(vm, iteration.iterate(vm, iterable), function)
+    return Map.make(vm, parser.iterate(vm, iterable), function)
 
 
 def spreading(function: Any) -> Any:
     return lambda arguments: function(*arguments)
 
 
-@inlines(filter)
+@library.inline(filter)
 def _filter(function: Any, iterable: Any, /) -> Any:
     return (item for item in iterable if (item if function is None else function(item)))

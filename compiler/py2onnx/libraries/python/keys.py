@@ -14,13 +14,23 @@ from py2onnx.libraries.python import searching
 from py2onnx.libraries.python.common import really
 from py2onnx.libraries.python.tables import TABLE, Table
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes, branches, kinds, lists, operators
-from py2onnx.parser.heap import UNBOUND
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Choice, Closure, Composite, Rows, Text, make_tuple
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import (
+    UNBOUND,
+    Array,
+    Choice,
+    Closure,
+    Composite,
+    Interpreter,
+    PyValue,
+    Rows,
+    Text,
+    lists,
+    make_tuple,
+)
 
 
-def content(vm: Interpreter, owner: Any) -> dict[Any, Any]:
+def content(vm: Interpreter, owner: PyValue) -> dict[Any, Any]:
     """Like `vm.entries`, but not a copy, and with values that are still to be lifted."""
     if isinstance(owner, types.MappingProxyType):
         return dict(owner)
@@ -33,21 +43,21 @@ def content(vm: Interpreter, owner: Any) -> dict[Any, Any]:
         raise Refusal(cause, "use a list, or an array indexed by the key")
     if cell.holds != "attributes":
         return entries
-    present = {name: branches.narrow(vm, value) for name, value in entries.items()}
+    present = {name: parser.narrow(vm, value) for name, value in entries.items()}
     for value in present.values():
         if isinstance(value, Choice) and any(option is UNBOUND for _, option in value.options):
             vm.settle(value)
     return {name: value for name, value in present.items() if value is not UNBOUND}
 
 
-def table_of(vm: Interpreter, owner: Any) -> Any:
+def table_of(vm: Interpreter, owner: PyValue) -> PyValue:
     """The `Table` of a dict or set whose keys are known only at run time, and None for anything else."""
     if not isinstance(owner, (dict, set)):
         return None
     return vm.settle(vm.settle(vm.heap.get(vm.heap.contents_cell(owner))).get(TABLE))
 
 
-def table_to_change(vm: Interpreter, owner: Any, key: Any) -> Any:
+def table_to_change(vm: Interpreter, owner: PyValue, key: Any) -> PyValue:
     """Likewise, before `key` is added or removed: if it is known only at run time, then so are the keys from now on."""
     if table_of(vm, owner) is None and is_run_time(key):
         for part in key if isinstance(key, tuple) else (key,):
@@ -58,29 +68,29 @@ def table_to_change(vm: Interpreter, owner: Any, key: Any) -> Any:
     return table_of(vm, owner)
 
 
-def make_table(vm: Interpreter, owner: Any, keys: lists.Items, values: lists.Items) -> None:
+def make_table(vm: Interpreter, owner: PyValue, keys: lists.Items, values: lists.Items) -> None:
     if vm.heap.contents_cell(owner).holds == "attributes":
         raise Refusal("the name of an attribute must be known at compile time")
     store(vm, owner, {TABLE: vm.call(Table, vm.new_list(keys), vm.new_list(values))})
 
 
-def in_any_order(vm: Interpreter, iterable: Any) -> Any:
+def in_any_order(vm: Interpreter, iterable: PyValue) -> PyValue:
     """For a consumer that does not mind the order, which is unknown for a set of run-time members."""
     table = table_of(vm, iterable) if isinstance(iterable, set) else None
     return iterable if table is None else vm.getattr(table, "keys")
 
 
-def copied(vm: Interpreter, owner: Any) -> dict[Any, Any]:
+def copied(vm: Interpreter, owner: PyValue) -> dict[Any, Any]:
     """The content for a copy of `owner`."""
     table = table_of(vm, owner)
     return dict(content(vm, owner)) if table is None else {TABLE: vm.call_method(table, "copy")}
 
 
-def store(vm: Interpreter, owner: Any, entries: dict[Any, Any]) -> None:
+def store(vm: Interpreter, owner: PyValue, entries: dict[Any, Any]) -> None:
     vm.write(vm.heap.contents_cell(owner), entries)
 
 
-def normalise(vm: Interpreter, key: Any) -> Any:
+def normalise(vm: Interpreter, key: Any) -> PyValue:
     """`key` with all that is known of it as real objects, which hash and compare as the program's do."""
     key = vm.settle(vm.lift(key))
     if key is TABLE:
@@ -89,7 +99,7 @@ def normalise(vm: Interpreter, key: Any) -> Any:
         return vm.constant(key, "a key of a dict or set")
     if isinstance(key, (Tensor, Rows)):
         return key
-    method = attributes.lookup(vm, kind := vm.type_of(key), "__hash__")
+    method = parser.lookup(vm, kind := vm.type_of(key), "__hash__")
     if method is None:
         raise Raised(TypeError(f"unhashable type: '{kind.__name__}'"))
     if isinstance(key, tuple):
@@ -112,8 +122,8 @@ def _is_frozen_record(kind: Any) -> bool:
     return all(code is not None and code.co_filename == "<string>" for code in codes)
 
 
-def _real_record(vm: Interpreter, key: Any) -> Any:
-    record = kinds.blank(type(key))
+def _real_record(vm: Interpreter, key: Any) -> PyValue:
+    record = parser.blank(type(key))
     for field in dataclasses.fields(key):
         part = normalise(vm, vm.getattr(key, field.name))
         if is_run_time(part):
@@ -138,13 +148,13 @@ def locate(vm: Interpreter, entries: dict[Any, Any], key: Any) -> tuple[bool | T
     return vm.truth(op.less(place, len(candidates))), place
 
 
-def size(vm: Interpreter, owner: Any) -> Any:
+def size(vm: Interpreter, owner: PyValue) -> PyValue:
     table = table_of(vm, owner)
     return vm.call(len, vm.getattr(table, "keys")) if table else len(content(vm, owner))
 
 
-def contains(vm: Interpreter, owner: Any, key: Any) -> bool | Tensor:
+def contains(vm: Interpreter, owner: PyValue, key: Any) -> bool | Tensor:
     key = normalise(vm, key)
     if table := table_of(vm, owner):
-        return operators.contains(vm, vm.getattr(table, "keys"), key)
+        return parser.contains(vm, vm.getattr(table, "keys"), key)
     return locate(vm, content(vm, owner), key)[0] if is_run_time(key) else key in content(vm, owner)

@@ -11,17 +11,16 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from py2onnx.libraries.convention import inlines
-from py2onnx.libraries.python.common import END, MISSING, pinned, primitive
-from py2onnx.parser import pools
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Closure, Range, Rows
+from py2onnx.libraries.python.common import END, MISSING, pinned
+from py2onnx.libraries.python.library import library
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Closure, Interpreter, PyValue, Range, Rows
 
 _READ_LATE = "read late"  # a remedy
 
 
-@primitive
-def _can_read_early(vm: Interpreter, iterable: Any, key: Any = None) -> Any:
+@library.define()
+def _can_read_early(vm: Interpreter, iterable: PyValue, key: PyValue = None) -> PyValue:
     """Whether reading `iterable` and calling `key` do the same at any time. A write that changes that undoes it."""
     is_lambda = getattr(key, "__name__", "") == "<lambda>"
     if isinstance(key, (Closure, types.FunctionType)):
@@ -35,11 +34,11 @@ def _can_read_early(vm: Interpreter, iterable: Any, key: Any = None) -> Any:
     if _READ_LATE in vm.remedies or not (isinstance(iterable, Array) or type(iterable) is list):
         return False
     cell = iterable.storage if isinstance(iterable, Array) else vm.heap.contents_cell(iterable)
-    pools.forbid_writes(vm, cell, "this changes what an iterator has read already", remedy=_READ_LATE)
+    parser.forbid_writes(vm, cell, "this changes what an iterator has read already", remedy=_READ_LATE)
     return True
 
 
-@inlines(itertools.cycle)
+@library.inline(itertools.cycle)
 def _cycle(iterable: Any, /) -> Iterator[Any]:
     return _round(list(iterable)) if _can_read_early(iterable) else _cycle_late(iter(iterable))
 
@@ -69,7 +68,7 @@ def _has_item(source: Any, seen: list[Any], place: int) -> bool:
     return place < len(seen)
 
 
-@inlines(itertools.tee)
+@library.inline(itertools.tee)
 def _tee(iterable: Any, n: int = 2, /) -> tuple[Any, ...]:
     count = pinned(n, "the number of iterators")
     if _can_read_early(iterable):
@@ -86,7 +85,7 @@ def _follow(source: Any, seen: list[Any]) -> Iterator[Any]:
         place += 1
 
 
-@inlines(itertools.groupby)
+@library.inline(itertools.groupby)
 def _group(iterable: Any, key: Any = None) -> Iterator[Any]:
     return _whole_groups(iterable, key) if _can_read_early(iterable, key) else _Grouping(iter(iterable), key).groups()
 
@@ -139,7 +138,7 @@ class _Grouping:
             yield item
 
 
-@inlines(heapq.merge)
+@library.inline(heapq.merge)
 def _merge(*iterables: Any, key: Any = None, reverse: bool = False) -> Any:
     """Takes the best head each time, as `heapq` does, so unsorted inputs give the same order too."""
     if all([_can_read_early(iterable, key) for iterable in iterables]):  # noqa: C419

@@ -13,22 +13,21 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Value
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import integers
-from py2onnx.libraries.python.common import COMPARISONS, inlines_unless_known, is_nonzero, is_scalar, methods, weak
+from py2onnx.libraries.python.common import COMPARISONS, is_nonzero, is_scalar, methods, weak
 from py2onnx.libraries.python.integers import comparison, unbounded
+from py2onnx.libraries.python.library import library
 from py2onnx.ops import Tensor
 from py2onnx.ops.integers import check_width
-from py2onnx.parser import attributes, operators
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Text
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Interpreter, PyValue, Text
 
 # Python raises ValueError for NaN and OverflowError for infinity. One check stands for both.
 _NotFinite = type("ValueError", (ValueError, OverflowError), {})
 _KEEP_FINITE = frozenset({"Add", "Sub", "Mul", "Neg", "Abs", "Floor", "Ceil", "Round", "Cast"})
 
 
-def _operand(vm: Interpreter, value: Any, kind: type) -> Any:
+def _operand(vm: Interpreter, value: PyValue, kind: type) -> PyValue:
     """`value` as a plain Python number, or None if the methods of `kind` do not take it."""
     if not issubclass(vm.type_of(value), (int, kind)):
         return None
@@ -40,7 +39,7 @@ def _operand(vm: Interpreter, value: Any, kind: type) -> Any:
 
 
 def _dividing(divide: Callable[[Any, Any], Any], message: str) -> Callable[..., Any]:
-    def run(vm: Interpreter, a: Any, b: Any) -> Any:
+    def run(vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
         vm.check(is_nonzero(vm, b), ZeroDivisionError, message)
         return divide(a, b)
 
@@ -48,14 +47,14 @@ def _dividing(divide: Callable[[Any, Any], Any], message: str) -> Callable[..., 
 
 
 def _shifting(shift: Callable[[Any, Any], Tensor]) -> Callable[..., Any]:
-    def run(vm: Interpreter, a: Any, b: Any) -> Any:
+    def run(vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
         vm.check(op.greater_equal(b, 0), ValueError, "negative shift count")
         return shift(a, b)
 
     return run
 
 
-def _power(vm: Interpreter, a: Any, b: Any) -> Any:
+def _power(vm: Interpreter, a: PyValue, b: PyValue) -> PyValue:
     if op.result_type(a, b).kind == "f":
         return float_power(vm, a, b)
     return vm.branch(
@@ -86,7 +85,7 @@ def _may_overflow(a: Any, b: Any) -> bool:
     return isinstance(a, Tensor) or abs(a) > 1 or not op.greater_equal(b, 0).const
 
 
-def float_power(vm: Interpreter, a: Any, b: Any, at_zero: type[Exception] = ZeroDivisionError) -> Any:
+def float_power(vm: Interpreter, a: PyValue, b: PyValue, at_zero: type[Exception] = ZeroDivisionError) -> PyValue:
     """`a ** b` as a float. Where Python would give a complex number, the graph fails."""
     base, exponent = op.tensor(a, np.float64), op.tensor(b, np.float64)
     natural = op.greater_equal(b, 0).const
@@ -136,8 +135,8 @@ _BINARY: dict[str, Callable[..., Any]] = {
 
 
 def _binary(kind: type, name: str, reflected: bool) -> Callable[..., Any]:
-    @implements(*methods(f"__{'r' * reflected}{name}__", kind))
-    def method(vm: Interpreter, self: Any, other: Any, /) -> Any:
+    @library.define(*methods(f"__{'r' * reflected}{name}__", kind))
+    def method(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
         a, b = _operand(vm, self, kind), _operand(vm, other, kind)
         if a is None or b is None:
             return NotImplemented
@@ -150,8 +149,8 @@ def _binary(kind: type, name: str, reflected: bool) -> Callable[..., Any]:
 
 
 def _unary(name: str, compute: Callable[[Any], Any]) -> Callable[..., Any]:
-    @implements(*methods(name, bool, int, float))
-    def method(vm: Interpreter, self: Any, /) -> Any:
+    @library.define(*methods(name, bool, int, float))
+    def method(vm: Interpreter, self: PyValue, /) -> PyValue:
         return weak(compute(_operand(vm, self, float if issubclass(vm.type_of(self), float) else int)))
 
     return method
@@ -161,30 +160,33 @@ def _signed(compute: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: unbounded(compute)(x) if isinstance(x, Tensor) else compute(x)
 
 
-GENERATED = (
-    *(_binary(kind, name, False) for kind in (bool, int, float) for name in _BINARY),
-    *(_binary(kind, name, True) for kind in (bool, int, float) for name in _BINARY if name not in COMPARISONS),
-    _unary("__neg__", _signed(operator.neg)),
-    _unary("__pos__ __index__ conjugate real numerator", operator.pos),
-    _unary("__abs__", _signed(operator.abs)),
-    _unary("__invert__", operator.invert),
-    _unary("__bool__", lambda x: op.not_equal(x, 0)),
-    _unary("is_integer", lambda x: op.equal(x - op.Floor(x), 0)),
-)
+for kind in (bool, int, float):
+    for name in _BINARY:
+        _binary(kind, name, False)
+for kind in (bool, int, float):
+    for name in _BINARY:
+        if name not in COMPARISONS:
+            _binary(kind, name, True)
+_unary("__neg__", _signed(operator.neg))
+_unary("__pos__ __index__ conjugate real numerator", operator.pos)
+_unary("__abs__", _signed(operator.abs))
+_unary("__invert__", operator.invert)
+_unary("__bool__", lambda x: op.not_equal(x, 0))
+_unary("is_integer", lambda x: op.equal(x - op.Floor(x), 0))
 
 
-@implements(abs, operator.abs)
-def absolute(vm: Interpreter, x: Any, /) -> Any:
-    return operators.unary(vm, "abs", x)
+@library.define(abs, operator.abs)
+def absolute(vm: Interpreter, x: PyValue, /) -> PyValue:
+    return parser.unary(vm, "abs", x)
 
 
-@implements(divmod)
-def divide_with_remainder(vm: Interpreter, a: object, b: object, /) -> Any:
+@library.define(divmod)
+def divide_with_remainder(vm: Interpreter, a: object, b: object, /) -> PyValue:
     return vm.binary("divmod", a, b)
 
 
-@implements(pow)
-def power(vm: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
+@library.define(pow)
+def power(vm: Interpreter, base: PyValue, exp: PyValue, mod: PyValue = None) -> PyValue:
     if mod is None:
         return vm.binary("pow", base, exp)
     if vm.is_known(base, exp, mod):
@@ -216,7 +218,7 @@ def _modular_power(base: int, exp: int, mod: int) -> int:
     return result
 
 
-@inlines_unless_known(int.bit_length)
+@library.inline(int.bit_length, on_known="call")
 def _bit_length(self: int) -> int:
     rest, length = abs(self), 0
     while rest > 0:
@@ -224,7 +226,7 @@ def _bit_length(self: int) -> int:
     return length
 
 
-@inlines_unless_known(int.bit_count)
+@library.inline(int.bit_count, on_known="call")
 def _bit_count(self: int) -> int:
     rest, count = abs(self), 0
     while rest > 0:
@@ -235,8 +237,8 @@ def _bit_count(self: int) -> int:
 # Conversions
 
 
-@implements(bool)
-def to_bool(vm: Interpreter, x: object = False, /) -> Any:
+@library.define(bool)
+def to_bool(vm: Interpreter, x: object = False, /) -> PyValue:
     return weak(vm.truth(x))
 
 
@@ -255,7 +257,7 @@ def _is_finite(value: Value | None, depth: int = 6) -> bool:
     return value.node.op in _KEEP_FINITE and all(_is_finite(x, depth - 1) for x in value.node.inputs)
 
 
-def truncated(vm: Interpreter, x: Tensor) -> Any:
+def truncated(vm: Interpreter, x: Tensor) -> PyValue:
     """A scalar as a Python int."""
     if x.dtype == np.uint64:
         check_width(x <= op.INT64_MAX)
@@ -267,15 +269,15 @@ def truncated(vm: Interpreter, x: Tensor) -> Any:
     return weak(x.astype(np.int64))
 
 
-def _converted(vm: Interpreter, x: Any, names: str, wanted: str) -> Any:
+def _converted(vm: Interpreter, x: Any, names: str, wanted: str) -> PyValue:
     for name in names.split():
-        if attributes.lookup(vm, vm.type_of(x), name) is not None:
-            return operators.special(vm, name, x)
+        if parser.lookup(vm, vm.type_of(x), name) is not None:
+            return parser.special(vm, name, x)
     raise Raised(TypeError(f"{wanted}, not '{vm.type_of(x).__name__}'"))
 
 
-@implements(int, *methods("__int__", int, float))
-def to_int(vm: Interpreter, x: Any = 0, /, *base: Any, **options: Any) -> Any:
+@library.define(int, *methods("__int__", int, float))
+def to_int(vm: Interpreter, x: PyValue = 0, /, *base: PyValue, **options: PyValue) -> PyValue:
     if vm.is_known(x) or isinstance(x, Text) or base or options:
         return vm.call_now(int, (x, *base), options)
     if is_scalar(vm, x):
@@ -283,8 +285,8 @@ def to_int(vm: Interpreter, x: Any = 0, /, *base: Any, **options: Any) -> Any:
     return _converted(vm, x, "__int__ __index__", "int() argument must be a string or a real number")
 
 
-@implements(float, *methods("__float__", int, float))
-def to_float(vm: Interpreter, x: Any = 0.0, /) -> Any:
+@library.define(float, *methods("__float__", int, float))
+def to_float(vm: Interpreter, x: PyValue = 0.0, /) -> PyValue:
     if vm.is_known(x) or isinstance(x, Text):
         return vm.call_now(float, (x,))
     if is_scalar(vm, x):
@@ -296,14 +298,14 @@ def to_float(vm: Interpreter, x: Any = 0.0, /) -> Any:
 def _rounding(function: Callable[..., Any], build: Callable[[Tensor], Tensor]) -> Callable[..., Any]:
     name = f"__{function.__name__}__"
 
-    @implements(function, *methods(name, int, float))
-    def rounded(vm: Interpreter, x: Any, /) -> Any:
+    @library.define(function, *methods(name, int, float))
+    def rounded(vm: Interpreter, x: PyValue, /) -> PyValue:
         if vm.is_known(x):
             return vm.call_now(function, (x,))
         if is_scalar(vm, x):
             return truncated(vm, build(conversions.to_tensor(vm, x)))
-        if attributes.lookup(vm, vm.type_of(x), name) is not None:
-            return operators.special(vm, name, x)
+        if parser.lookup(vm, vm.type_of(x), name) is not None:
+            return parser.special(vm, name, x)
         return vm.call(function, _converted(vm, x, "__float__ __index__", "must be real number"))
 
     return rounded
@@ -313,12 +315,12 @@ floor, ceil = _rounding(math.floor, op.Floor), _rounding(math.ceil, op.Ceil)
 trunc = _rounding(math.trunc, op.Identity)
 
 
-@implements(round, *methods("__round__", int, float))
-def round_(vm: Interpreter, number: Any, ndigits: Any = None) -> Any:
+@library.define(round, *methods("__round__", int, float))
+def round_(vm: Interpreter, number: PyValue, ndigits: PyValue = None) -> PyValue:
     if vm.is_known(number, ndigits):
         return vm.call_now(round, (number, ndigits))
     if not isinstance(number, (Tensor, int, float, np.generic)):
-        return operators.special(vm, "__round__", number, *([] if ndigits is None else [ndigits]))
+        return parser.special(vm, "__round__", number, *([] if ndigits is None else [ndigits]))
     x = op.tensor(number)
     if ndigits is None:
         return truncated(vm, op.Round(x))

@@ -9,31 +9,29 @@ import types
 from typing import Any
 
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python.common import MISSING, holder, methods, really
 from py2onnx.libraries.python.editing import BoundedDeque
-from py2onnx.parser import attributes, classes, exceptions, operators
-from py2onnx.parser.heap import UNBOUND
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, BoundMethod, Closure, Super, is_number
+from py2onnx.libraries.python.library import library
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import UNBOUND, Array, BoundMethod, Closure, Interpreter, PyValue, Super, is_number
 
 EXCEPTIONS = tuple({k: None for k in vars(builtins).values() if isinstance(k, type) and issubclass(k, BaseException)})
 
 
-def class_of(vm: Interpreter, value: Any) -> Any:
+def class_of(vm: Interpreter, value: PyValue) -> PyValue:
     kind = vm.type_of(value)
     return collections.deque if kind is BoundedDeque else kind
 
 
-def written_by_user(vm: Interpreter, function: Any) -> bool:
+def written_by_user(vm: Interpreter, function: PyValue) -> bool:
     if isinstance(function, Closure):
         return True
     code = function.__code__ if isinstance(function, types.FunctionType) else None
     return code is not None and code.co_filename != "<string>" and not vm.is_library(code.co_filename)
 
 
-@implements(type)
-def type_(vm: Interpreter, value: Any, /, *definition: Any) -> Any:
+@library.define(type)
+def type_(vm: Interpreter, value: PyValue, /, *definition: PyValue) -> PyValue:
     if not definition:
         return class_of(vm, value)
     if len(definition) != 2:
@@ -41,47 +39,47 @@ def type_(vm: Interpreter, value: Any, /, *definition: Any) -> Any:
     return really(type, vm.constant(value, "the name of a class"), definition[0], vm.entries(definition[1]))
 
 
-@implements(type.__call__)
-def construct(vm: Interpreter, kind: Any, /, *args: object, **kwargs: object) -> Any:
-    return classes.construct(vm, kind, args, kwargs)
+@library.define(type.__call__)
+def construct(vm: Interpreter, kind: PyValue, /, *args: object, **kwargs: object) -> PyValue:
+    return parser.construct(vm, kind, args, kwargs)
 
 
-@implements(isinstance)
-def is_instance(vm: Interpreter, value: Any, kinds: Any, /) -> Any:
+@library.define(isinstance)
+def is_instance(vm: Interpreter, value: PyValue, kinds: PyValue, /) -> PyValue:
     if isinstance(kinds, tuple):
         return any(vm.constant(is_instance(vm, value, vm.settle(kind)), "`isinstance`") for kind in kinds)
-    if written_by_user(vm, check := attributes.lookup(vm, type(kinds), "__instancecheck__")):
+    if written_by_user(vm, check := parser.lookup(vm, type(kinds), "__instancecheck__")):
         return vm.truth(vm.call(check, kinds, value))
     return really(issubclass, class_of(vm, value), kinds)
 
 
-@implements(issubclass)
-def is_subclass(kind: type, kinds: type, /) -> Any:
+@library.define(issubclass)
+def is_subclass(kind: type, kinds: type, /) -> PyValue:
     return really(issubclass, kind, kinds)
 
 
-@implements(callable)
-def is_callable(vm: Interpreter, value: Any, /) -> Any:
-    return attributes.lookup(vm, vm.type_of(value), "__call__") is not None
+@library.define(callable)
+def is_callable(vm: Interpreter, value: PyValue, /) -> PyValue:
+    return parser.lookup(vm, vm.type_of(value), "__call__") is not None
 
 
-@implements(super)
-def super_(kind: Any, receiver: Any, /) -> Any:
+@library.define(super)
+def super_(kind: PyValue, receiver: PyValue, /) -> PyValue:
     return Super(kind, receiver)
 
 
-@implements(types.MethodType)
-def bind(function: object, receiver: object, /) -> Any:
+@library.define(types.MethodType)
+def bind(function: object, receiver: object, /) -> PyValue:
     return BoundMethod(function, receiver)
 
 
-@implements(*methods("__get__", types.FunctionType, staticmethod, classmethod, property))
-def describe(vm: Interpreter, self: Any, instance: Any, owner: Any = None, /) -> Any:
-    return attributes.bind(vm, self, UNBOUND if instance is None else instance, owner or vm.type_of(instance))
+@library.define(*methods("__get__", types.FunctionType, staticmethod, classmethod, property))
+def describe(vm: Interpreter, self: PyValue, instance: PyValue, owner: PyValue = None, /) -> PyValue:
+    return parser.bind(vm, self, UNBOUND if instance is None else instance, owner or vm.type_of(instance))
 
 
-@implements(*methods("__call__", types.FunctionType, types.MethodType, types.BuiltinFunctionType))
-def call(vm: Interpreter, self: Any, /, *args: object, **kwargs: object) -> Any:
+@library.define(*methods("__call__", types.FunctionType, types.MethodType, types.BuiltinFunctionType))
+def call(vm: Interpreter, self: PyValue, /, *args: object, **kwargs: object) -> PyValue:
     return vm.apply(self, args, kwargs)
 
 
@@ -94,83 +92,83 @@ def _name(name: Any) -> str:
     return name
 
 
-@implements(getattr)
-def get_attribute(vm: Interpreter, owner: Any, name: str, default: object = MISSING, /) -> Any:
+@library.define(getattr)
+def get_attribute(vm: Interpreter, owner: PyValue, name: str, default: object = MISSING, /) -> PyValue:
     if default is MISSING:
         return vm.getattr(owner, _name(name))
     # Not `vm.getattr`, which would turn an attribute that only some paths have into a run-time check.
-    return exceptions.catching(vm, AttributeError, lambda: attributes.get_once(vm, owner, _name(name)), default)
+    return parser.catching(vm, AttributeError, lambda: parser.get_once(vm, owner, _name(name)), default)
 
 
-@implements(hasattr)
-def has_attribute(vm: Interpreter, owner: Any, name: str, /) -> Any:
+@library.define(hasattr)
+def has_attribute(vm: Interpreter, owner: PyValue, name: str, /) -> PyValue:
     if (isinstance(owner, Array) or is_number(owner)) and hasattr(vm.type_of(owner), _name(name)):
         return True
     return get_attribute(vm, owner, name, UNBOUND) is not UNBOUND
 
 
-@implements(setattr)
-def set_attribute(vm: Interpreter, owner: Any, name: str, value: object, /) -> None:
+@library.define(setattr)
+def set_attribute(vm: Interpreter, owner: PyValue, name: str, value: object, /) -> None:
     vm.setattr(owner, _name(name), value)
 
 
-@implements(delattr)
-def delete_attribute(vm: Interpreter, owner: Any, name: str, /) -> None:
+@library.define(delattr)
+def delete_attribute(vm: Interpreter, owner: PyValue, name: str, /) -> None:
     vm.setattr(owner, _name(name), UNBOUND)
 
 
-@implements(*methods("__getattribute__", object, type))
-def get_plainly(vm: Interpreter, self: Any, name: str, /) -> Any:
-    return attributes.get_plainly(vm, self, name)
+@library.define(*methods("__getattribute__", object, type))
+def get_plainly(vm: Interpreter, self: PyValue, name: str, /) -> PyValue:
+    return parser.get_plainly(vm, self, name)
 
 
-@implements(*methods("__setattr__", object, type))
-def set_plainly(vm: Interpreter, self: Any, name: str, value: object, /) -> None:
-    attributes.assign_plainly(vm, self, name, value)
+@library.define(*methods("__setattr__", object, type))
+def set_plainly(vm: Interpreter, self: PyValue, name: str, value: object, /) -> None:
+    parser.assign_plainly(vm, self, name, value)
 
 
-@implements(*methods("__delattr__", object, type))
-def delete_plainly(vm: Interpreter, self: Any, name: str, /) -> None:
-    attributes.assign_plainly(vm, self, name, UNBOUND)
+@library.define(*methods("__delattr__", object, type))
+def delete_plainly(vm: Interpreter, self: PyValue, name: str, /) -> None:
+    parser.assign_plainly(vm, self, name, UNBOUND)
 
 
-@implements(vars)
-def attributes_of(vm: Interpreter, owner: Any, /) -> Any:
+@library.define(vars)
+def attributes_of(vm: Interpreter, owner: PyValue, /) -> PyValue:
     return vm.getattr(owner, "__dict__")
 
 
 # `object`
 
 
-@implements(object.__init__)
-def initialise(self: Any, /, *args: object, **kwargs: object) -> None:
+@library.define(object.__init__)
+def initialise(self: PyValue, /, *args: object, **kwargs: object) -> None:
     if args or kwargs:
         raise Raised(TypeError("object.__init__() takes exactly one argument (the instance to initialize)"))
 
 
-@implements(vars(object)["__init_subclass__"])
-def initialise_subclass(kind: Any, /) -> None:
+@library.define(vars(object)["__init_subclass__"])
+def initialise_subclass(kind: PyValue, /) -> None:
     pass
 
 
-@implements(object.__eq__)
-def equal(vm: Interpreter, self: Any, other: Any, /) -> Any:
-    return vm.branch(operators.identical(vm, self, other), lambda: True, lambda: NotImplemented)
+@library.define(object.__eq__)
+def equal(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
+    return vm.branch(parser.identical(vm, self, other), lambda: True, lambda: NotImplemented)
 
 
-@implements(*methods("__init__", *EXCEPTIONS))
-def initialise_exception(vm: Interpreter, self: Any, /, *args: object) -> None:
-    classes.set_exception_arguments(vm, self, args)
+@library.define(*methods("__init__", *EXCEPTIONS))
+def initialise_exception(vm: Interpreter, self: PyValue, /, *args: object) -> None:
+    parser.set_exception_arguments(vm, self, args)
 
 
-@implements(BaseException.with_traceback)
-def with_traceback(self: Any, traceback: object, /) -> Any:
+@library.define(BaseException.with_traceback)
+def with_traceback(self: PyValue, traceback: object, /) -> PyValue:
     return self
 
 
-@implements(hash)
-def hash_(vm: Interpreter, value: Any, /) -> Any:
-    method = attributes.lookup(vm, vm.type_of(value), "__hash__")
+@library.define(hash)
+def hash_(vm: Interpreter, value: PyValue, /) -> PyValue:
+    method = parser.lookup(vm, vm.type_of(value), "__hash__")
     if method is None:
         raise Raised(TypeError(f"unhashable type: '{vm.type_of(value).__name__}'"))
     if written_by_user(vm, method):
@@ -188,16 +186,17 @@ def _hashes_alike(value: Any) -> bool:
 
 
 # Descriptors. They are real objects, so that the classes which hold them are real too.
-GENERATED = tuple(map(holder, (property, staticmethod, classmethod, *methods("getter setter deleter", property))))
+for _each in (property, staticmethod, classmethod, *methods("getter setter deleter", property)):
+    holder(_each)
 
 
-@implements(property.__set__)
-def set_property(vm: Interpreter, self: Any, instance: object, value: object, /) -> None:
+@library.define(property.__set__)
+def set_property(vm: Interpreter, self: PyValue, instance: object, value: object, /) -> None:
     vm.call(self.fset, instance, value)
 
 
-@implements(abc.abstractmethod)
-def abstract(function: Any) -> Any:
+@library.define(abc.abstractmethod)
+def abstract(function: PyValue) -> PyValue:
     if isinstance(function, Closure):
         vars(function)["__isabstractmethod__"] = True
     return function

@@ -16,11 +16,10 @@ from typing import Any
 from py2onnx.errors import Refusal
 from py2onnx.libraries.python import effects
 from py2onnx.libraries.python.common import COMPARISONS, origin_of
+from py2onnx.libraries.python.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser import iteration
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE, hook
-from py2onnx.parser.values import Choice, Text
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DECLINE, Choice, Interpreter, PyValue, Text
 
 _MODULES = frozenset(
     "math cmath re string textwrap unicodedata fractions decimal numbers statistics enum typing datetime pathlib "
@@ -42,7 +41,7 @@ _IMMUTABLE = (
 )
 
 
-def is_plain(vm: Interpreter, value: Any) -> bool:
+def is_plain(vm: Interpreter, value: PyValue) -> bool:
     """Whether native code can be handed `vm.constant(value)`: it is known, and has no state in the heap."""
     if isinstance(value, tuple):
         return all(is_plain(vm, item) for item in tuple.__iter__(value))
@@ -58,8 +57,8 @@ def _is_pure(function: Any) -> bool:
     return owner in _BUILT_IN_TYPES or is_type_operator or module in _MODULES or (module, name) in _FUNCTIONS
 
 
-@hook("call")
-def call_really(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+@library.hook("call")
+def call_really(vm: Interpreter, function: PyValue, args: Sequence[Any], kwargs: Mapping[str, Any]) -> PyValue:
     if (dropped := effects.intercept(vm, function, args)) is not DECLINE:  # pure modules have a few, as `date.today`
         return dropped
     if not _is_pure(function):
@@ -79,5 +78,5 @@ def call_really(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Map
         return DECLINE
     result = vm.call_now(function, args, kwargs)
     if isinstance(result, collections.abc.Iterator):  # its state would be outside the heap
-        return iteration.iterate(vm, tuple(result))
+        return parser.iterate(vm, tuple(result))
     return result

@@ -6,12 +6,12 @@ from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
-from py2onnx.libraries.convention import Index, implements, inlines
+from py2onnx.libraries.convention import Index
 from py2onnx.libraries.python import sequences
 from py2onnx.libraries.python.common import weak
-from py2onnx.parser import iteration, operators
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Range, is_number
+from py2onnx.libraries.python.library import library
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Interpreter, PyValue, Range, is_number
 
 
 def _make(*bounds: Any) -> range | Range:
@@ -19,8 +19,8 @@ def _make(*bounds: Any) -> range | Range:
     return range(*known) if all(isinstance(bound, int) for bound in known) else Range(*known)
 
 
-@implements(range)
-def new_range(vm: Interpreter, *bounds: Index) -> Any:
+@library.define(range)
+def new_range(vm: Interpreter, *bounds: Index) -> PyValue:
     if not 1 <= len(bounds) <= 3:
         raise Raised(TypeError(f"range expected 1 to 3 arguments, got {len(bounds)}"))
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
@@ -28,28 +28,28 @@ def new_range(vm: Interpreter, *bounds: Index) -> Any:
     return _make(start, stop, step)
 
 
-@implements(range.__len__)
-def length(self: Any, /) -> Any:
-    return iteration.range_length(self)
+@library.define(range.__len__)
+def length(self: PyValue, /) -> PyValue:
+    return parser.range_length(self)
 
 
-@implements(vars(range)["__bool__"])
-def is_not_empty(vm: Interpreter, self: Any, /) -> Any:
+@library.define(vars(range)["__bool__"])
+def is_not_empty(vm: Interpreter, self: PyValue, /) -> PyValue:
     return vm.truth(length(self))
 
 
-@implements(range.__iter__)
-def iterate(vm: Interpreter, self: Any, /) -> Any:
-    return iteration.iterate(vm, self)
+@library.define(range.__iter__)
+def iterate(vm: Interpreter, self: PyValue, /) -> PyValue:
+    return parser.iterate(vm, self)
 
 
-@implements(range.__reversed__)
-def iterate_backwards(vm: Interpreter, self: Any, /) -> Any:
-    return iteration.Cursor.make(vm, self, weak(length(self) - 1), -1)
+@library.define(range.__reversed__)
+def iterate_backwards(vm: Interpreter, self: PyValue, /) -> PyValue:
+    return parser.Cursor.make(vm, self, weak(length(self) - 1), -1)
 
 
-@implements(range.__getitem__)
-def get_item(vm: Interpreter, self: Any, index: Any, /) -> Any:
+@library.define(range.__getitem__)
+def get_item(vm: Interpreter, self: PyValue, index: PyValue, /) -> PyValue:
     size = length(self)
     if isinstance(index, slice):
         start, stop, step = sequences.slice_indices(sequences.to_slice(vm, index), size)
@@ -60,10 +60,10 @@ def get_item(vm: Interpreter, self: Any, index: Any, /) -> Any:
     return weak(self.start + place * self.step)
 
 
-@implements(range.__contains__)
-def contains(vm: Interpreter, self: Any, value: Any, /) -> Any:
+@library.define(range.__contains__)
+def contains(vm: Interpreter, self: PyValue, value: PyValue, /) -> PyValue:
     if not is_number(value):
-        return operators.search(vm, self, value)
+        return parser.search(vm, self, value)
     x = op.tensor(value)
     x = x.astype("float64" if x.dtype.kind == "f" else "int64")
     between = op.Where(
@@ -74,19 +74,19 @@ def contains(vm: Interpreter, self: Any, value: Any, /) -> Any:
     return weak(between & op.equal((x - self.start) % self.step, 0))
 
 
-@inlines(range.index)
+@library.inline(range.index)
 def _index(self: range, value: int) -> int:
     if value not in self:
         raise ValueError("the value is not in the range")
     return int((value - self.start) // self.step)
 
 
-@inlines(range.count)
+@library.inline(range.count)
 def _count(self: range, value: int) -> int:
     return int(value in self)
 
 
-@inlines(range.__eq__)
+@library.inline(range.__eq__)
 def _equal(self: range, other: Any) -> Any:
     if not isinstance(other, range):
         return NotImplemented
@@ -94,6 +94,6 @@ def _equal(self: range, other: Any) -> Any:
     return size == len(other) and (size == 0 or self.start == other.start) and (size < 2 or self.step == other.step)
 
 
-@inlines(range.__ne__)
+@library.inline(range.__ne__)
 def _differs(self: range, other: Any) -> Any:
     return not _equal(self, other) if isinstance(other, range) else NotImplemented

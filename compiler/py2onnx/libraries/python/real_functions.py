@@ -11,13 +11,12 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import numbers
-from py2onnx.libraries.python.common import inlines_unless_known, weak
+from py2onnx.libraries.python.common import weak
+from py2onnx.libraries.python.library import library
 from py2onnx.ops import Tensor, signs
 from py2onnx.ops.emission import producer
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Text
+from py2onnx.parser.interface import Interpreter, PyValue, Text
 
 _Builder = Callable[..., Any]
 
@@ -26,8 +25,8 @@ def _real(*targets: Any) -> Callable[[_Builder], _Builder]:
     """Define `targets` by a builder that takes `vm` and float64 scalars."""
 
     def decorate(build: _Builder) -> _Builder:
-        @implements(*targets)
-        def run(vm: Interpreter, *args: Any) -> Any:
+        @library.define(*targets)
+        def run(vm: Interpreter, *args: PyValue) -> PyValue:
             if vm.is_known(*args):
                 return vm.call_now(targets[0], args)
             if any(isinstance(x, (str, bytes, Text)) for x in args):
@@ -131,13 +130,13 @@ def fmod(vm: Interpreter, x: Tensor, y: Tensor) -> Tensor:
 
 
 @_real(math.modf)
-def modf(vm: Interpreter, x: Tensor) -> Any:
+def modf(vm: Interpreter, x: Tensor) -> PyValue:
     whole = op.Where(x < 0, op.Ceil(x), op.Floor(x))
     return weak(op.Where(op.IsInf(x), 0.0, x - whole)), weak(whole)
 
 
 @_real(math.pow)
-def power(vm: Interpreter, x: Tensor, y: Tensor) -> Any:
+def power(vm: Interpreter, x: Tensor, y: Tensor) -> PyValue:
     return numbers.float_power(vm, weak(x), weak(y), at_zero=ValueError)
 
 
@@ -181,41 +180,39 @@ def _is_pole(x: Tensor) -> Tensor:
     return (x <= 0) & op.Equal(x, op.Floor(x))
 
 
-GENERATED = (
-    _unary(math.sqrt, op.Sqrt, lambda x: x < 0),
-    _unary(math.cbrt, _cube_root),
-    _unary(math.exp, op.Exp, grows=True),
-    _unary(math.exp2, lambda x: op.Pow(2.0, x), grows=True),
-    _unary(math.expm1, _expm1, grows=True),
-    _unary(math.log2, _logarithm(2.0), lambda x: x <= 0),
-    _unary(math.log10, _logarithm(10.0), lambda x: x <= 0),
-    _unary(math.log1p, _log1p, lambda x: x <= -1),
-    _unary(math.sin, op.Sin, op.IsInf),
-    _unary(math.cos, op.Cos, op.IsInf),
-    _unary(math.tan, op.Tan, op.IsInf),
-    _unary(math.asin, op.Asin, lambda x: abs(x) > 1),
-    _unary(math.acos, op.Acos, lambda x: abs(x) > 1),
-    _unary(math.atan, op.Atan),
-    _unary(math.sinh, op.Sinh, grows=True),
-    _unary(math.cosh, op.Cosh, grows=True),
-    _unary(math.tanh, op.Tanh),
-    _unary(math.asinh, op.Asinh),
-    _unary(math.acosh, op.Acosh, lambda x: x < 1),
-    _unary(math.atanh, op.Atanh, lambda x: abs(x) >= 1),
-    _unary(math.erf, op.Erf),
-    _unary(math.erfc, _erfc),
-    _unary(math.lgamma, _log_gamma, _is_pole, grows=True),
-    _unary(math.gamma, _gamma, _is_pole, grows=True),
-    _unary(math.fabs, op.Abs),
-    _unary(math.degrees, lambda x: x * (180 / math.pi)),
-    _unary(math.radians, lambda x: x * (math.pi / 180)),
-    _unary(math.isnan, op.IsNaN),
-    _unary(math.isinf, op.IsInf),
-    _unary(math.isfinite, lambda x: abs(x) < np.inf),
-)
+_unary(math.sqrt, op.Sqrt, lambda x: x < 0)
+_unary(math.cbrt, _cube_root)
+_unary(math.exp, op.Exp, grows=True)
+_unary(math.exp2, lambda x: op.Pow(2.0, x), grows=True)
+_unary(math.expm1, _expm1, grows=True)
+_unary(math.log2, _logarithm(2.0), lambda x: x <= 0)
+_unary(math.log10, _logarithm(10.0), lambda x: x <= 0)
+_unary(math.log1p, _log1p, lambda x: x <= -1)
+_unary(math.sin, op.Sin, op.IsInf)
+_unary(math.cos, op.Cos, op.IsInf)
+_unary(math.tan, op.Tan, op.IsInf)
+_unary(math.asin, op.Asin, lambda x: abs(x) > 1)
+_unary(math.acos, op.Acos, lambda x: abs(x) > 1)
+_unary(math.atan, op.Atan)
+_unary(math.sinh, op.Sinh, grows=True)
+_unary(math.cosh, op.Cosh, grows=True)
+_unary(math.tanh, op.Tanh)
+_unary(math.asinh, op.Asinh)
+_unary(math.acosh, op.Acosh, lambda x: x < 1)
+_unary(math.atanh, op.Atanh, lambda x: abs(x) >= 1)
+_unary(math.erf, op.Erf)
+_unary(math.erfc, _erfc)
+_unary(math.lgamma, _log_gamma, _is_pole, grows=True)
+_unary(math.gamma, _gamma, _is_pole, grows=True)
+_unary(math.fabs, op.Abs)
+_unary(math.degrees, lambda x: x * (180 / math.pi))
+_unary(math.radians, lambda x: x * (math.pi / 180))
+_unary(math.isnan, op.IsNaN)
+_unary(math.isinf, op.IsInf)
+_unary(math.isfinite, lambda x: abs(x) < np.inf)
 
 
-@inlines_unless_known(math.isclose)
+@library.inline(math.isclose, on_known="call")
 def _is_close(a: Any, b: Any, *, rel_tol: float = 1e-09, abs_tol: float = 0.0) -> bool:
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
@@ -224,7 +221,7 @@ def _is_close(a: Any, b: Any, *, rel_tol: float = 1e-09, abs_tol: float = 0.0) -
     return bool((a == b) | ((gap < math.inf) & ((gap <= rel_tol * max(abs(a), abs(b))) | (gap <= abs_tol))))
 
 
-@inlines_unless_known(math.fsum)
+@library.inline(math.fsum, on_known="call")
 def _careful_sum(iterable: Any, /) -> float:
     """Keeps what each addition rounds away, so it is as good as a sum in twice the precision."""
     total = lost = 0.0
@@ -236,11 +233,11 @@ def _careful_sum(iterable: Any, /) -> float:
     return total + lost if math.isfinite(total) else total
 
 
-@inlines_unless_known(math.dist)
+@library.inline(math.dist, on_known="call")
 def _distance(p: Any, q: Any, /) -> float:
     return math.sqrt(sum([(float(a) - float(b)) ** 2 for a, b in zip(p, q, strict=True)], 0.0))
 
 
-@inlines_unless_known(*([math.sumprod] if hasattr(math, "sumprod") else []))
+@library.inline(*([math.sumprod] if hasattr(math, "sumprod") else []), on_known="call")
 def _sum_of_products(p: Any, q: Any, /) -> Any:
     return sum(a * b for a, b in zip(p, q, strict=True))

@@ -13,20 +13,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from py2onnx.errors import Raised
-from py2onnx.libraries.convention import implements, inlines
 from py2onnx.libraries.python import functions
 from py2onnx.libraries.python.common import COMPARISONS, holder, methods, really
-from py2onnx.parser import attributes, classes, operators
-from py2onnx.parser.heap import UNBOUND
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE, hook
-from py2onnx.parser.values import Text, make_tuple
+from py2onnx.libraries.python.library import library
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DECLINE, UNBOUND, Interpreter, PyValue, Text, make_tuple
 
 _INIT_ONLY, _FROM_FACTORY = vars(dataclasses)["_FIELD_INITVAR"], vars(dataclasses)["_HAS_DEFAULT_FACTORY"]
 
 
-@hook("call")
-def call_generated(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+@library.hook("call")
+def call_generated(vm: Interpreter, function: PyValue, args: Sequence[Any], kwargs: Mapping[str, Any]) -> PyValue:
     if type(function) is not types.FunctionType or not args:
         return DECLINE
     code = getattr(vars(function).get("__wrapped__") if function.__name__ == "__repr__" else function, "__code__", None)
@@ -47,7 +44,9 @@ def call_generated(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: 
     return Text(f"{owner.__qualname__}({Text()})") if name == "__repr__" else DECLINE
 
 
-def _bound(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def _bound(
+    vm: Interpreter, function: PyValue, args: Sequence[PyValue], kwargs: Mapping[str, PyValue]
+) -> dict[str, Any]:
     try:
         bound = inspect.signature(function).bind(*args, **kwargs)
     except TypeError as error:
@@ -59,8 +58,8 @@ def _bound(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[
 # Dataclasses
 
 
-def _initialise(vm: Interpreter, owner: Any, self: Any, given: dict[str, Any]) -> None:
-    assign = attributes.assign_plainly if owner.__dataclass_params__.frozen else attributes.assign
+def _initialise(vm: Interpreter, owner: PyValue, self: Any, given: dict[str, Any]) -> None:
+    assign = parser.assign_plainly if owner.__dataclass_params__.frozen else parser.assign_attribute
     for field in dataclasses.fields(owner):
         value = given[field.name] if field.init else _FROM_FACTORY
         if value is not _FROM_FACTORY:
@@ -74,75 +73,75 @@ def _initialise(vm: Interpreter, owner: Any, self: Any, given: dict[str, Any]) -
         vm.call_method(self, "__post_init__", *passed)
 
 
-def _compare(vm: Interpreter, owner: Any, name: str, self: Any, other: Any) -> Any:
+def _compare(vm: Interpreter, owner: PyValue, name: str, self: Any, other: PyValue) -> PyValue:
     if vm.type_of(other) is not vm.type_of(self):
         return NotImplemented
     names = [field.name for field in dataclasses.fields(owner) if field.compare]
     return vm.binary(name, *(tuple(vm.getattr(side, field) for field in names) for side in (self, other)))
 
 
-def _change_frozen(vm: Interpreter, owner: Any, self: Any, name: str, value: Any = UNBOUND) -> None:
+def _change_frozen(vm: Interpreter, owner: PyValue, self: Any, name: str, value: PyValue = UNBOUND) -> None:
     if type(self) is owner or name in owner.__dataclass_fields__:
         verb = "delete" if value is UNBOUND else "assign to"
         raise Raised(dataclasses.FrozenInstanceError(f"cannot {verb} field {name!r}"))
-    attributes.assign_plainly(vm, self, name, value)
+    parser.assign_plainly(vm, self, name, value)
 
 
-@implements(dataclasses.dataclass)
-def dataclass(vm: Interpreter, cls: Any = None, /, **options: bool) -> Any:
+@library.define(dataclasses.dataclass)
+def dataclass(vm: Interpreter, cls: PyValue = None, /, **options: bool) -> PyValue:
     if cls is None:
         return functools.partial(dataclasses.dataclass, **options)
     return functions.decorate_class(vm, dataclasses.dataclass, cls, **options)
 
 
-@implements(dataclasses.fields)
-def fields(vm: Interpreter, class_or_instance: Any) -> Any:
+@library.define(dataclasses.fields)
+def fields(vm: Interpreter, class_or_instance: PyValue) -> PyValue:
     return really(dataclasses.fields, _class(vm, class_or_instance))
 
 
-@implements(dataclasses.is_dataclass)
-def is_dataclass(vm: Interpreter, obj: Any) -> Any:
+@library.define(dataclasses.is_dataclass)
+def is_dataclass(vm: Interpreter, obj: PyValue) -> PyValue:
     return dataclasses.is_dataclass(_class(vm, obj))
 
 
-def _class(vm: Interpreter, value: Any) -> Any:
+def _class(vm: Interpreter, value: PyValue) -> PyValue:
     return value if isinstance(value, type) else vm.type_of(value)
 
 
 # Named tuples and namespaces
 
 
-@implements(collections.namedtuple)
+@library.define(collections.namedtuple)
 def named_tuple(
     vm: Interpreter,
     typename: str,
     field_names: list[str],
     *,
     rename: bool = False,
-    defaults: Any = None,
+    defaults: PyValue = None,
     module: str = "",
-) -> Any:
+) -> PyValue:
     given = None if defaults is None else vm.known_items(defaults, "the defaults of a named tuple")
     module = module or vm.frame.globals.get("__name__", "")
     return really(collections.namedtuple, typename, field_names, rename=rename, defaults=given, module=module)
 
 
-@implements(types.SimpleNamespace.__new__)
-def new_namespace(vm: Interpreter, kind: Any, /, *args: object, **kwargs: object) -> Any:
-    return classes.allocate(vm, kind)
+@library.define(types.SimpleNamespace.__new__)
+def new_namespace(vm: Interpreter, kind: PyValue, /, *args: object, **kwargs: object) -> PyValue:
+    return parser.allocate(vm, kind)
 
 
-@inlines(types.SimpleNamespace.__init__)
+@library.inline(types.SimpleNamespace.__init__)
 def _fill_namespace(self: Any, /, *args: Any, **kwargs: Any) -> None:
     vars(self).update(*args, **kwargs)
 
 
-@inlines(types.SimpleNamespace.__eq__)
+@library.inline(types.SimpleNamespace.__eq__)
 def _namespaces_equal(self: Any, other: Any) -> Any:
     return vars(self) == vars(other) if isinstance(other, types.SimpleNamespace) else NotImplemented
 
 
-@inlines(*methods("__ne__", types.SimpleNamespace))
+@library.inline(*methods("__ne__", types.SimpleNamespace))
 def _namespaces_differ(self: Any, other: Any) -> Any:
     return vars(self) != vars(other) if isinstance(other, types.SimpleNamespace) else NotImplemented
 
@@ -150,8 +149,8 @@ def _namespaces_differ(self: Any, other: Any) -> Any:
 # Enums and `typing`. On known values, their functions are really called.
 
 
-@implements(enum.EnumType.__call__)
-def enum_member(vm: Interpreter, kind: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
+@library.define(enum.EnumType.__call__)
+def enum_member(vm: Interpreter, kind: PyValue, value: PyValue, /, *args: PyValue, **kwargs: PyValue) -> PyValue:
     if args or kwargs or vm.is_known(value) or issubclass(kind, enum.Flag):
         return vm.call_now(kind, (value, *args), kwargs)
 
@@ -159,24 +158,25 @@ def enum_member(vm: Interpreter, kind: Any, value: Any, /, *args: Any, **kwargs:
         if not members:
             raise Raised(ValueError(f"the value is not a valid {kind.__name__}"), deliberate=True)
         first, *rest = members
-        return vm.branch(operators.matches(vm, first.value, value), lambda: first, lambda: among(rest))
+        return vm.branch(parser.matches(vm, first.value, value), lambda: first, lambda: among(rest))
 
     return among(list(kind))
 
 
-@implements(vars(typing)["_BaseGenericAlias"].__call__)
-def construct_generic(vm: Interpreter, self: Any, /, *args: object, **kwargs: object) -> Any:
+@library.define(vars(typing)["_BaseGenericAlias"].__call__)
+def construct_generic(vm: Interpreter, self: PyValue, /, *args: object, **kwargs: object) -> PyValue:
     return vm.apply(self.__origin__, args, kwargs)
 
 
-@implements(typing.cast)
-def cast(typ: object, val: object) -> Any:
+@library.define(typing.cast)
+def cast(typ: object, val: object) -> PyValue:
     return val
 
 
-@implements(typing.NewType.__call__, *(getattr(typing, n) for n in ("final", "override") if hasattr(typing, n)))
-def unchanged(value: object, /) -> Any:
+@library.define(typing.NewType.__call__, *(getattr(typing, n) for n in ("final", "override") if hasattr(typing, n)))
+def unchanged(value: object, /) -> PyValue:
     return value
 
 
-GENERATED = (holder(dataclasses.field), holder(enum.auto))
+holder(dataclasses.field)
+holder(enum.auto)

@@ -11,7 +11,6 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python.common import (
     MISSING,
     holds_python_numbers,
@@ -22,16 +21,16 @@ from py2onnx.libraries.python.common import (
     weak,
 )
 from py2onnx.libraries.python.keys import in_any_order
+from py2onnx.libraries.python.library import library
 from py2onnx.ops import Tensor
 from py2onnx.ops.integers import exact
-from py2onnx.parser import lists, operators
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array, Rows, is_number
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Interpreter, PyValue, Rows, is_number, lists
 
 _FEW = 8  # numbers that are cheaper one by one than as a column
 
 
-def _stored(vm: Interpreter, iterable: Any) -> lists.Items | None:
+def _stored(vm: Interpreter, iterable: PyValue) -> lists.Items | None:
     """The items of `iterable`, if it holds them already."""
     is_vector = isinstance(iterable, Array) and iterable.wrapper is None and vm.data(iterable).ndim == 1
     if is_vector and not vm.is_known(iterable):
@@ -39,11 +38,11 @@ def _stored(vm: Interpreter, iterable: Any) -> lists.Items | None:
     return vm.items(iterable) if is_vector or vm.type_of(iterable) in (list, tuple, range) else None
 
 
-def _fold(vm: Interpreter, name: str, iterable: Any, start: Any) -> Any:
+def _fold(vm: Interpreter, name: str, iterable: PyValue, start: Any) -> PyValue:
     """`sum` or `math.prod`. The numbers that a loop gives are set aside, and reduced together after it."""
     total, numbers = vm.heap.new(start, name="the total"), vm.new_list()
 
-    def include(item: Any) -> None:
+    def include(item: PyValue) -> None:
         vm.heap.set(total, vm.binary(name, vm.read(total), item))
 
     def include_all(items: lists.Items) -> None:
@@ -55,7 +54,7 @@ def _fold(vm: Interpreter, name: str, iterable: Any, start: Any) -> Any:
         elif not is_empty_form(items):
             vm.each(items, include)
 
-    def take(item: Any) -> None:
+    def take(item: PyValue) -> None:
         waiting = lists.content(vm, numbers)
         if isinstance(item, Tensor) or type(item) is float:
             return lists.append(vm, numbers, item)
@@ -73,7 +72,7 @@ def _fold(vm: Interpreter, name: str, iterable: Any, start: Any) -> Any:
     return vm.read(total)
 
 
-def _reduced(vm: Interpreter, name: str, start: Any, column: Tensor, items: lists.Items) -> Any:
+def _reduced(vm: Interpreter, name: str, start: Any, column: Tensor, items: lists.Items) -> PyValue:
     is_weak = holds_python_numbers(items) and op.is_weak(start)
     dtype = op.result_type(start, column.dtype.type(0).item() if holds_python_numbers(items) else column)
     reduction = op.ReduceSum if name == "add" else op.ReduceProd
@@ -91,15 +90,15 @@ def _reduced(vm: Interpreter, name: str, start: Any, column: Tensor, items: list
     return pick(vm, is_nonzero(vm, lists.length(items)), total, start)
 
 
-@implements(sum)
-def sum_(vm: Interpreter, iterable: Any, /, start: Any = 0) -> Any:
+@library.define(sum)
+def sum_(vm: Interpreter, iterable: PyValue, /, start: PyValue = 0) -> PyValue:
     if issubclass(vm.type_of(start), str):
         raise Raised(TypeError("sum() can't sum strings [use ''.join(seq) instead]"))
     return _fold(vm, "add", iterable, start)
 
 
-@implements(math.prod)
-def product(vm: Interpreter, iterable: Any, /, *, start: Any = 1) -> Any:
+@library.define(math.prod)
+def product(vm: Interpreter, iterable: PyValue, /, *, start: PyValue = 1) -> PyValue:
     return _fold(vm, "mul", iterable, start)
 
 
@@ -127,7 +126,7 @@ def _best_place(keys: Any, largest: bool) -> int:
     return best
 
 
-def _best_of_few(vm: Interpreter, largest: bool, items: tuple[Any, ...], keys: tuple[Any, ...]) -> Any:
+def _best_of_few(vm: Interpreter, largest: bool, items: tuple[PyValue, ...], keys: tuple[Any, ...]) -> PyValue:
     best, best_key = items[0], keys[0]
     for item, key in zip(items[1:], keys[1:], strict=True):
         alike = is_number(key) and is_number(best_key) and vm.type_of(key) is vm.type_of(best_key)
@@ -140,7 +139,7 @@ def _best_of_few(vm: Interpreter, largest: bool, items: tuple[Any, ...], keys: t
     return best
 
 
-def _best(vm: Interpreter, largest: bool, items: lists.Items, key: Any, failure: Failure) -> Any:
+def _best(vm: Interpreter, largest: bool, items: lists.Items, key: Any, failure: Failure) -> PyValue:
     if is_empty_form(items):
         raise Raised(failure.kind(failure.message))
     keys = keys_of(vm, items, key)
@@ -164,8 +163,10 @@ def _best(vm: Interpreter, largest: bool, items: lists.Items, key: Any, failure:
 def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
     failure = Failure(ValueError, f"{function.__name__}() arg is an empty sequence")
 
-    @implements(function)
-    def extreme(vm: Interpreter, first: object, /, *more: object, key: Any = None, default: object = MISSING) -> Any:
+    @library.define(function)
+    def extreme(
+        vm: Interpreter, first: object, /, *more: object, key: PyValue = None, default: object = MISSING
+    ) -> PyValue:
         if more and default is not MISSING:
             raise Raised(TypeError(f"Cannot specify a default for {function.__name__}() with multiple arguments"))
         items = (first, *more) if more else vm.items(first if key is not None else in_any_order(vm, first))
@@ -178,15 +179,15 @@ def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
 maximum, minimum = _extreme(max), _extreme(min)
 
 
-def _some(vm: Interpreter, iterable: Any, wanted: bool) -> Any:
+def _some(vm: Interpreter, iterable: PyValue, wanted: bool) -> PyValue:
     """Whether the truth of some item is `wanted`."""
     iterable = in_any_order(vm, iterable)
     items = _stored(vm, iterable)
     if isinstance(items, Rows) and (column := number_column(vm, items)) is not None:
         return weak(op.ReduceMax(column.astype(bool) if wanted else op.Not(column), keepdims=0))
 
-    def is_wanted(item: Any) -> Any:
-        return vm.truth(item) if wanted else operators.negate(vm.truth(item))
+    def is_wanted(item: PyValue) -> Any:
+        return vm.truth(item) if wanted else parser.negate(vm.truth(item))
 
     found = vm.heap.new(False)
     if isinstance(items, tuple) and all(map(is_number, items)):
@@ -194,7 +195,7 @@ def _some(vm: Interpreter, iterable: Any, wanted: bool) -> Any:
             vm.heap.set(found, weak(vm.read(found) | is_wanted(item)))
         return vm.read(found)
 
-    def look(item: Any) -> Any:
+    def look(item: PyValue) -> Any:
         vm.heap.set(found, is_wanted(item))
         return vm.read(found)
 
@@ -202,11 +203,11 @@ def _some(vm: Interpreter, iterable: Any, wanted: bool) -> Any:
     return vm.read(found)
 
 
-@implements(any)
-def any_(vm: Interpreter, iterable: Any, /) -> Any:
+@library.define(any)
+def any_(vm: Interpreter, iterable: PyValue, /) -> PyValue:
     return _some(vm, iterable, True)
 
 
-@implements(all)
-def all_(vm: Interpreter, iterable: Any, /) -> Any:
-    return operators.negate(_some(vm, iterable, False))
+@library.define(all)
+def all_(vm: Interpreter, iterable: PyValue, /) -> PyValue:
+    return parser.negate(_some(vm, iterable, False))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.libraries.convention import Index, implements
+from py2onnx.libraries.convention import Index
 from py2onnx.libraries.python.common import (
     COMPARISONS,
     holds_python_numbers,
@@ -18,11 +18,11 @@ from py2onnx.libraries.python.common import (
     pick,
     weak,
 )
+from py2onnx.libraries.python.library import library
 from py2onnx.libraries.python.sequences import KINDS, family, slice_indices, sliced
 from py2onnx.ops import Tensor
-from py2onnx.parser import forms, lists, operators
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Rows, is_number
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Interpreter, PyValue, Rows, is_number, item_types, lists
 
 _FEW = 8  # comparisons that are cheaper one by one than as a column
 
@@ -32,13 +32,13 @@ def _beside(python_numbers: Tensor, dtype: np.dtype[Any]) -> Tensor:
     return python_numbers.astype(dtype) if dtype.kind == "f" else python_numbers
 
 
-def _number_parts(vm: Interpreter, items: lists.Items, value: Any) -> list[tuple[Tensor, Any]] | None:
+def _number_parts(vm: Interpreter, items: lists.Items, value: PyValue) -> list[tuple[Tensor, Any]] | None:
     """Columns, each with the number that it must equal, where `value` is a number or a tuple of them."""
     if (column := number_column(vm, items)) is not None:
         if is_number(value) and holds_python_numbers(items) and not op.is_weak(value):
             column = _beside(column, op.result_type(value))
         return [(column, value)] if is_number(value) else None
-    if not isinstance(items, Rows) or not isinstance(value, tuple) or not isinstance(items.form, forms.Record):
+    if not isinstance(items, Rows) or not isinstance(value, tuple) or not isinstance(items.form, item_types.Record):
         return None
     if not issubclass(items.form.kind, tuple) or not value or len(value) != len(items.form.fields):
         return None
@@ -46,7 +46,7 @@ def _number_parts(vm: Interpreter, items: lists.Items, value: Any) -> list[tuple
     return None if None in parts else [pair for part in parts for pair in part or ()]
 
 
-def _hits(vm: Interpreter, items: lists.Items, value: Any) -> Tensor | None:
+def _hits(vm: Interpreter, items: lists.Items, value: PyValue) -> Tensor | None:
     """Which of `items` equal `value`, if that takes no loop."""
     if isinstance(items, tuple) and len(items) > _FEW and isinstance(value, Tensor) and all(map(is_number, items)):
         items = lists.to_rows(vm, items)
@@ -64,48 +64,48 @@ def _is_numeric(value: Any) -> bool:
     return all(map(_is_numeric, value)) if type(value) is tuple else is_number(value) or type(value) is str
 
 
-@implements(*methods("__contains__", *KINDS))
-def contains(vm: Interpreter, self: Any, value: Any, /) -> Any:
+@library.define(*methods("__contains__", *KINDS))
+def contains(vm: Interpreter, self: PyValue, value: PyValue, /) -> PyValue:
     items = lists.content(vm, self)
     if (hits := _hits(vm, items, value)) is not None:
         return weak(op.ReduceMax(hits, keepdims=0))
     if not isinstance(items, tuple) or not _is_numeric((value, items)):
-        return operators.search(vm, items, value)
+        return parser.search(vm, items, value)
     found: Any = False
     for item in items:
-        found = weak(found | operators.matches(vm, item, value))
+        found = weak(found | parser.matches(vm, item, value))
         if found is True:
             break
     return found
 
 
-@implements(*methods("count", *KINDS))
-def count(vm: Interpreter, self: Any, value: Any, /) -> Any:
+@library.define(*methods("count", *KINDS))
+def count(vm: Interpreter, self: PyValue, value: PyValue, /) -> PyValue:
     items = lists.content(vm, self)
     if (hits := _hits(vm, items, value)) is not None:
         return weak(op.ReduceSum(hits.astype(np.int64), keepdims=0))
     total = vm.heap.new(0)
-    vm.each(items, lambda item: vm.heap.set(total, weak(vm.read(total) + operators.matches(vm, item, value))))
+    vm.each(items, lambda item: vm.heap.set(total, weak(vm.read(total) + parser.matches(vm, item, value))))
     return vm.read(total)
 
 
-def find(vm: Interpreter, items: lists.Items, value: Any) -> Any:
+def find(vm: Interpreter, items: lists.Items, value: PyValue) -> PyValue:
     """The position of the first item that equals `value`; the length if there is none."""
     if (hits := _hits(vm, items, value)) is not None:
         return weak(op.ArgMax(op.Concat([hits, np.ones(1, bool)], 0), keepdims=0))
     passed = vm.heap.new(0)
 
-    def look(item: Any) -> Any:
-        found = operators.matches(vm, item, value)
-        vm.heap.set(passed, weak(vm.read(passed) + operators.negate(found)))
+    def look(item: PyValue) -> Any:
+        found = parser.matches(vm, item, value)
+        vm.heap.set(passed, weak(vm.read(passed) + parser.negate(found)))
         return found
 
     vm.each(items, look, may_stop=True)
     return vm.read(passed)
 
 
-@implements(*methods("index", *KINDS))
-def index(vm: Interpreter, self: Any, value: Any, start: Index = 0, stop: Index | None = None, /) -> Any:
+@library.define(*methods("index", *KINDS))
+def index(vm: Interpreter, self: PyValue, value: PyValue, start: Index = 0, stop: Index | None = None, /) -> PyValue:
     items = lists.content(vm, self)
     part = sliced(vm, items, slice(start, stop))
     place = find(vm, part, value)
@@ -116,7 +116,7 @@ def index(vm: Interpreter, self: Any, value: Any, start: Index = 0, stop: Index 
 # Comparisons
 
 
-def equal(vm: Interpreter, a: lists.Items, b: lists.Items) -> Any:
+def equal(vm: Interpreter, a: lists.Items, b: lists.Items) -> PyValue:
     same = vm.truth(op.equal(lists.length(a), lists.length(b)))
     if same is False or is_empty_form(a) or is_empty_form(b):
         return same
@@ -128,7 +128,7 @@ def equal(vm: Interpreter, a: lists.Items, b: lists.Items) -> Any:
     for place in range(len(a if isinstance(a, tuple) else b)):  # type: ignore[arg-type]
 
         def match(place: int = place) -> Any:
-            return operators.matches(vm, lists.item(vm, a, place), lists.item(vm, b, place))
+            return parser.matches(vm, lists.item(vm, a, place), lists.item(vm, b, place))
 
         if isinstance(a, tuple) and isinstance(b, tuple) and _is_numeric((a[place], b[place])):
             same = weak(same & match())
@@ -148,7 +148,7 @@ def _first_difference(a: Any, b: Any) -> int:
     return place
 
 
-def _ordered(vm: Interpreter, name: str, a: lists.Items, b: lists.Items) -> Any:
+def _ordered(vm: Interpreter, name: str, a: lists.Items, b: lists.Items) -> PyValue:
     by_length = vm.binary(name, lists.length(a), lists.length(b))
     if is_empty_form(a) or is_empty_form(b):
         return by_length
@@ -158,7 +158,7 @@ def _ordered(vm: Interpreter, name: str, a: lists.Items, b: lists.Items) -> Any:
         return vm.branch(
             inside, lambda: vm.binary(name, lists.item(vm, a, place), lists.item(vm, b, place)), lambda: by_length
         )
-    same = operators.matches(vm, a[0], b[0])
+    same = parser.matches(vm, a[0], b[0])
     if same is not False and all(map(is_number, (*a, *b))):
         return pick(vm, same, _ordered(vm, name, a[1:], b[1:]), vm.truth(vm.binary(name, a[0], b[0])))
 
@@ -170,16 +170,17 @@ def _ordered(vm: Interpreter, name: str, a: lists.Items, b: lists.Items) -> Any:
 
 
 def _comparison(name: str) -> Callable[..., Any]:
-    @implements(*methods(f"__{name}__", *KINDS))
-    def compare(vm: Interpreter, self: Any, other: Any, /) -> Any:
+    @library.define(*methods(f"__{name}__", *KINDS))
+    def compare(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
         if family(vm, other) is not family(vm, self):
             return NotImplemented
         a, b = lists.content(vm, self), lists.content(vm, other)
         if name in ("eq", "ne"):
-            return equal(vm, a, b) if name == "eq" else operators.negate(equal(vm, a, b))
+            return equal(vm, a, b) if name == "eq" else parser.negate(equal(vm, a, b))
         return _ordered(vm, name, a, b)
 
     return compare
 
 
-GENERATED = tuple(map(_comparison, COMPARISONS))
+for _each in COMPARISONS:
+    _comparison(_each)

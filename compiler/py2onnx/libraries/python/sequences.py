@@ -12,82 +12,82 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import SequenceType
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import Index, implements
+from py2onnx.libraries.convention import Index
 from py2onnx.libraries.python.common import (
     is_empty_form,
     methods,
     weak,
 )
+from py2onnx.libraries.python.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes, classes, iteration, lists, operators
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import is_number, make_tuple
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Interpreter, PyValue, is_number, lists, make_tuple
 
 KINDS = (list, tuple, deque)
 _LONGEST_REPEAT = 4096  # items that are kept one by one
 
 
-def family(vm: Interpreter, value: Any) -> type | None:
+def family(vm: Interpreter, value: PyValue) -> type | None:
     return next((kind for kind in KINDS if issubclass(vm.type_of(value), kind)), None)
 
 
-def _like(vm: Interpreter, model: Any, items: lists.Items) -> Any:
+def _like(vm: Interpreter, model: Any, items: lists.Items) -> PyValue:
     """A new list or tuple, whichever `model` is."""
     return vm.new_list(items) if isinstance(model, list) else items
 
 
-@implements(list)
-def new_list(vm: Interpreter, iterable: Any = (), /) -> Any:
+@library.define(list)
+def new_list(vm: Interpreter, iterable: PyValue = (), /) -> PyValue:
     return vm.new_list(vm.items(iterable))
 
 
-@implements(tuple)
-def new_tuple(vm: Interpreter, iterable: Any = (), /) -> Any:
+@library.define(tuple)
+def new_tuple(vm: Interpreter, iterable: PyValue = (), /) -> PyValue:
     return vm.items(iterable)
 
 
-@implements(tuple.__new__)
-def new_tuple_subclass(vm: Interpreter, kind: Any, iterable: Any = (), /) -> Any:
+@library.define(tuple.__new__)
+def new_tuple_subclass(vm: Interpreter, kind: PyValue, iterable: PyValue = (), /) -> PyValue:
     return vm.items(iterable) if kind is tuple else make_tuple(kind, vm.known_items(iterable, f"`{kind.__name__}`"))
 
 
-@implements(*methods("__new__", object, list, deque, dict, set))
-def allocate(vm: Interpreter, kind: Any, /, *args: object, **kwargs: object) -> Any:
-    return classes.allocate(vm, kind)
+@library.define(*methods("__new__", object, list, deque, dict, set))
+def allocate(vm: Interpreter, kind: PyValue, /, *args: object, **kwargs: object) -> PyValue:
+    return parser.allocate(vm, kind)
 
 
-@implements(len)
-def length(vm: Interpreter, value: Any, /) -> Any:
-    return conversions.to_index(vm, operators.special(vm, "__len__", value))
+@library.define(len)
+def length(vm: Interpreter, value: PyValue, /) -> PyValue:
+    return conversions.to_index(vm, parser.special(vm, "__len__", value))
 
 
-@implements(*methods("__len__", *KINDS))
-def own_length(vm: Interpreter, self: Any, /) -> Any:
+@library.define(*methods("__len__", *KINDS))
+def own_length(vm: Interpreter, self: PyValue, /) -> PyValue:
     size = op.known(lists.length(lists.content(vm, self)))
     vm.builder.assume(op.as_size(size))
     return size
 
 
-@implements(*methods("__iter__", *KINDS))
-def iterate(vm: Interpreter, self: Any, /) -> Any:
-    return iteration.Cursor.make(vm, _walkable(vm, self), 0, 1)
+@library.define(*methods("__iter__", *KINDS))
+def iterate(vm: Interpreter, self: PyValue, /) -> PyValue:
+    return parser.Cursor.make(vm, _walkable(vm, self), 0, 1)
 
 
-@implements(*methods("__reversed__", *KINDS))
-def iterate_backwards(vm: Interpreter, self: Any, /) -> Any:
-    return iteration.Cursor.make(vm, _walkable(vm, self), op.known(own_length(vm, self) - 1), -1)
+@library.define(*methods("__reversed__", *KINDS))
+def iterate_backwards(vm: Interpreter, self: PyValue, /) -> PyValue:
+    return parser.Cursor.make(vm, _walkable(vm, self), op.known(own_length(vm, self) - 1), -1)
 
 
-def _walkable(vm: Interpreter, sequence: Any) -> Any:
+def _walkable(vm: Interpreter, sequence: Any) -> PyValue:
     """A subclass with an `__iter__` of its own is walked through a copy of its items."""
-    return sequence if iteration.indexed(vm, sequence) else lists.content(vm, sequence)
+    return sequence if parser.indexed(vm, sequence) else lists.content(vm, sequence)
 
 
 # Items and slices
 
 
-def to_index(vm: Interpreter, owner: Any, index: Any) -> Index:
-    if attributes.lookup(vm, vm.type_of(index), "__index__") is None:
+def to_index(vm: Interpreter, owner: PyValue, index: PyValue) -> Index:
+    if parser.lookup(vm, vm.type_of(index), "__index__") is None:
         kinds = vm.type_of(owner).__name__, vm.type_of(index).__name__
         raise Raised(TypeError("{} indices must be integers or slices, not {}".format(*kinds)))
     return conversions.to_index(vm, index)
@@ -136,8 +136,8 @@ def sliced(vm: Interpreter, items: lists.Items, item: slice) -> lists.Items:
     return lists.take(vm, rows, op.arange(*slice_indices(item, rows.length)))
 
 
-@implements(*methods("__getitem__", *KINDS))
-def get_item(vm: Interpreter, self: Any, index: Any, /) -> Any:
+@library.define(*methods("__getitem__", *KINDS))
+def get_item(vm: Interpreter, self: PyValue, index: PyValue, /) -> PyValue:
     if isinstance(index, slice) and not isinstance(self, deque):
         return _like(vm, self, sliced(vm, lists.content(vm, self), to_slice(vm, index)))
     place = to_index(vm, self, index)
@@ -145,15 +145,15 @@ def get_item(vm: Interpreter, self: Any, index: Any, /) -> Any:
     return lists.get(vm, self, place)
 
 
-@implements(slice)
-def new_slice(*bounds: object) -> Any:
+@library.define(slice)
+def new_slice(*bounds: object) -> PyValue:
     if not 1 <= len(bounds) <= 3:
         raise Raised(TypeError(f"slice expected 1 to 3 arguments, got {len(bounds)}"))
     return slice(*bounds)
 
 
-@implements(slice.indices)
-def indices_of_slice(vm: Interpreter, self: Any, size: Index, /) -> Any:
+@library.define(slice.indices)
+def indices_of_slice(vm: Interpreter, self: PyValue, size: Index, /) -> PyValue:
     vm.check(op.greater_equal(size, 0), ValueError, "length should not be negative")
     return slice_indices(to_slice(vm, self), size)
 
@@ -161,8 +161,8 @@ def indices_of_slice(vm: Interpreter, self: Any, size: Index, /) -> Any:
 # `+` and `*`
 
 
-@implements(list.__add__, tuple.__add__)
-def add(vm: Interpreter, self: Any, other: Any, /) -> Any:
+@library.define(list.__add__, tuple.__add__)
+def add(vm: Interpreter, self: PyValue, other: PyValue, /) -> PyValue:
     if family(vm, other) is not family(vm, self):
         return NotImplemented
     return _like(vm, self, lists.concatenate(vm, lists.content(vm, self), lists.content(vm, other)))
@@ -179,8 +179,8 @@ def repeated(vm: Interpreter, items: lists.Items, times: Index) -> lists.Items:
     return lists.take(vm, items, op.Tile(op.arange(size), [times]), distinct=False)
 
 
-@implements(*methods("__mul__ __rmul__", list, tuple))
-def multiply(vm: Interpreter, self: Any, times: Any, /) -> Any:
+@library.define(*methods("__mul__ __rmul__", list, tuple))
+def multiply(vm: Interpreter, self: PyValue, times: PyValue, /) -> PyValue:
     if not issubclass(vm.type_of(times), (int, np.integer)):
         return NotImplemented
     return _like(vm, self, repeated(vm, lists.content(vm, self), conversions.to_index(vm, times)))

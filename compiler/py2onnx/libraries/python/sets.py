@@ -7,11 +7,11 @@ from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import dicts, keys, sequences, tables, views
 from py2onnx.libraries.python.common import holds_python_numbers, methods, number_column
-from py2onnx.parser import classes, lists
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.libraries.python.library import library
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Interpreter, PyValue, lists
 
 _SETS = (set, frozenset)
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.items()))
@@ -19,11 +19,11 @@ _OPERATORS = {"or": "union", "and": "intersection", "sub": "difference", "xor": 
 _TESTS = "issubset issuperset isdisjoint __eq__ __ne__ __lt__ __le__ __gt__ __ge__".split()
 
 
-def _as_set(vm: Interpreter, iterable: Any) -> Any:
+def _as_set(vm: Interpreter, iterable: PyValue) -> PyValue:
     return iterable if isinstance(iterable, _SETS) else new_set(vm, iterable)
 
 
-def _members(vm: Interpreter, owner: Any) -> Any:
+def _members(vm: Interpreter, owner: PyValue) -> PyValue:
     """A real set, filled in the program's order, which decides the order that CPython gives it."""
     if keys.table_of(vm, owner):
         cause = "the members of this set depend on run-time data, so a graph cannot repeat their order"
@@ -32,20 +32,20 @@ def _members(vm: Interpreter, owner: Any) -> Any:
     return owner if cell is None or vm.heap.get(cell) is cell.initial else set(iter(keys.content(vm, owner)))
 
 
-@implements(set, set.copy)
-def new_set(vm: Interpreter, iterable: Any = (), /) -> Any:
-    made = classes.allocate(vm, set)
+@library.define(set, set.copy)
+def new_set(vm: Interpreter, iterable: PyValue = (), /) -> PyValue:
+    made = parser.allocate(vm, set)
     update(vm, made, iterable)
     return made
 
 
-@implements(frozenset, frozenset.copy)
-def new_frozen_set(vm: Interpreter, iterable: Any = (), /) -> Any:
+@library.define(frozenset, frozenset.copy)
+def new_frozen_set(vm: Interpreter, iterable: PyValue = (), /) -> PyValue:
     return frozenset(keys.content(vm, _as_set(vm, iterable)))
 
 
-@implements(set.__init__, set.update)
-def update(vm: Interpreter, self: Any, /, *iterables: Any) -> None:
+@library.define(set.__init__, set.update)
+def update(vm: Interpreter, self: PyValue, /, *iterables: PyValue) -> None:
     for iterable in iterables:
         items = vm.items(keys.in_any_order(vm, iterable))
         column = number_column(vm, items)
@@ -56,13 +56,13 @@ def update(vm: Interpreter, self: Any, /, *iterables: Any) -> None:
             keys.make_table(vm, self, members, sequences.repeated(vm, (None,), members.length))
 
 
-@implements(*methods("__iter__", *_SETS))
-def iterate(vm: Interpreter, self: Any, /) -> Any:
+@library.define(*methods("__iter__", *_SETS))
+def iterate(vm: Interpreter, self: PyValue, /) -> PyValue:
     return views.walk(vm, views.DictView(self, "keys"), tuple(_members(vm, self)))
 
 
-@implements(set.add)
-def add(vm: Interpreter, self: Any, item: Any, /) -> None:
+@library.define(set.add)
+def add(vm: Interpreter, self: PyValue, item: PyValue, /) -> None:
     item = keys.normalise(vm, item)
     if table := keys.table_to_change(vm, self, item):
         vm.call_method(table, "add", item)
@@ -70,18 +70,18 @@ def add(vm: Interpreter, self: Any, item: Any, /) -> None:
         keys.store(vm, self, keys.content(vm, self) | {item: None})
 
 
-@implements(set.discard)
-def discard(vm: Interpreter, self: Any, item: Any, /) -> None:
+@library.define(set.discard)
+def discard(vm: Interpreter, self: PyValue, item: PyValue, /) -> None:
     dicts.pop(vm, self, item, None)
 
 
-@implements(set.remove)
-def remove(vm: Interpreter, self: Any, item: Any, /) -> None:
+@library.define(set.remove)
+def remove(vm: Interpreter, self: PyValue, item: PyValue, /) -> None:
     dicts.pop(vm, self, item)
 
 
-@implements(set.pop)
-def pop(vm: Interpreter, self: Any, /) -> Any:
+@library.define(set.pop)
+def pop(vm: Interpreter, self: PyValue, /) -> PyValue:
     for first in _members(vm, self):
         remove(vm, self, first)
         return first
@@ -95,7 +95,7 @@ def _takes(vm: Interpreter, name: str, self: Any, others: Iterable[Any]) -> bool
     return all(issubclass(vm.type_of(other), _SETS + _VIEWS) for other in others)
 
 
-def _combined(vm: Interpreter, name: str, a: Any, b: Any) -> Any:
+def _combined(vm: Interpreter, name: str, a: PyValue, b: PyValue) -> PyValue:
     """A new set, or the answer to a test."""
     if keys.table_of(vm, a) or keys.table_of(vm, b):
         result = vm.call(tables.combine, name, *(vm.call(list, keys.in_any_order(vm, side)) for side in (a, b)))
@@ -105,8 +105,8 @@ def _combined(vm: Interpreter, name: str, a: Any, b: Any) -> Any:
 
 
 def _operation(name: str, meaning: str, in_place: bool = False, reflected: bool = False) -> Callable[..., Any]:
-    @implements(*methods(name, *_SETS, *_VIEWS))
-    def operate(vm: Interpreter, self: Any, /, *others: Any) -> Any:
+    @library.define(*methods(name, *_SETS, *_VIEWS))
+    def operate(vm: Interpreter, self: PyValue, /, *others: PyValue) -> PyValue:
         if not _takes(vm, name, self, others):
             return NotImplemented
         result = _as_set(vm, self) if others else new_set(vm, self)
@@ -121,10 +121,13 @@ def _operation(name: str, meaning: str, in_place: bool = False, reflected: bool 
     return operate
 
 
-GENERATED = (
-    *(_operation(name, name) for name in (*_TESTS, *_OPERATORS.values())),
-    *(_operation(f"__{name}__", method) for name, method in _OPERATORS.items()),
-    *(_operation(f"__r{name}__", method, reflected=True) for name, method in _OPERATORS.items()),
-    *(_operation(f"__i{name}__", method, in_place=True) for name, method in _OPERATORS.items()),
-    *(_operation(f"{method}_update", method, in_place=True) for method in _OPERATORS.values()),
-)
+for name in (*_TESTS, *_OPERATORS.values()):
+    _operation(name, name)
+for name, method in _OPERATORS.items():
+    _operation(f"__{name}__", method)
+for name, method in _OPERATORS.items():
+    _operation(f"__r{name}__", method, reflected=True)
+for name, method in _OPERATORS.items():
+    _operation(f"__i{name}__", method, in_place=True)
+for method in _OPERATORS.values():
+    _operation(f"{method}_update", method, in_place=True)

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from py2onnx.libraries.python.common import origin_of
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE, hook
+from py2onnx.libraries.python.library import library
+from py2onnx.parser.interface import DECLINE, Interpreter, PyValue
 
 
-@hook("call")
-def resolve(vm: Interpreter, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+@library.hook("call")
+def resolve(vm: Interpreter, function: PyValue, args: Sequence[Any], kwargs: Mapping[str, Any]) -> PyValue:
     return args[0]._resolve() if origin_of(function) == ("six", "_LazyDescr.__get__") else DECLINE

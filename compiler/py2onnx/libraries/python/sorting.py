@@ -10,14 +10,12 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
-from py2onnx.libraries.convention import implements, inlines
 from py2onnx.libraries.python import reductions
 from py2onnx.libraries.python.common import is_empty_form, really, weak
 from py2onnx.libraries.python.keys import in_any_order
+from py2onnx.libraries.python.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser import forms, lists
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Rows
+from py2onnx.parser.interface import Interpreter, PyValue, Rows, item_types, lists
 
 _FEW_OBJECTS = 32  # that keep their identity, each as a choice among all of them
 _sift_to_root, _sift_to_leaf = vars(heapq)["_siftdown"], vars(heapq)["_siftup"]
@@ -26,7 +24,9 @@ _sift_to_root, _sift_to_leaf = vars(heapq)["_siftdown"], vars(heapq)["_siftup"]
 def _columns(vm: Interpreter, keys: Rows) -> list[Tensor] | None:
     """The keys as columns of numbers, the most significant first, if they are numbers or tuples of them."""
     form = keys.form
-    if isinstance(form, forms.Number) or (isinstance(form, forms.Data) and not form.rank and not form.wrapper):
+    if isinstance(form, item_types.Number) or (
+        isinstance(form, item_types.Data) and not form.rank and not form.wrapper
+    ):
         return [Tensor(lists.columns(vm, keys)[0])]
     parts = [_columns(vm, field) for field in lists.fields(vm, keys) or ()]
     return [column for part in parts for column in part or ()] if parts and all(parts) else None
@@ -86,16 +86,16 @@ def _sorted(vm: Interpreter, items: lists.Items, key: Any, reverse: bool) -> lis
     return lists.take(vm, items, places)
 
 
-@implements(list.sort)
-def sort(vm: Interpreter, self: Any, /, *, key: Any = None, reverse: Any = False) -> None:
+@library.define(list.sort)
+def sort(vm: Interpreter, self: PyValue, /, *, key: PyValue = None, reverse: PyValue = False) -> None:
     def run(descending: bool) -> None:
         lists.store(vm, self, _sorted(vm, lists.content(vm, self), key, descending))
 
     vm.branch(vm.truth(reverse), lambda: run(True), lambda: run(False))
 
 
-@implements(sorted)
-def sorted_(vm: Interpreter, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+@library.define(sorted)
+def sorted_(vm: Interpreter, iterable: PyValue, /, *, key: PyValue = None, reverse: PyValue = False) -> PyValue:
     result = vm.new_list(vm.items(iterable if key is not None else in_any_order(vm, iterable)))
     sort(vm, result, key=key, reverse=reverse)
     return result
@@ -104,42 +104,42 @@ def sorted_(vm: Interpreter, iterable: Any, /, *, key: Any = None, reverse: Any 
 # Heaps. They are sifted by the standard library's own Python, so the list has the same order as in CPython.
 
 
-@inlines(heapq.heappush)
+@library.inline(heapq.heappush)
 def _push(heap: list[Any], item: Any, /) -> None:
     heap.append(item)
     _sift_to_root(heap, 0, len(heap) - 1)
 
 
-@inlines(heapq.heapreplace)
+@library.inline(heapq.heapreplace)
 def _replace(heap: list[Any], item: Any, /) -> Any:
     least, heap[0] = heap[0], item
     _sift_to_leaf(heap, 0)
     return least
 
 
-@inlines(heapq.heappop)
+@library.inline(heapq.heappop)
 def _pop(heap: list[Any], /) -> Any:
     last = heap.pop()
     return _replace(heap, last) if heap else last
 
 
-@inlines(heapq.heappushpop)
+@library.inline(heapq.heappushpop)
 def _push_then_pop(heap: list[Any], item: Any, /) -> Any:
     return _replace(heap, item) if heap and heap[0] < item else item
 
 
-@inlines(heapq.heapify)
+@library.inline(heapq.heapify)
 def _heapify(heap: list[Any], /) -> None:
     for place in range(len(heap) // 2 - 1, -1, -1):
         _sift_to_leaf(heap, place)
 
 
-@inlines(heapq.nsmallest)
+@library.inline(heapq.nsmallest)
 def _smallest(n: int, iterable: Any, key: Any = None) -> Any:
     return sorted(iterable, key=key)[: max(n, 0)]
 
 
-@inlines(heapq.nlargest)
+@library.inline(heapq.nlargest)
 def _largest(n: int, iterable: Any, key: Any = None) -> Any:
     return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
 
@@ -161,21 +161,21 @@ def _bisect(items: Any, x: Any, low: int, high: int | None, key: Any, right: boo
     return low
 
 
-@inlines(bisect.bisect_left)
+@library.inline(bisect.bisect_left)
 def _bisect_left(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
     return _bisect(a, x, lo, hi, key, False)
 
 
-@inlines(bisect.bisect_right)
+@library.inline(bisect.bisect_right)
 def _bisect_right(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
     return _bisect(a, x, lo, hi, key, True)
 
 
-@inlines(bisect.insort_left)
+@library.inline(bisect.insort_left)
 def _insert_left(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> None:
     a.insert(_bisect(a, x if key is None else key(x), lo, hi, key, False), x)
 
 
-@inlines(bisect.insort_right)
+@library.inline(bisect.insort_right)
 def _insert_right(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> None:
     a.insert(_bisect(a, x if key is None else key(x), lo, hi, key, True), x)

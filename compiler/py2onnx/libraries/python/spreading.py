@@ -7,20 +7,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from py2onnx import ops as op
-from py2onnx.parser import iteration, lists
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE, hook
-from py2onnx.parser.values import Rows
+from py2onnx.libraries.python.library import library
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DECLINE, Interpreter, PyValue, Rows, lists
 
 
-@hook("spread")
-def call_on_rows(vm: Interpreter, function: Any, rows: Rows, kwargs: Mapping[str, Any]) -> Any:
+@library.hook("spread")
+def call_on_rows(vm: Interpreter, function: PyValue, rows: Rows, kwargs: Mapping[str, Any]) -> PyValue:
     if function is print:
         return None
     if function is zip and (fields := lists.fields(vm, rows)) is not None:
-        return vm.branch(
-            vm.truth(rows.length), lambda: iteration.iterate(vm, fields), lambda: iteration.iterate(vm, ())
-        )
+        return vm.branch(vm.truth(rows.length), lambda: parser.iterate(vm, fields), lambda: parser.iterate(vm, ()))
     if function is itertools.chain:
         return vm.call_method(function, "from_iterable", rows, **kwargs)
     if function is min or function is max:

@@ -6,21 +6,21 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from py2onnx.libraries.convention import inlines
 from py2onnx.libraries.python.common import END, MISSING, pinned
 from py2onnx.libraries.python.iterators import spreading
+from py2onnx.libraries.python.library import library
 
 # Endless
 
 
-@inlines(itertools.count)
+@library.inline(itertools.count)
 def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
     while True:
         yield start
         start = start + step
 
 
-@inlines(itertools.repeat)
+@library.inline(itertools.repeat)
 def _repeat(object: Any, times: int | None = None) -> Iterator[Any]:
     return map(lambda _: object, _count() if times is None else range(times))  # noqa: C417
 
@@ -28,18 +28,18 @@ def _repeat(object: Any, times: int | None = None) -> Iterator[Any]:
 # Joining and splitting
 
 
-@inlines(itertools.chain)
+@library.inline(itertools.chain)
 def _chain(*iterables: Any) -> Iterator[Any]:
     return _flatten(None, iterables)
 
 
-@inlines(vars(itertools.chain)["from_iterable"])
+@library.inline(vars(itertools.chain)["from_iterable"])
 def _flatten(kind: Any, iterables: Any, /) -> Iterator[Any]:
     for iterable in iterables:
         yield from iterable
 
 
-@inlines(itertools.zip_longest)
+@library.inline(itertools.zip_longest)
 def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
     sources = [iter(iterable) for iterable in iterables]
     while True:
@@ -49,7 +49,7 @@ def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
         yield tuple([fillvalue if item is END else item for item in row])
 
 
-@inlines(itertools.pairwise)
+@library.inline(itertools.pairwise)
 def _pairwise(iterable: Any, /) -> Iterator[Any]:
     previous = MISSING
     for item in iterable:
@@ -58,7 +58,7 @@ def _pairwise(iterable: Any, /) -> Iterator[Any]:
         previous = item
 
 
-@inlines(*([itertools.batched] if hasattr(itertools, "batched") else []))
+@library.inline(*([itertools.batched] if hasattr(itertools, "batched") else []))
 def _batched(iterable: Any, n: int, *, strict: bool = False) -> Iterator[Any]:
     if n < 1:
         raise ValueError("n must be at least one")
@@ -77,7 +77,7 @@ def _batched(iterable: Any, n: int, *, strict: bool = False) -> Iterator[Any]:
 # Selecting
 
 
-@inlines(itertools.islice)
+@library.inline(itertools.islice)
 def _slice(iterable: Any, /, *bounds: Any) -> Any:
     part = slice(*bounds)
     start, stop, step = 0 if part.start is None else part.start, part.stop, 1 if part.step is None else part.step
@@ -98,7 +98,7 @@ def _between(source: Any, start: int, stop: int | None, step: int) -> Iterator[A
             return
 
 
-@inlines(itertools.takewhile)
+@library.inline(itertools.takewhile)
 def _take_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
     for item in iterable:
         if not predicate(item):
@@ -106,7 +106,7 @@ def _take_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
         yield item
 
 
-@inlines(itertools.dropwhile)
+@library.inline(itertools.dropwhile)
 def _drop_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
     dropping = True
     for item in iterable:
@@ -116,12 +116,12 @@ def _drop_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
             yield item
 
 
-@inlines(itertools.filterfalse)
+@library.inline(itertools.filterfalse)
 def _filter_false(predicate: Any, iterable: Any, /) -> Iterator[Any]:
     return (item for item in iterable if not (item if predicate is None else predicate(item)))
 
 
-@inlines(itertools.compress)
+@library.inline(itertools.compress)
 def _compress(data: Any, selectors: Any) -> Iterator[Any]:
     return (item for item, wanted in zip(data, selectors) if wanted)
 
@@ -129,12 +129,12 @@ def _compress(data: Any, selectors: Any) -> Iterator[Any]:
 # Computing
 
 
-@inlines(itertools.starmap)
+@library.inline(itertools.starmap)
 def _star_map(function: Any, iterable: Any, /) -> Iterator[Any]:
     return map(spreading(function), iterable)
 
 
-@inlines(itertools.accumulate)
+@library.inline(itertools.accumulate)
 def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
     total = MISSING if initial is None else initial
     if initial is not None:
@@ -147,7 +147,7 @@ def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iter
 # Combinatorics: one nested loop for each place of the result
 
 
-@inlines(itertools.product)
+@library.inline(itertools.product)
 def _product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
     pools = [iterable if type(iterable) is range else tuple(iterable) for iterable in iterables]
     return _extend((), pools * pinned(repeat, "`repeat`"))
@@ -179,16 +179,16 @@ def _selections(iterable: Any, r: int | None, gap: int | None) -> Iterator[Any]:
     return _choose(items, (), size, gap)
 
 
-@inlines(itertools.combinations)
+@library.inline(itertools.combinations)
 def _combinations(iterable: Any, r: int) -> Iterator[Any]:
     return _selections(iterable, r, 1)
 
 
-@inlines(itertools.combinations_with_replacement)
+@library.inline(itertools.combinations_with_replacement)
 def _combinations_with_replacement(iterable: Any, r: int) -> Iterator[Any]:
     return _selections(iterable, r, 0)
 
 
-@inlines(itertools.permutations)
+@library.inline(itertools.permutations)
 def _permutations(iterable: Any, r: int | None = None) -> Iterator[Any]:
     return _selections(iterable, r, None)

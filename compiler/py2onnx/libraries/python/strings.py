@@ -7,13 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from py2onnx.errors import Raised
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import objects, pure
 from py2onnx.libraries.python.common import methods, really
-from py2onnx.parser import attributes, iteration
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE
-from py2onnx.parser.values import Choice, Rows, Text
+from py2onnx.libraries.python.library import library
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DECLINE, Choice, Interpreter, PyValue, Rows, Text
 
 _PERCENT_FIELD = re.compile(r"%(?:\((\w*)\))?[-#0 +]*[\d*]*(?:\.[\d*]*)?[a-zA-Z%]")
 _RESHAPING = "upper lower title capitalize strip lstrip rstrip ljust rjust center zfill replace __mul__ __rmul__"
@@ -39,7 +37,7 @@ class _Unknown:
         return self
 
 
-def _decided(vm: Interpreter, value: Any) -> Any:
+def _decided(vm: Interpreter, value: PyValue) -> PyValue:
     """One of several known values is worth a branch for each. Any other choice is only run-time data."""
     value = vm.narrow(value)
     if isinstance(value, Choice):
@@ -47,11 +45,11 @@ def _decided(vm: Interpreter, value: Any) -> Any:
     return value
 
 
-def _shown(vm: Interpreter, value: Any, function: Callable[..., str], name: str, *spec: Any) -> Any:
+def _shown(vm: Interpreter, value: PyValue, function: Callable[..., str], name: str, *spec: Any) -> PyValue:
     """`function(value, *spec)`, where `name` is the special method that it calls."""
     value = _decided(vm, value)
     for candidate in _FALLBACKS[name].split():
-        method = attributes.lookup(vm, vm.type_of(value), candidate)
+        method = parser.lookup(vm, vm.type_of(value), candidate)
         if objects.written_by_user(vm, method):
             return vm.call(method, value, *(spec if candidate == "__format__" else ()))
         if method is not vars(object)[candidate]:
@@ -68,40 +66,40 @@ def _message(error: BaseException, function: Callable[..., str]) -> str | Text:
     return Text(text) if any(isinstance(argument, Text) for argument in error.args) else text
 
 
-@implements(*methods("__str__", BaseException))
-def message(self: Any, /) -> Any:
+@library.define(*methods("__str__", BaseException))
+def message(self: PyValue, /) -> PyValue:
     return _message(self, BaseException.__str__)
 
 
-@implements(str)
-def to_string(vm: Interpreter, object: object = "", *decoding: Any, **options: Any) -> Any:
+@library.define(str)
+def to_string(vm: Interpreter, object: object = "", *decoding: PyValue, **options: PyValue) -> PyValue:
     if decoding or options:
         return vm.call_now(str, (object, *decoding), options)
     return _shown(vm, object, str, "__str__")
 
 
-@implements(repr)
-def represent(vm: Interpreter, value: object, /) -> Any:
+@library.define(repr)
+def represent(vm: Interpreter, value: object, /) -> PyValue:
     return _shown(vm, value, repr, "__repr__")
 
 
-@implements(ascii)
-def represent_in_ascii(vm: Interpreter, value: object, /) -> Any:
+@library.define(ascii)
+def represent_in_ascii(vm: Interpreter, value: object, /) -> PyValue:
     text = vm.settle(represent(vm, value))
     return text.encode("ascii", "backslashreplace").decode() if isinstance(text, str) else text
 
 
-@implements(format)
-def format_value(vm: Interpreter, value: object, spec: Any = "", /) -> Any:
+@library.define(format)
+def format_value(vm: Interpreter, value: object, spec: PyValue = "", /) -> PyValue:
     return _shown(vm, value, format, "__format__", spec)
 
 
-@implements(object.__repr__, object.__str__)
-def default_representation(self: Any, /) -> Any:
+@library.define(object.__repr__, object.__str__)
+def default_representation(self: PyValue, /) -> PyValue:
     return Text()
 
 
-def _field(vm: Interpreter, value: Any) -> Any:
+def _field(vm: Interpreter, value: PyValue) -> PyValue:
     value = _decided(vm, value)
     if isinstance(value, BaseException):
         value = _message(value, str)
@@ -110,8 +108,8 @@ def _field(vm: Interpreter, value: Any) -> Any:
     return _Unknown(str(value if isinstance(value, Text) else Text()))
 
 
-@implements(str.format)
-def format_fields(vm: Interpreter, self: Any, /, *args: object, **kwargs: object) -> Any:
+@library.define(str.format)
+def format_fields(vm: Interpreter, self: PyValue, /, *args: object, **kwargs: object) -> PyValue:
     if isinstance(self, Text):
         return self
     fields, named = [_field(vm, value) for value in args], {name: _field(vm, v) for name, v in kwargs.items()}
@@ -125,13 +123,13 @@ def format_fields(vm: Interpreter, self: Any, /, *args: object, **kwargs: object
         raise Raised(error) from None
 
 
-@implements(str.format_map)
-def format_map(vm: Interpreter, self: Any, mapping: Any, /) -> Any:
+@library.define(str.format_map)
+def format_map(vm: Interpreter, self: PyValue, mapping: PyValue, /) -> PyValue:
     return format_fields(vm, self, **vm.entries(vm.call(dict, mapping)))
 
 
-@implements(str.__mod__)
-def interpolate(vm: Interpreter, self: Any, values: object, /) -> Any:
+@library.define(str.__mod__)
+def interpolate(vm: Interpreter, self: PyValue, values: object, /) -> PyValue:
     values = _decided(vm, values)
     if isinstance(self, Text):
         return self
@@ -153,20 +151,20 @@ def interpolate(vm: Interpreter, self: Any, values: object, /) -> Any:
     return Text(_PERCENT_FIELD.sub(fill, self))
 
 
-@implements(str.__add__)
-def concatenate(self: Any, other: Any, /) -> Any:
+@library.define(str.__add__)
+def concatenate(self: PyValue, other: PyValue, /) -> PyValue:
     if not isinstance(other, (str, Text)):
         return NotImplemented
     return str.__add__(self, other) if isinstance(self, str) and isinstance(other, str) else Text(f"{self}{other}")
 
 
-@implements(*methods("__eq__ __ne__ __lt__ __le__ __gt__ __ge__", str))
-def compare(self: Any, other: Any, /) -> Any:
+@library.define(*methods("__eq__ __ne__ __lt__ __le__ __gt__ __ge__", str))
+def compare(self: PyValue, other: PyValue, /) -> PyValue:
     return DECLINE if isinstance(other, (str, Text)) else NotImplemented
 
 
-@implements(str.join)
-def join(vm: Interpreter, self: Any, iterable: Any, /) -> Any:
+@library.define(str.join)
+def join(vm: Interpreter, self: PyValue, iterable: PyValue, /) -> PyValue:
     items = vm.items(iterable)
     if isinstance(items, Rows) or isinstance(self, Text):
         return Text()
@@ -175,29 +173,30 @@ def join(vm: Interpreter, self: Any, iterable: Any, /) -> Any:
     return Text(text) if any(isinstance(piece, Text) for piece in pieces) else text
 
 
-@implements(*methods(_RESHAPING, str))
-def reshape(vm: Interpreter, self: Any, /, *args: Any) -> Any:
+@library.define(*methods(_RESHAPING, str))
+def reshape(vm: Interpreter, self: PyValue, /, *args: PyValue) -> PyValue:
     return DECLINE if vm.is_known(self, *args) else Text(str(self))
 
 
-@implements(str.__getitem__)
-def get_item(vm: Interpreter, self: Any, index: Any, /) -> Any:
+@library.define(str.__getitem__)
+def get_item(vm: Interpreter, self: PyValue, index: PyValue, /) -> PyValue:
     if vm.is_known(self, index):
         return vm.call_now(str.__getitem__, (self, index))
     return Text() if isinstance(self, Text) or isinstance(index, slice) else vm.getitem(tuple(self), index)
 
 
-@implements(str.__iter__)
-def iterate(vm: Interpreter, self: Any, /) -> Any:
-    return iteration.iterate(vm, tuple(vm.constant(self, "a loop over characters")))
+@library.define(str.__iter__)
+def iterate(vm: Interpreter, self: PyValue, /) -> PyValue:
+    return parser.iterate(vm, tuple(vm.constant(self, "a loop over characters")))
 
 
 def _digits(function: Callable[[int], str]) -> Callable[..., Any]:
-    @implements(function)
-    def show(vm: Interpreter, number: Any, /) -> Any:
+    @library.define(function)
+    def show(vm: Interpreter, number: PyValue, /) -> PyValue:
         return vm.call_now(function, (number,)) if vm.is_known(number) else Text()
 
     return show
 
 
-GENERATED = tuple(map(_digits, (bin, oct, hex, chr)))
+for _each in (bin, oct, hex, chr):
+    _digits(_each)

@@ -9,16 +9,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from py2onnx.libraries.python import searching
-from py2onnx.libraries.python.common import MISSING, primitive
-from py2onnx.parser import lists
-from py2onnx.parser.heap import Marker
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.libraries.python.common import MISSING
+from py2onnx.libraries.python.library import library
+from py2onnx.parser.interface import Interpreter, Marker, PyValue, lists
 
 TABLE = Marker("table")
 
 
-@primitive
-def _find(vm: Interpreter, keys: Any, key: Any) -> Any:
+@library.define()
+def _find(vm: Interpreter, keys: PyValue, key: PyValue) -> PyValue:
     return searching.find(vm, lists.content(vm, keys), key)
 
 

@@ -11,14 +11,13 @@ from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
-from py2onnx.libraries.convention import implements
 from py2onnx.libraries.python import keys
-from py2onnx.libraries.python.common import methods, primitive
+from py2onnx.libraries.python.common import methods
 from py2onnx.libraries.python.iterators import Map
+from py2onnx.libraries.python.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser import iteration, operators
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import BoundMethod, Choice, Composite, is_number
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import BoundMethod, Choice, Composite, Interpreter, PyValue, is_number
 
 _READABLE = (dict, OrderedDict, types.MappingProxyType)
 _VIEW_TYPES = {part: type(getattr({}, part)()) for part in ("keys", "values", "items")}
@@ -47,17 +46,18 @@ class DictView(Composite):
 
 
 def _viewer(part: str) -> Callable[..., Any]:
-    @implements(*methods(part, *_READABLE))
-    def view(self: Any, /) -> Any:
+    @library.define(*methods(part, *_READABLE))
+    def view(self: PyValue, /) -> PyValue:
         return DictView(self, part)
 
     return view
 
 
-GENERATED = tuple(map(_viewer, _VIEW_TYPES))
+for _each in _VIEW_TYPES:
+    _viewer(_each)
 
 
-def _as_view(vm: Interpreter, value: Any) -> DictView:
+def _as_view(vm: Interpreter, value: PyValue) -> DictView:
     if isinstance(value, DictView):
         return DictView(vm.settle(value.owner), value.part)
     if isinstance(value, _READABLE):
@@ -65,8 +65,8 @@ def _as_view(vm: Interpreter, value: Any) -> DictView:
     raise Refusal("a view of a dict that was taken outside the compiled function is not supported", "keep the dict")
 
 
-@primitive
-def _entry(vm: Interpreter, state: Any, key: Any) -> Any:
+@library.define()
+def _entry(vm: Interpreter, state: PyValue, key: PyValue) -> PyValue:
     """Values are read as the loop gets to them, since earlier trips may have changed them."""
     view, size = state
     if isinstance(key, Tensor) and key.const is None:  # a run-time loop has picked it
@@ -89,33 +89,33 @@ def _entry(vm: Interpreter, state: Any, key: Any) -> Any:
     return vm.lift(entries[key]) if view.part == "values" else (key, vm.lift(entries[key]))
 
 
-def walk(vm: Interpreter, view: DictView, order: tuple[Any, ...]) -> Any:
+def walk(vm: Interpreter, view: DictView, order: tuple[Any, ...]) -> PyValue:
     """An iterator over `view`, whose keys come in `order`."""
-    return Map.make(vm, iteration.iterate(vm, order), BoundMethod(_entry, (view, len(order))))
+    return Map.make(vm, parser.iterate(vm, order), BoundMethod(_entry, (view, len(order))))
 
 
-@implements(*methods("__iter__", *_READABLE, *_VIEW_TYPES.values()))
-def iterate(vm: Interpreter, self: Any, /) -> Any:
+@library.define(*methods("__iter__", *_READABLE, *_VIEW_TYPES.values()))
+def iterate(vm: Interpreter, self: PyValue, /) -> PyValue:
     view = _as_view(vm, self)
     if table := keys.table_of(vm, view.owner):
         return vm.call_method(table, "walk", view.part, False)
     return walk(vm, view, tuple(keys.content(vm, view.owner)))
 
 
-@implements(*methods("__reversed__", *_READABLE, *_VIEW_TYPES.values()))
-def iterate_backwards(vm: Interpreter, self: Any, /) -> Any:
+@library.define(*methods("__reversed__", *_READABLE, *_VIEW_TYPES.values()))
+def iterate_backwards(vm: Interpreter, self: PyValue, /) -> PyValue:
     view = _as_view(vm, self)
     if table := keys.table_of(vm, view.owner):
         return vm.call_method(table, "walk", view.part, True)
     return walk(vm, view, tuple(reversed(keys.content(vm, view.owner))))
 
 
-@implements(*methods("__len__", *_VIEW_TYPES.values()))
-def view_length(vm: Interpreter, self: Any, /) -> Any:
+@library.define(*methods("__len__", *_VIEW_TYPES.values()))
+def view_length(vm: Interpreter, self: PyValue, /) -> PyValue:
     return keys.size(vm, _as_view(vm, self).owner)
 
 
-@implements(*methods("__contains__", *_VIEW_TYPES.values()))
-def view_contains(vm: Interpreter, self: Any, item: Any, /) -> Any:
+@library.define(*methods("__contains__", *_VIEW_TYPES.values()))
+def view_contains(vm: Interpreter, self: PyValue, item: PyValue, /) -> PyValue:
     view = _as_view(vm, self)
-    return keys.contains(vm, view.owner, item) if view.part == "keys" else operators.search(vm, view, item)
+    return keys.contains(vm, view.owner, item) if view.part == "keys" else parser.search(vm, view, item)

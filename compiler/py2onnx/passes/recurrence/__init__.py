@@ -5,6 +5,6 @@ compares the two with each operator's equations, once `masks` has taken out what
 the operator, and `versions` the run-time tests that it may need.
 """
 
-from py2onnx.passes.recurrence.versions import fuse_recurrence
+from py2onnx.passes.recurrence.guarding import fuse_recurrence
 
 __all__ = ["fuse_recurrence"]

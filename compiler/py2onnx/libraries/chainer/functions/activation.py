@@ -7,31 +7,31 @@ import chainer.functions as F
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements
+from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Number
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter
 
 
-@implements(F.relu)
+@library.define(F.relu)
 def relu(x: Tensor) -> Tensor:
     expect.floats(x)
     return op.Relu(x)
 
 
-@implements(F.sigmoid)
+@library.define(F.sigmoid)
 def sigmoid(x: Tensor) -> Tensor:
     expect.floats(x)
     return op.Sigmoid(x)
 
 
-@implements(F.tanh)
+@library.define(F.tanh)
 def tanh(x: Tensor) -> Tensor:
     expect.floats(x)
     return op.Tanh(x)
 
 
-@implements(F.clipped_relu)
+@library.define(F.clipped_relu)
 def clipped_relu(vm: Interpreter, x: Tensor, z: Number = 20.0) -> Tensor:
     expect.floats(x)
     if not issubclass(vm.type_of(z), float):
@@ -41,18 +41,18 @@ def clipped_relu(vm: Interpreter, x: Tensor, z: Number = 20.0) -> Tensor:
     return op.Min(cap, op.Relu(x)) if vm.gradient else op.Clip(x, 0, cap)  # no gradient at the bounds themselves
 
 
-@implements(F.relu6)
+@library.define(F.relu6)
 def relu6(vm: Interpreter, x: Tensor) -> Tensor:
     return clipped_relu(vm, x, 6.0)
 
 
-@implements(F.crelu)
+@library.define(F.crelu)
 def crelu(x: Tensor, axis: int = 1) -> Tensor:
     expect.floats(x)
     return op.Relu(op.Concat([x, -x], axis))
 
 
-@implements(F.elu)
+@library.define(F.elu)
 def elu(x: Tensor, alpha: Number = 1.0) -> Tensor:
     expect.floats(x)
     if isinstance(alpha, Tensor):
@@ -60,13 +60,13 @@ def elu(x: Tensor, alpha: Number = 1.0) -> Tensor:
     return op.Elu(x, alpha)
 
 
-@implements(F.hard_sigmoid)
+@library.define(F.hard_sigmoid)
 def hard_sigmoid(x: Tensor) -> Tensor:
     expect.floats(x)
     return op.HardSigmoid(x)
 
 
-@implements(F.leaky_relu)
+@library.define(F.leaky_relu)
 def leaky_relu(x: Tensor, slope: Number = 0.2) -> Tensor:
     expect.floats(x)
     if isinstance(slope, Tensor):
@@ -74,19 +74,19 @@ def leaky_relu(x: Tensor, slope: Number = 0.2) -> Tensor:
     return op.LeakyRelu(x, slope)
 
 
-@implements(F.softmax)
+@library.define(F.softmax)
 def softmax(x: Tensor, axis: int = 1) -> Tensor:
     expect.floats(x)
     return op.Softmax(x, axis)
 
 
-@implements(F.log_softmax)
+@library.define(F.log_softmax)
 def log_softmax(x: Tensor, axis: int = 1) -> Tensor:
     expect.floats(x)
     return op.LogSoftmax(x, axis)
 
 
-@implements(F.softplus)
+@library.define(F.softplus)
 def softplus(x: Tensor, beta: Number = 1.0) -> Tensor:
     expect.floats(x)
     sharpness = op.tensor(beta, x.dtype)
@@ -102,11 +102,11 @@ def _per_channel(x: Tensor, parameter: Tensor) -> Tensor:
     return op.Unsqueeze(parameter, range(parameter.ndim, x.ndim - 1)) if parameter.ndim else parameter
 
 
-@implements(F.prelu)
+@library.define(F.prelu)
 def prelu(x: Tensor, W: Tensor) -> Tensor:
     return op.PRelu(x, _per_channel(x, W))
 
 
-@implements(F.swish)
+@library.define(F.swish)
 def swish(x: Tensor, beta: Tensor) -> Tensor:
     return x * op.Sigmoid(x * _per_channel(x, beta))

@@ -9,7 +9,7 @@ import chainer.functions as F
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements
+from py2onnx.libraries.chainer.library import library
 from py2onnx.ops import Tensor
 
 
@@ -26,7 +26,7 @@ def _expect_gates(c: Tensor, x: Tensor, count: int) -> None:
         expect.size(x, axis, c.size_of(axis))
 
 
-@implements(F.lstm)
+@library.define(F.lstm)
 def lstm(c_prev: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
     """The gates are interleaved, unit by unit. `x` may have fewer rows than `c_prev`, whose others stay as they are."""
     _expect_gates(c_prev, x, 4)
@@ -40,7 +40,7 @@ def lstm(c_prev: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
     return op.Concat([c, *rest], 0), gates[:, 3::4] * op.Tanh(c)
 
 
-@implements(F.slstm)
+@library.define(F.slstm)
 def slstm(c_prev1: Tensor, c_prev2: Tensor, x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
     expect.floats(c_prev1, c_prev2)
     expect.same_shape(c_prev1, c_prev2)
@@ -53,7 +53,7 @@ def slstm(c_prev1: Tensor, c_prev2: Tensor, x1: Tensor, x2: Tensor) -> tuple[Ten
     return c, op.Sigmoid(x1[:, 3::4] + x2[:, 3::4]) * op.Tanh(c)
 
 
-@implements(F.tree_lstm)
+@library.define(F.tree_lstm)
 def tree_lstm(*inputs: Tensor) -> tuple[Tensor, Tensor]:
     """The gates come in blocks: the candidate, input and output gates, then a forget gate for each child."""
     if len(inputs) < 2:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import chainer.functions as F
 
@@ -11,7 +10,6 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements
 from py2onnx.libraries.chainer.functions.windows import (
     Window,
     attributes,
@@ -21,9 +19,10 @@ from py2onnx.libraries.chainer.functions.windows import (
     require_fit,
     windows,
 )
+from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Sizes
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 _GEOMETRY = "a convolution's stride, padding and dilation"
 
@@ -34,7 +33,7 @@ def _kernel(x: Tensor, W: Tensor, stride: Sizes, pad: Sizes, dilate: Sizes, cove
     return [window.pinned(_GEOMETRY) for window in windows(x, W.shape[2:], stride, pad, dilate, cover_all)]
 
 
-@implements(F.convolution_nd)
+@library.define(F.convolution_nd)
 def convolution_nd(
     x: Tensor,
     W: Tensor,
@@ -53,7 +52,7 @@ def convolution_nd(
     return op.Conv(x, W, b, **attributes(found), group=groups).astype(x.dtype)
 
 
-@implements(F.convolution_2d)
+@library.define(F.convolution_2d)
 def convolution_2d(
     x: Tensor,
     W: Tensor,
@@ -71,7 +70,7 @@ def convolution_2d(
     return convolution_nd(x, W, b, stride, pad, cover_all, dilate, groups)
 
 
-@implements(F.deconvolution_nd)
+@library.define(F.deconvolution_nd)
 def deconvolution_nd(
     x: Tensor,
     W: Tensor,
@@ -97,7 +96,7 @@ def deconvolution_nd(
     return y.astype(x.dtype)
 
 
-@implements(F.deconvolution_2d)
+@library.define(F.deconvolution_2d)
 def deconvolution_2d(
     vm: Interpreter,
     x: Tensor,
@@ -105,7 +104,7 @@ def deconvolution_2d(
     b: Tensor | None = None,
     stride: Sizes = (1,),
     pad: Sizes = (0,),
-    outsize: Any = None,
+    outsize: PyValue = None,
     *,
     dilate: Sizes = (1,),
     groups: int = 1,
@@ -120,7 +119,7 @@ def deconvolution_2d(
     return deconvolution_nd(x, W, b, stride, pad, lengths, dilate, groups)
 
 
-@implements(F.local_convolution_2d)
+@library.define(F.local_convolution_2d)
 def local_convolution_2d(x: Tensor, W: Tensor, b: Tensor | None = None, stride: Sizes = (1,)) -> Tensor:
     expect.rank(x, 4)
     expect.rank(W, 6)
@@ -134,7 +133,7 @@ def local_convolution_2d(x: Tensor, W: Tensor, b: Tensor | None = None, stride: 
     return y + b
 
 
-@implements(F.im2col)
+@library.define(F.im2col)
 def im2col(
     x: Tensor, ksize: Sizes, stride: Sizes = (1,), pad: Sizes = (0,), cover_all: bool = False, dilate: Sizes = (1,)
 ) -> Tensor:
@@ -145,7 +144,7 @@ def im2col(
     return op.Reshape(columns, (x.size_of(0), math.prod(columns.shape[1:4]), *columns.shape[4:]))
 
 
-@implements(F.shift)
+@library.define(F.shift)
 def shift(x: Tensor, ksize: Sizes = (3,), dilate: Sizes = (1,)) -> Tensor:
     expect.floats(x)
     expect.rank(x, 4)

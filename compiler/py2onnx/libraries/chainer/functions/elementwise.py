@@ -13,14 +13,15 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant, implements
+from py2onnx.libraries.chainer.definitions import held_constant
+from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Number
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 
 def of_floats(target: Any, formula: Callable[[Tensor], Tensor]) -> Any:
-    @implements(target)
+    @library.define(target)
     def function(x: Tensor) -> Tensor:
         expect.floats(x)
         return formula(x)
@@ -29,7 +30,7 @@ def of_floats(target: Any, formula: Callable[[Tensor], Tensor]) -> Any:
 
 
 def _stepwise(target: Any, formula: Callable[[Tensor], Tensor]) -> Any:
-    @implements(target)
+    @library.define(target)
     def function(vm: Interpreter, x: Tensor) -> Tensor:
         return formula(held_constant(vm, x))
 
@@ -55,48 +56,46 @@ def root_of_squares(vm: Interpreter, squares: Tensor) -> Tensor:
     return op.Where(is_zero, 0, op.Sqrt(op.Where(is_zero, 1, squares)))
 
 
-def via_numpy(vm: Interpreter, function: Any, *xs: Tensor) -> Tensor:
+def via_numpy(vm: Interpreter, function: PyValue, *xs: Tensor) -> Tensor:
     return conversions.to_tensor(vm, vm.call(function, *(vm.new_array(held_constant(vm, x)) for x in xs)))
 
 
-GENERATED = (
-    of_floats(F.exp, op.Exp),
-    of_floats(F.log, op.Log),
-    of_floats(F.log2, lambda x: op.Log(x) / math.log(2)),
-    of_floats(F.log10, lambda x: op.Log(x) / math.log(10)),
-    of_floats(F.sqrt, op.Sqrt),
-    of_floats(F.rsqrt, lambda x: op.Reciprocal(op.Sqrt(x))),
-    of_floats(F.square, lambda x: x * x),
-    of_floats(F.sin, op.Sin),
-    of_floats(F.cos, op.Cos),
-    of_floats(F.tan, op.Tan),
-    of_floats(F.arcsin, op.Asin),
-    of_floats(F.arccos, op.Acos),
-    of_floats(F.arctan, op.Atan),
-    of_floats(F.sinh, op.Sinh),
-    of_floats(F.cosh, op.Cosh),
-    of_floats(F.arctanh, op.Atanh),
-    of_floats(F.erf, op.Erf),
-    _stepwise(F.floor, op.Floor),
-    _stepwise(F.ceil, op.Ceil),
-    _stepwise(F.sign, op.Sign),
-    _stepwise(F.fix, lambda x: op.Where(x < 0, op.Ceil(x), op.Floor(x))),
-)
+of_floats(F.exp, op.Exp)
+of_floats(F.log, op.Log)
+of_floats(F.log2, lambda x: op.Log(x) / math.log(2))
+of_floats(F.log10, lambda x: op.Log(x) / math.log(10))
+of_floats(F.sqrt, op.Sqrt)
+of_floats(F.rsqrt, lambda x: op.Reciprocal(op.Sqrt(x)))
+of_floats(F.square, lambda x: x * x)
+of_floats(F.sin, op.Sin)
+of_floats(F.cos, op.Cos)
+of_floats(F.tan, op.Tan)
+of_floats(F.arcsin, op.Asin)
+of_floats(F.arccos, op.Acos)
+of_floats(F.arctan, op.Atan)
+of_floats(F.sinh, op.Sinh)
+of_floats(F.cosh, op.Cosh)
+of_floats(F.arctanh, op.Atanh)
+of_floats(F.erf, op.Erf)
+_stepwise(F.floor, op.Floor)
+_stepwise(F.ceil, op.Ceil)
+_stepwise(F.sign, op.Sign)
+_stepwise(F.fix, lambda x: op.Where(x < 0, op.Ceil(x), op.Floor(x)))
 
 
-@implements(F.expm1)
+@library.define(F.expm1)
 def expm1(vm: Interpreter, x: Tensor) -> Tensor:
     expect.floats(x)
     return with_slope(vm, via_numpy(vm, np.expm1, x), (x, lambda: op.Exp(x)))
 
 
-@implements(F.log1p)
+@library.define(F.log1p)
 def log1p(vm: Interpreter, x: Tensor) -> Tensor:
     expect.floats(x)
     return with_slope(vm, via_numpy(vm, np.log1p, x), (x, lambda: 1 / (1 + x)))
 
 
-@implements(F.arctan2)
+@library.define(F.arctan2)
 def arctan2(vm: Interpreter, x1: Tensor, x2: Tensor) -> Tensor:
     expect.floats(x1)
     expect.floats(x2)
@@ -104,7 +103,7 @@ def arctan2(vm: Interpreter, x1: Tensor, x2: Tensor) -> Tensor:
     return with_slope(vm, via_numpy(vm, np.arctan2, x1, x2), *slopes)
 
 
-@implements(F.fmod)
+@library.define(F.fmod)
 def fmod(vm: Interpreter, x: Tensor, divisor: Tensor) -> Tensor:
     expect.floats(x, divisor)
     quotient = x / divisor
@@ -112,19 +111,19 @@ def fmod(vm: Interpreter, x: Tensor, divisor: Tensor) -> Tensor:
     return with_slope(vm, op.Mod(x, divisor, fmod=1), *slopes)
 
 
-@implements(F.maximum)
+@library.define(F.maximum)
 def maximum(x1: Tensor, x2: Tensor) -> Tensor:
     expect.floats(x1, x2)
     return op.Max(x1, x2)
 
 
-@implements(F.minimum)
+@library.define(F.minimum)
 def minimum(x1: Tensor, x2: Tensor) -> Tensor:
     expect.floats(x1, x2)
     return op.Min(x1, x2)
 
 
-@implements(F.clip)
+@library.define(F.clip)
 def clip(x: Tensor, x_min: Number | None, x_max: Number | None) -> Tensor:
     expect.floats(x)
     if x_min is None and x_max is None:
@@ -135,7 +134,7 @@ def clip(x: Tensor, x_min: Number | None, x_max: Number | None) -> Tensor:
     return op.Clip(x, low, high)
 
 
-@implements(F.linear_interpolate)
+@library.define(F.linear_interpolate)
 def linear_interpolate(p: Tensor, x: Tensor, y: Tensor) -> Tensor:
     expect.floats(p, x, y)
     expect.same_shape(p, x, y)

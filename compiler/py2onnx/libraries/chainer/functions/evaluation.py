@@ -8,10 +8,11 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant, implements
+from py2onnx.libraries.chainer.definitions import held_constant
+from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Index, Number
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter
 
 
 def _predicted(y: Tensor, t: Tensor) -> Tensor:
@@ -25,7 +26,7 @@ def _count(mask: Tensor) -> Tensor:
     return op.ReduceSum(mask.astype(np.int64), None, 0)
 
 
-@implements(F.accuracy)
+@library.define(F.accuracy)
 def accuracy(y: Tensor, t: Tensor, ignore_label: Index | None = None) -> Tensor:
     right = op.equal(_predicted(y, t), t)
     if ignore_label is None:
@@ -34,7 +35,7 @@ def accuracy(y: Tensor, t: Tensor, ignore_label: Index | None = None) -> Tensor:
     return (_count(right & used) / op.maximum(_count(used), 1)).astype(y.dtype)
 
 
-@implements(F.binary_accuracy)
+@library.define(F.binary_accuracy)
 def binary_accuracy(y: Tensor, t: Tensor) -> Tensor:
     expect.floats(y)
     expect.integers(t)
@@ -42,7 +43,7 @@ def binary_accuracy(y: Tensor, t: Tensor) -> Tensor:
     return (_count(op.equal(y >= 0, t)) / op.maximum(_count(op.not_equal(t, -1)), 1)).astype(y.dtype)
 
 
-@implements(F.classification_summary)
+@library.define(F.classification_summary)
 def classification_summary(
     y: Tensor, t: Tensor, label_num: Index | None = None, beta: Number = 1.0, ignore_label: Index = -1
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -60,22 +61,22 @@ def classification_summary(
     return precision, recall, (1 + beta * beta) * precision * recall / (beta * beta * precision + recall), support
 
 
-@implements(F.precision)
+@library.define(F.precision)
 def precision(y: Tensor, t: Tensor, label_num: Index | None = None, ignore_label: Index = -1) -> tuple[Tensor, ...]:
     return classification_summary(y, t, label_num, 1.0, ignore_label)[0::3]
 
 
-@implements(F.recall)
+@library.define(F.recall)
 def recall(y: Tensor, t: Tensor, label_num: Index | None = None, ignore_label: Index = -1) -> tuple[Tensor, ...]:
     return classification_summary(y, t, label_num, 1.0, ignore_label)[1::2]
 
 
-@implements(F.f1_score)
+@library.define(F.f1_score)
 def f1_score(y: Tensor, t: Tensor, label_num: Index | None = None, ignore_label: Index = -1) -> tuple[Tensor, ...]:
     return classification_summary(y, t, label_num, 1.0, ignore_label)[2:]
 
 
-@implements(F.r2_score)
+@library.define(F.r2_score)
 def r2_score(
     vm: Interpreter,
     pred: Tensor,

@@ -7,12 +7,12 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements
+from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.ops import Tensor
 
 
-@implements(F.resize_images)
+@library.define(F.resize_images)
 def resize_images(x: Tensor, output_shape: Sizes, *, mode: str = "bilinear", align_corners: bool = True) -> Tensor:
     expect.that(x.dtype == np.float32 and x.ndim == 4, "a float32 array of rank 4", x.value.type)
     op.check(mode in ("bilinear", "nearest"), AssertionError, "the mode must be 'bilinear' or 'nearest'")
@@ -57,7 +57,7 @@ def _evenly_spaced(count: Index) -> Tensor:
     return op.arange(count) * (2 / op.maximum(count - 1, 1)) - 1
 
 
-@implements(F.spatial_transformer_grid)
+@library.define(F.spatial_transformer_grid)
 def spatial_transformer_grid(theta: Tensor, output_shape: Sizes) -> Tensor:
     expect.floats(theta)
     expect.shape(theta, (theta.size_of(0), 2, 3))
@@ -67,7 +67,7 @@ def spatial_transformer_grid(theta: Tensor, output_shape: Sizes) -> Tensor:
     return by_x * xs + by_y * ys + shift
 
 
-@implements(F.spatial_transformer_sampler)
+@library.define(F.spatial_transformer_sampler)
 def spatial_transformer_sampler(x: Tensor, grid: Tensor) -> Tensor:
     expect.floats(x, grid)
     expect.rank(x, 4)

@@ -13,17 +13,15 @@ from py2onnx.errors import Raised
 from py2onnx.ir import Failure
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements, new_variable
+from py2onnx.libraries.chainer.library import library, new_variable
 from py2onnx.libraries.convention import Index
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays, lists
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.parser.interface import Array, Interpreter, PyValue, arrays, lists
 
 OUT_OF_BOUNDS = Failure(IndexError, "index is out of bounds")
 
 
-def _as_index(vm: Interpreter, slices: Any) -> Any:
+def _as_index(vm: Interpreter, slices: Any) -> PyValue:
     """Chainer reads a list as a tuple of indices, unless it holds nothing but Python ints."""
     if not isinstance(slices, list):
         return slices
@@ -33,8 +31,8 @@ def _as_index(vm: Interpreter, slices: Any) -> Any:
     return slices if getattr(items.form, "weak", True) and not items.pool else vm.known_items(slices, "an index")
 
 
-@implements(F.get_item)
-def get_item(vm: Interpreter, x: Any, slices: Any) -> Any:
+@library.define(F.get_item)
+def get_item(vm: Interpreter, x: PyValue, slices: PyValue) -> PyValue:
     def wrap(result: Any) -> Array:
         if isinstance(result, Array):
             return arrays.rewrap(result, Variable)
@@ -43,8 +41,8 @@ def get_item(vm: Interpreter, x: Any, slices: Any) -> Any:
     return vm.split(vm.getitem(arrays.rewrap(x, None), _as_index(vm, slices)), wrap)
 
 
-@implements(F.scatter_add)
-def scatter_add(vm: Interpreter, a: Tensor, slices: Any, b: Tensor) -> Tensor:
+@library.define(F.scatter_add)
+def scatter_add(vm: Interpreter, a: Tensor, slices: PyValue, b: Tensor) -> Tensor:
     every = vm.new_array(op.Reshape(op.arange(a.size), a.shape))
     positions = conversions.to_tensor(vm, vm.getitem(every, _as_index(vm, slices)))
     expect.same_shape(positions, b)
@@ -52,7 +50,7 @@ def scatter_add(vm: Interpreter, a: Tensor, slices: Any, b: Tensor) -> Tensor:
     return op.Reshape(op.ScatterElements(*flat, reduction="add"), a.shape)  # type: ignore[misc, arg-type]
 
 
-@implements(F.select_item)
+@library.define(F.select_item)
 def select_item(x: Tensor, t: Tensor) -> Tensor:
     expect.integers(t)
     expect.rank(x, 2)
@@ -60,7 +58,7 @@ def select_item(x: Tensor, t: Tensor) -> Tensor:
     return op.Squeeze(op.GatherElements(x, t[:, None], 1, OUT_OF_BOUNDS), [1])
 
 
-@implements(F.permutate)
+@library.define(F.permutate)
 def permutate(x: Tensor, indices: Tensor, axis: int = 0, inv: bool = False) -> Tensor:
     if indices.dtype.kind != "i" or indices.ndim != 1:
         raise Raised(ValueError("indices should be a one-dimensional int array"))
@@ -70,14 +68,14 @@ def permutate(x: Tensor, indices: Tensor, axis: int = 0, inv: bool = False) -> T
     return op.Gather(x, indices, max(axis, 0), OUT_OF_BOUNDS)  # Chainer takes any negative axis for the first
 
 
-@implements(F.where)
+@library.define(F.where)
 def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     expect.that(condition.dtype == bool, "a boolean condition", condition.dtype)
     expect.same_dtype(x, y)
     return op.Where(condition, x, y)
 
 
-@implements(F.embed_id)
+@library.define(F.embed_id)
 def embed_id(x: Tensor, W: Tensor, ignore_label: Index | None = None) -> Tensor:
     expect.integers(x)
     expect.that(x.ndim > 0, "identifiers of rank 1 or more")
@@ -89,7 +87,7 @@ def embed_id(x: Tensor, W: Tensor, ignore_label: Index | None = None) -> Tensor:
     return op.Where(ignored[..., None], 0, op.Gather(W, op.Where(ignored, 0, x), 0, OUT_OF_BOUNDS))
 
 
-@implements(F.pad)
+@library.define(F.pad)
 def pad(vm: Interpreter, x: Tensor, pad_width: object, mode: object, **keywords: object) -> Tensor:
     expect.floats(x)
     padded = conversions.to_tensor(vm, vm.call(np.pad, vm.new_array(x), pad_width, mode=mode, **keywords))

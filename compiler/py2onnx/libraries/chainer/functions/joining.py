@@ -14,13 +14,12 @@ from py2onnx import ops as op
 from py2onnx.ir import Value
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements, variable_tuple
+from py2onnx.libraries.chainer.definitions import variable_tuple
 from py2onnx.libraries.chainer.functions import ragged
+from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Index, Number, Tensors
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.parser.interface import Array, Interpreter, PyValue, arrays
 
 _MOST_SEPARATE_NODES = 16
 _I64 = np.dtype(np.int64)
@@ -34,13 +33,13 @@ def _rank(xs: Tensors) -> int:
     return xs[0].ndim
 
 
-@implements(F.concat)
+@library.define(F.concat)
 def concat(xs: Tensors, axis: int = 1) -> Tensor:
     axis = op.normalize_axis(axis, _rank(xs))
     return op.Concat(xs, axis) if isinstance(xs, list) else op.ConcatFromSequence(xs, axis, 0, ragged.UNJOINABLE)
 
 
-@implements(F.stack)
+@library.define(F.stack)
 def stack(xs: Tensors, axis: int = 0) -> Tensor:
     axis = op.normalize_axis(axis, _rank(xs) + 1)
     if isinstance(xs, Value):
@@ -48,17 +47,17 @@ def stack(xs: Tensors, axis: int = 0) -> Tensor:
     return op.Concat([op.Unsqueeze(x, [axis]) for x in xs], axis)
 
 
-@implements(F.hstack)
+@library.define(F.hstack)
 def hstack(xs: Tensors) -> Tensor:
     return concat(xs, min(_rank(xs) - 1, 1)) if _rank(xs) else stack(xs)
 
 
-@implements(F.vstack)
+@library.define(F.vstack)
 def vstack(xs: Tensors) -> Tensor:
     return concat(xs, 0) if _rank(xs) > 1 else stack(xs) if _rank(xs) else stack(xs)[:, None]
 
 
-@implements(F.dstack)
+@library.define(F.dstack)
 def dstack(xs: Tensors) -> Tensor:
     return concat(xs, 2) if _rank(xs) > 2 else op.Unsqueeze(stack(xs, -1), range(2 - _rank(xs)))
 
@@ -69,7 +68,7 @@ def equally_long(xs: Tensors) -> bool:
     return len(sizes) == 1 and None not in sizes
 
 
-@implements(F.pad_sequence)
+@library.define(F.pad_sequence)
 def pad_sequence(xs: Tensors, length: Index | None = None, padding: Number = 0) -> Tensor:
     expect.that(_rank(xs) > 0, "arrays of rank 1 or more")
     if length is None and equally_long(xs):
@@ -80,7 +79,7 @@ def pad_sequence(xs: Tensors, length: Index | None = None, padding: Number = 0) 
     return joined.padded(joined.longest if length is None else length, padding)
 
 
-def _views(vm: Interpreter, x: Any, cut: Callable[[Tensor], Sequence[Tensor] | Value]) -> Any:
+def _views(vm: Interpreter, x: Any, cut: Callable[[Tensor], Sequence[Tensor] | Value]) -> PyValue:
     """A tuple of the parts that `cut` makes of `x`, sharing its memory."""
     parts = cut(conversions.to_tensor(vm, x))
     if isinstance(parts, Value):
@@ -94,8 +93,8 @@ def _views(vm: Interpreter, x: Any, cut: Callable[[Tensor], Sequence[Tensor] | V
     return tuple(arrays.view(vm, x, part(i), wrapper=Variable, first=first) for i, first in enumerate(parts))
 
 
-@implements(F.separate)
-def separate(vm: Interpreter, x: Any, axis: int = 0) -> Any:
+@library.define(F.separate)
+def separate(vm: Interpreter, x: PyValue, axis: int = 0) -> PyValue:
     def cut(whole: Tensor) -> Sequence[Tensor] | Value:
         count = whole.size_of(axis)
         op.check(count > 0, ZeroDivisionError, "there is nothing to separate along an empty axis")
@@ -106,8 +105,10 @@ def separate(vm: Interpreter, x: Any, axis: int = 0) -> Any:
     return _views(vm, x, cut)
 
 
-@implements(F.split_axis)
-def split_axis(vm: Interpreter, x: Any, indices_or_sections: Any, axis: int, force_tuple: bool = True) -> Any:
+@library.define(F.split_axis)
+def split_axis(
+    vm: Interpreter, x: PyValue, indices_or_sections: PyValue, axis: int, force_tuple: bool = True
+) -> PyValue:
     axis = op.normalize_axis(axis, conversions.to_tensor(vm, x).ndim)
     items = conversions.sequence_items(vm, indices_or_sections)
     if isinstance(items, tuple):
@@ -164,8 +165,8 @@ def _split_at_vector(x: Tensor, indices: Tensor, axis: int) -> Sequence[Tensor] 
     return parts
 
 
-@implements(F.transpose_sequence)
-def transpose_sequence(vm: Interpreter, xs: Tensors) -> Any:
+@library.define(F.transpose_sequence)
+def transpose_sequence(vm: Interpreter, xs: Tensors) -> PyValue:
     if isinstance(xs, list):
         return variable_tuple(vm, _transposed(xs)) if xs else ()
     shape = (None, *xs.type.shape[1:])

@@ -10,11 +10,11 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements
 from py2onnx.libraries.chainer.functions.elementwise import via_numpy
-from py2onnx.libraries.convention import Tensors, refuses
+from py2onnx.libraries.chainer.library import library
+from py2onnx.libraries.convention import Tensors
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter
 
 
 def _square(a: Tensor, rank: int) -> Tensor:
@@ -25,12 +25,12 @@ def _square(a: Tensor, rank: int) -> Tensor:
     return a.astype(np.promote_types(a.dtype, np.float32))
 
 
-@implements(F.det)
+@library.define(F.det)
 def det(a: Tensor) -> Tensor:
     return op.Det(_square(a, 2)).astype(a.dtype)
 
 
-@implements(F.batch_det)
+@library.define(F.batch_det)
 def batch_det(a: Tensor) -> Tensor:
     return op.Det(_square(a, 3)).astype(a.dtype)
 
@@ -43,7 +43,7 @@ def _inverse(vm: Interpreter, a: Tensor) -> Tensor:
     return inverse - inverse @ (a - op.StopGradient(a)) @ inverse if vm.gradient else inverse
 
 
-@implements(F.cholesky)
+@library.define(F.cholesky)
 def cholesky(vm: Interpreter, a: Tensor) -> Tensor:
     lower = via_numpy(vm, np.linalg.cholesky, _square(a, 2))
     if vm.gradient:
@@ -53,12 +53,12 @@ def cholesky(vm: Interpreter, a: Tensor) -> Tensor:
     return lower.astype(a.dtype)
 
 
-@implements(F.inv)
+@library.define(F.inv)
 def inv(vm: Interpreter, a: Tensor) -> Tensor:
     return _inverse(vm, _square(a, 2)).astype(a.dtype)
 
 
-@implements(F.batch_inv)
+@library.define(F.batch_inv)
 def batch_inv(vm: Interpreter, a: Tensor) -> Tensor:
     return _inverse(vm, _square(a, 3)).astype(a.dtype)
 
@@ -81,17 +81,17 @@ def _fourier(x: Tensors, inverse: bool) -> tuple[Tensor, Tensor]:
     return (real @ cos - imag @ sin).astype(x[0].dtype), (real @ sin + imag @ cos).astype(x[0].dtype)
 
 
-@implements(F.fft)
+@library.define(F.fft)
 def fft(x: Tensors) -> tuple[Tensor, Tensor]:
     return _fourier(x, inverse=False)
 
 
-@implements(F.ifft)
+@library.define(F.ifft)
 def ifft(x: Tensors) -> tuple[Tensor, Tensor]:
     return _fourier(x, inverse=True)
 
 
-_SPARSE = refuses(
+library.refuse(
     F.sparse_matmul,
     because="ONNX has no operators for sparse matrices",
     hint="call `to_dense()` on the matrix beforehand, and use `F.matmul`",

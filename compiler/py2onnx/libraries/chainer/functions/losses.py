@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import chainer.functions as F
 import numpy as np
 from chainer.utils import WalkerAlias
@@ -12,12 +10,13 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant, implements, new_variable
+from py2onnx.libraries.chainer.definitions import held_constant
 from py2onnx.libraries.chainer.functions.elementwise import root_of_squares, with_slope
 from py2onnx.libraries.chainer.functions.indexing import OUT_OF_BOUNDS
-from py2onnx.libraries.convention import Index, Number, refuses
+from py2onnx.libraries.chainer.library import library, new_variable
+from py2onnx.libraries.convention import Index, Number
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 
 def _difference(a: Tensor, b: Tensor) -> Tensor:
@@ -43,27 +42,27 @@ def _count(used: Tensor, normalize: bool) -> Tensor:
     return op.maximum(_total(used.astype(np.int64)) if normalize else used.size_of(0), 1)
 
 
-@implements(F.absolute_error)
+@library.define(F.absolute_error)
 def absolute_error(x0: Tensor, x1: Tensor) -> Tensor:
     return abs(_difference(x0, x1))
 
 
-@implements(F.squared_error)
+@library.define(F.squared_error)
 def squared_error(x0: Tensor, x1: Tensor) -> Tensor:
     return _difference(x0, x1) ** 2
 
 
-@implements(F.mean_absolute_error)
+@library.define(F.mean_absolute_error)
 def mean_absolute_error(x0: Tensor, x1: Tensor) -> Tensor:
     return op.ReduceMean(absolute_error(x0, x1), None, 0)
 
 
-@implements(F.mean_squared_error)
+@library.define(F.mean_squared_error)
 def mean_squared_error(x0: Tensor, x1: Tensor) -> Tensor:
     return op.ReduceMean(squared_error(x0, x1), None, 0)
 
 
-@implements(F.huber_loss)
+@library.define(F.huber_loss)
 def huber_loss(x: Tensor, t: Tensor, delta: Number, reduce: str = "sum_along_second_axis") -> Tensor:
     expect.one_of("reduce", reduce, "sum_along_second_axis", "no")
     distance = absolute_error(x, t)
@@ -72,7 +71,7 @@ def huber_loss(x: Tensor, t: Tensor, delta: Number, reduce: str = "sum_along_sec
     return loss if reduce == "no" else op.ReduceSum(loss, [1], 0)
 
 
-@implements(F.softmax_cross_entropy)
+@library.define(F.softmax_cross_entropy)
 def softmax_cross_entropy(
     vm: Interpreter,
     x: Tensor,
@@ -110,7 +109,7 @@ def _soft_target_loss(vm: Interpreter, x: Tensor, log_p: Tensor, t: Tensor, kind
     return batch_mean(loss, reduce, loss.size)
 
 
-@implements(F.sigmoid_cross_entropy)
+@library.define(F.sigmoid_cross_entropy)
 def sigmoid_cross_entropy(x: Tensor, t: Tensor, normalize: bool = True, reduce: str = "mean") -> Tensor:
     expect.floats(x)
     expect.integers(t)
@@ -120,7 +119,7 @@ def sigmoid_cross_entropy(x: Tensor, t: Tensor, normalize: bool = True, reduce: 
     return batch_mean(loss, reduce, _count(used, normalize) if reduce == "mean" else None)
 
 
-@implements(F.hinge)
+@library.define(F.hinge)
 def hinge(x: Tensor, t: Tensor, norm: str = "L1", reduce: str = "mean") -> Tensor:
     if norm not in ("L1", "L2"):
         raise Raised(NotImplementedError("norm should be either 'L1' or 'L2'"))
@@ -140,7 +139,7 @@ def _margin(margin: Number, like: Tensor) -> Tensor:
     return op.tensor(margin, like.dtype)
 
 
-@implements(F.contrastive)
+@library.define(F.contrastive)
 def contrastive(vm: Interpreter, x0: Tensor, x1: Tensor, y: Tensor, margin: Number = 1, reduce: str = "mean") -> Tensor:
     expect.rank(x0, 2)
     expect.integers(y)
@@ -150,7 +149,7 @@ def contrastive(vm: Interpreter, x0: Tensor, x1: Tensor, y: Tensor, margin: Numb
     return batch_mean((same * squares + (1 - same) * shortfall * shortfall) * 0.5, reduce)
 
 
-@implements(F.triplet)
+@library.define(F.triplet)
 def triplet(anchor: Tensor, positive: Tensor, negative: Tensor, margin: Number = 0.2, reduce: str = "mean") -> Tensor:
     gap = op.ReduceSum(squared_error(anchor, positive) - squared_error(anchor, negative), [1], 0)
     return batch_mean(op.Relu(gap + _margin(margin, anchor)), reduce)
@@ -166,29 +165,29 @@ def _half_squared_sum(x: Tensor, reduce: str) -> Tensor:
     return x if reduce == "no" else _total(x * x) * 0.5
 
 
-@implements(F.cross_covariance)
+@library.define(F.cross_covariance)
 def cross_covariance(y: Tensor, z: Tensor, reduce: str = "half_squared_sum") -> Tensor:
     return _half_squared_sum(_covariance(y, z), reduce)
 
 
-@implements(F.decov)
+@library.define(F.decov)
 def decov(h: Tensor, reduce: str = "half_squared_sum") -> Tensor:
     covariance, units = _covariance(h, h), op.arange(h.size_of(1))
     return _half_squared_sum(op.Where(op.equal(units[:, None], units), 0, covariance), reduce)
 
 
-@implements(F.negative_sampling)
+@library.define(F.negative_sampling)
 def negative_sampling(
     vm: Interpreter,
     x: Tensor,
     t: Tensor,
     W: Tensor,
-    sampler: Any,
+    sampler: PyValue,
     sample_size: Index,
     reduce: str = "sum",
     *,
     return_samples: bool = False,
-) -> Any:
+) -> PyValue:
     expect.one_of("reduce", reduce, "sum", "no")
     expect.floats(x, W)
     expect.rank(x, 2)
@@ -203,7 +202,7 @@ def negative_sampling(
     return (result, drawn) if return_samples else result
 
 
-_SAMPLERS = refuses(
+library.refuse(
     WalkerAlias.sample,
     because="a sampler draws from NumPy's global random state, which a graph cannot share",
     hint="draw the samples outside, and pass them in: see `F.black_out`, or the `sampler` of `F.negative_sampling`",

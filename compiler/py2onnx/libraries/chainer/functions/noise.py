@@ -11,11 +11,12 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.configuration import training
-from py2onnx.libraries.chainer.definitions import held_constant, implements, new_variable
+from py2onnx.libraries.chainer.definitions import held_constant
+from py2onnx.libraries.chainer.library import library, new_variable
+from py2onnx.libraries.chainer.settings import training
 from py2onnx.libraries.convention import Number
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 
 def uniform(like: Tensor) -> Tensor:
@@ -33,10 +34,10 @@ def drop(x: Tensor, ratio: Number) -> Tensor:
     return x if not isinstance(ratio, Tensor) and ratio == 0 else x * dropout_mask(x, ratio)
 
 
-@implements(F.dropout)
+@library.define(F.dropout)
 def dropout(
-    vm: Interpreter, x: Any, ratio: Number = 0.5, *, mask: Tensor | None = None, return_mask: bool = False
-) -> Any:
+    vm: Interpreter, x: PyValue, ratio: Number = 0.5, *, mask: Tensor | None = None, return_mask: bool = False
+) -> PyValue:
     def train() -> Any:
         data = conversions.to_tensor(vm, x)
         expect.floats(data)
@@ -53,8 +54,8 @@ def dropout(
     return vm.branch(training(vm), train, infer)
 
 
-@implements(F.zoneout)
-def zoneout(vm: Interpreter, h: Any, x: Any, ratio: Number = 0.5) -> Any:
+@library.define(F.zoneout)
+def zoneout(vm: Interpreter, h: PyValue, x: PyValue, ratio: Number = 0.5) -> PyValue:
     def train() -> Any:
         old, new = conversions.to_tensor(vm, h), conversions.to_tensor(vm, x)
         return new_variable(vm, op.Where(uniform(new) >= op.tensor(ratio, np.float32), new, old))
@@ -62,10 +63,10 @@ def zoneout(vm: Interpreter, h: Any, x: Any, ratio: Number = 0.5) -> Any:
     return vm.branch(training(vm), train, lambda: x)
 
 
-@implements(F.gaussian)
+@library.define(F.gaussian)
 def gaussian(
     vm: Interpreter, mean: Tensor, ln_var: Tensor, *, eps: Tensor | None = None, return_eps: bool = False
-) -> Any:
+) -> PyValue:
     expect.floats(mean, ln_var)
     expect.same_shape(mean, ln_var)
     noise = op.RandomNormalLike(ln_var, dtype=np.float32).astype(mean.dtype) if eps is None else eps
@@ -73,7 +74,7 @@ def gaussian(
     return (y, vm.new_array(noise)) if return_eps else y
 
 
-@implements(F.gumbel_softmax)
+@library.define(F.gumbel_softmax)
 def gumbel_softmax(log_pi: Tensor, tau: Number = 0.1, axis: int = 1) -> Tensor:
     if not log_pi.ndim:
         return op.tensor(1, log_pi.dtype)
@@ -81,7 +82,7 @@ def gumbel_softmax(log_pi: Tensor, tau: Number = 0.1, axis: int = 1) -> Tensor:
     return op.Softmax((log_pi + noise.astype(log_pi.dtype)) / op.tensor(tau, log_pi.dtype), axis)
 
 
-@implements(F.rrelu)
+@library.define(F.rrelu)
 def rrelu(
     vm: Interpreter,
     x: Tensor,
@@ -90,7 +91,7 @@ def rrelu(
     *,
     r: Tensor | None = None,
     return_r: bool = False,
-) -> Any:
+) -> PyValue:
     op.check(0 <= l < u < 1, ValueError, "the bounds of the slope must satisfy 0 <= l < u < 1")
     expect.floats(x, r)
     if r is not None:
@@ -104,7 +105,7 @@ def rrelu(
     return (y, vm.new_array(slope)) if return_r else y
 
 
-@implements(F.simplified_dropconnect)
+@library.define(F.simplified_dropconnect)
 def simplified_dropconnect(
     vm: Interpreter,
     x: Tensor,

@@ -13,13 +13,13 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.configuration import training
-from py2onnx.libraries.chainer.definitions import held_constant, implements
+from py2onnx.libraries.chainer.definitions import held_constant
 from py2onnx.libraries.chainer.functions.elementwise import root_of_squares
+from py2onnx.libraries.chainer.library import library
+from py2onnx.libraries.chainer.settings import training
 from py2onnx.libraries.convention import Index, Number
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue, arrays
 
 Axes = int | Sequence[int] | None
 _WHITENING_STEPS = 60  # each gains a factor of 2.25 on the smallest eigenvalue, so this covers all of float64
@@ -59,7 +59,7 @@ def _blend_into(vm: Interpreter, running: Any, new: Tensor, decay: Number, scale
         arrays.write(vm, running, blended.astype(old.dtype))
 
 
-@implements(F.batch_normalization)
+@library.define(F.batch_normalization)
 def batch_normalization(
     vm: Interpreter,
     x: Tensor,
@@ -67,8 +67,8 @@ def batch_normalization(
     beta: Tensor,
     *,
     eps: Number = 2e-5,
-    running_mean: Any = None,
-    running_var: Any = None,
+    running_mean: PyValue = None,
+    running_var: PyValue = None,
     decay: Number = 0.9,
     axis: Axes = None,
 ) -> Tensor:
@@ -81,7 +81,7 @@ def batch_normalization(
     return (centred * scale + op.Unsqueeze(beta, axes)).astype(x.dtype)
 
 
-@implements(F.fixed_batch_normalization, F.fixed_batch_renormalization)
+@library.define(F.fixed_batch_normalization, F.fixed_batch_renormalization)
 def fixed_batch_normalization(
     x: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, var: Tensor, eps: Number = 2e-5, axis: Axes = None
 ) -> Tensor:
@@ -92,7 +92,7 @@ def fixed_batch_normalization(
     return ((x - mean) * scale + beta).astype(x.dtype)
 
 
-@implements(F.batch_renormalization)
+@library.define(F.batch_renormalization)
 def batch_renormalization(
     vm: Interpreter,
     x: Tensor,
@@ -101,8 +101,8 @@ def batch_renormalization(
     rmax: Number,
     dmax: Number,
     eps: Number = 2e-5,
-    running_mean: Any = None,
-    running_var: Any = None,
+    running_mean: PyValue = None,
+    running_var: PyValue = None,
     decay: Number = 0.9,
     update_statistics: bool = False,
 ) -> Tensor:
@@ -135,15 +135,15 @@ def _ungrouped(y: Tensor, like: Tensor) -> Tensor:
     return op.Transpose(op.Reshape(y, [channels, batch, *space]), [1, 0, *range(2, like.ndim)])
 
 
-@implements(F.decorrelated_batch_normalization)
+@library.define(F.decorrelated_batch_normalization)
 def decorrelated_batch_normalization(
     vm: Interpreter,
     x: Tensor,
     *,
     groups: int = 16,
     eps: Number = 2e-5,
-    running_mean: Any = None,
-    running_projection: Any = None,
+    running_mean: PyValue = None,
+    running_projection: PyValue = None,
     decay: Number = 0.9,
 ) -> Tensor:
     expect.floats(x)
@@ -171,13 +171,13 @@ def _inverse_root(matrices: Tensor, identity: Tensor) -> Tensor:
     return inverse / op.Sqrt(trace)
 
 
-@implements(F.fixed_decorrelated_batch_normalization)
+@library.define(F.fixed_decorrelated_batch_normalization)
 def fixed_decorrelated_batch_normalization(x: Tensor, mean: Tensor, projection: Tensor, groups: int = 16) -> Tensor:
     expect.floats(x, mean, projection)
     return _ungrouped(projection @ (_grouped(x, groups) - op.Unsqueeze(mean, [2])), x)
 
 
-@implements(F.layer_normalization)
+@library.define(F.layer_normalization)
 def layer_normalization(x: Tensor, gamma: Tensor, beta: Tensor, eps: float = 1e-5) -> Tensor:
     expect.floats(x, gamma, beta)
     expect.rank(x, 2)
@@ -189,7 +189,7 @@ def layer_normalization(x: Tensor, gamma: Tensor, beta: Tensor, eps: float = 1e-
     return op.LayerNormalization(x, gamma, beta, 1, eps)
 
 
-@implements(F.group_normalization)
+@library.define(F.group_normalization)
 def group_normalization(x: Tensor, groups: int, gamma: Tensor, beta: Tensor, eps: Number = 1e-5) -> Tensor:
     axes = _batch_axes(x, None, gamma, beta)
     expect.rank(gamma, 1)
@@ -201,13 +201,13 @@ def group_normalization(x: Tensor, groups: int, gamma: Tensor, beta: Tensor, eps
     return (y * op.Unsqueeze(gamma, axes) + op.Unsqueeze(beta, axes)).astype(x.dtype)
 
 
-@implements(F.normalize)
+@library.define(F.normalize)
 def normalize(vm: Interpreter, x: Tensor, eps: Number = 1e-5, axis: Axes = 1) -> Tensor:
     expect.floats(x)
     return x / (root_of_squares(vm, op.ReduceSumSquare(x, axis)) + op.tensor(eps, x.dtype))
 
 
-@implements(F.local_response_normalization)
+@library.define(F.local_response_normalization)
 def local_response_normalization(
     x: Tensor, n: int = 5, k: float = 2, alpha: float = 1e-4, beta: float = 0.75
 ) -> Tensor:

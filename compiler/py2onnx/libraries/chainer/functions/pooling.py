@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import chainer.functions as F
 import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant, implements, new_variable
+from py2onnx.libraries.chainer.definitions import held_constant
 from py2onnx.libraries.chainer.functions.windows import (
     Window,
     attributes,
@@ -21,9 +20,10 @@ from py2onnx.libraries.chainer.functions.windows import (
     require_fit,
     windows,
 )
+from py2onnx.libraries.chainer.library import library, new_variable
 from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 
 def _is_whole(x: Tensor, axis: int, window: Window) -> bool:
@@ -40,7 +40,7 @@ def _axis_by_axis(x: Tensor, found: Sequence[Window], reduce: Callable[..., Tens
     return x
 
 
-@implements(F.average_pooling_nd)
+@library.define(F.average_pooling_nd)
 def average_pooling_nd(
     x: Tensor, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = (0,), pad_value: int | None = 0
 ) -> Tensor:
@@ -64,13 +64,13 @@ def average_pooling_nd(
     return means
 
 
-@implements(F.average_pooling_2d)
+@library.define(F.average_pooling_2d)
 def average_pooling_2d(x: Tensor, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = (0,)) -> Tensor:
     expect.rank(x, 4)
     return average_pooling_nd(x, ksize, stride, pad)
 
 
-@implements(F.max_pooling_nd)
+@library.define(F.max_pooling_nd)
 def max_pooling_nd(
     vm: Interpreter,
     x: Tensor,
@@ -79,7 +79,7 @@ def max_pooling_nd(
     pad: Sizes = (0,),
     cover_all: bool = True,
     return_indices: bool = False,
-) -> Any:
+) -> PyValue:
     found = windows(x, ksize, stride, pad, cover_all=cover_all)
     require_fit(x, found)
     if _is_global(x, found):
@@ -105,7 +105,7 @@ def _winners(vm: Interpreter, x: Tensor, found: Sequence[Window]) -> Tensor:
     return op.ArgMax(held_constant(vm, _candidates(x, found)), 2)
 
 
-@implements(F.spatial_pyramid_pooling_2d)
+@library.define(F.spatial_pyramid_pooling_2d)
 def spatial_pyramid_pooling_2d(vm: Interpreter, x: Tensor, pyramid_height: int, pooling: str | None = None) -> Tensor:
     expect.one_of("pooling", pooling, "max")
     expect.rank(x, 4)
@@ -129,7 +129,7 @@ def _unpooled_sizes(x: Tensor, found: Sequence[Window], outsize: Sizes | None) -
     return list(outsize)
 
 
-@implements(F.unpooling_nd)
+@library.define(F.unpooling_nd)
 def unpooling_nd(
     x: Tensor,
     ksize: Sizes,
@@ -154,7 +154,7 @@ def _spread(x: Tensor, found: Sequence[Window]) -> Tensor:
     return op.Reshape(planes, (batch, channels, *planes.shape[2:]))
 
 
-@implements(F.unpooling_2d)
+@library.define(F.unpooling_2d)
 def unpooling_2d(
     x: Tensor,
     ksize: Sizes,
@@ -176,7 +176,7 @@ def unpooling_2d(
     return cropped(_spread(x, found), starts, lengths)
 
 
-@implements(F.upsampling_2d)
+@library.define(F.upsampling_2d)
 def upsampling_2d(
     x: Tensor,
     indexes: Tensor,

@@ -13,10 +13,9 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements
+from py2onnx.libraries.chainer.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.parser.interface import Array, Interpreter, PyValue
 
 
 def as_matrix(x: Tensor, leading: int = 1) -> Tensor:
@@ -24,7 +23,7 @@ def as_matrix(x: Tensor, leading: int = 1) -> Tensor:
     return op.Reshape(x, [math.prod(x.shape[:leading]), math.prod(x.shape[leading:])])
 
 
-@implements(F.linear)
+@library.define(F.linear)
 def linear(x: Tensor, W: Tensor, b: Tensor | None = None, n_batch_axes: int = 1) -> Tensor:
     if n_batch_axes <= 0:
         raise Raised(ValueError("n_batch_axes should be greater than 0."))
@@ -45,7 +44,7 @@ def _swapped(x: Tensor, swap: bool) -> Tensor:
     return op.Transpose(x, [*range(x.ndim - 2), -1, -2]) if swap and x.ndim > 1 else x
 
 
-@implements(F.matmul)
+@library.define(F.matmul)
 def matmul(a: Tensor, b: Tensor, transa: bool = False, transb: bool = False) -> Tensor:
     expect.floats(a)
     expect.floats(b)
@@ -54,7 +53,7 @@ def matmul(a: Tensor, b: Tensor, transa: bool = False, transb: bool = False) -> 
     return op.MatMul(_swapped(a, transa), _swapped(b, transb))
 
 
-@implements(F.batch_matmul)
+@library.define(F.batch_matmul)
 def batch_matmul(a: Tensor, b: Tensor, transa: bool = False, transb: bool = False) -> Tensor:
     for x in (a, b):
         expect.that(x.dtype == np.float32 and x.ndim in (2, 3), "float32 arrays of rank 2 or 3", x.value.type)
@@ -62,8 +61,8 @@ def batch_matmul(a: Tensor, b: Tensor, transa: bool = False, transb: bool = Fals
     return matmul(a, b, transa, transb)
 
 
-@implements(F.einsum)
-def einsum(vm: Interpreter, *operands: Any) -> Tensor:
+@library.define(F.einsum)
+def einsum(vm: Interpreter, *operands: PyValue) -> Tensor:
     xs = [conversions.to_tensor(vm, operand) for operand in operands if isinstance(operand, Array)]
     spelling = tuple(None if isinstance(operand, Array) else operand for operand in operands)
     terms, output, _ = vm.call_now(chainer_einsum._parse_einsum_input, [spelling])
@@ -77,7 +76,7 @@ def einsum(vm: Interpreter, *operands: Any) -> Tensor:
     return op.Einsum(xs, f"{terms}->{output}".replace("@", "..."))
 
 
-@implements(F.tensordot)
+@library.define(F.tensordot)
 def tensordot(a: Tensor, b: Tensor, axes: int | tuple[Any, Any] = 2) -> Tensor:
     expect.floats(a)
     expect.floats(b)
@@ -94,7 +93,7 @@ def tensordot(a: Tensor, b: Tensor, axes: int | tuple[Any, Any] = 2) -> Tensor:
     return op.Reshape(product, a.shape[:kept] + b.shape[len(right) :])
 
 
-@implements(F.bilinear)
+@library.define(F.bilinear)
 def bilinear(
     e1: Tensor, e2: Tensor, W: Tensor, V1: Tensor | None = None, V2: Tensor | None = None, b: Tensor | None = None
 ) -> Tensor:

@@ -16,14 +16,14 @@ from py2onnx.errors import Raised
 from py2onnx.ir import Value
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.configuration import setting
-from py2onnx.libraries.chainer.definitions import implements, variable_tuple
+from py2onnx.libraries.chainer.definitions import variable_tuple
 from py2onnx.libraries.chainer.functions import joining, noise, ragged
+from py2onnx.libraries.chainer.library import library
+from py2onnx.libraries.chainer.settings import setting
 from py2onnx.libraries.convention import Number, Tensors
 from py2onnx.ops import Tensor
-from py2onnx.parser import attributes
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.registry import DECLINE
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import DECLINE, Interpreter, PyValue
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class _Stack:
         return outputs
 
 
-def _over_steps(vm: Interpreter, stack: _Stack, states: Sequence[Tensor], xs: Tensors) -> Any:
+def _over_steps(vm: Interpreter, stack: _Stack, states: Sequence[Tensor], xs: Tensors) -> PyValue:
     """The functions take a batch for each step, which shrinks as sequences end."""
     steps = ragged.Ragged.of(xs)
     sizes, batch = steps.lengths, states[0].size_of(1)
@@ -114,46 +114,51 @@ def _over_steps(vm: Interpreter, stack: _Stack, states: Sequence[Tensor], xs: Te
 
 
 def _declare_functions(lstm: Any, gru: Any, rnn: Any, directions: int) -> tuple[Any, ...]:
-    @implements(lstm)
+    @library.define(lstm)
     def n_step_lstm(
-        vm: Interpreter, n_layers: int, dropout_ratio: Number, hx: Tensor, cx: Tensor, ws: Any, bs: Any, xs: Tensors
-    ) -> Any:
+        vm: Interpreter,
+        n_layers: int,
+        dropout_ratio: Number,
+        hx: Tensor,
+        cx: Tensor,
+        ws: PyValue,
+        bs: PyValue,
+        xs: Tensors,
+    ) -> PyValue:
         return _over_steps(vm, _Stack(vm, _LSTM, n_layers, directions, dropout_ratio, ws, bs), [hx, cx], xs)
 
-    @implements(gru)
+    @library.define(gru)
     def n_step_gru(
-        vm: Interpreter, n_layers: int, dropout_ratio: Number, hx: Tensor, ws: Any, bs: Any, xs: Tensors
-    ) -> Any:
+        vm: Interpreter, n_layers: int, dropout_ratio: Number, hx: Tensor, ws: PyValue, bs: PyValue, xs: Tensors
+    ) -> PyValue:
         return _over_steps(vm, _Stack(vm, _GRU, n_layers, directions, dropout_ratio, ws, bs), [hx], xs)
 
-    @implements(rnn)
+    @library.define(rnn)
     def n_step_rnn(
         vm: Interpreter,
         n_layers: int,
         dropout_ratio: Number,
         hx: Tensor,
-        ws: Any,
-        bs: Any,
+        ws: PyValue,
+        bs: PyValue,
         xs: Tensors,
         activation: str = "tanh",
-    ) -> Any:
+    ) -> PyValue:
         expect.one_of("activation", activation, *_PLAIN)
         return _over_steps(vm, _Stack(vm, _PLAIN[activation], n_layers, directions, dropout_ratio, ws, bs), [hx], xs)
 
     return n_step_lstm, n_step_gru, n_step_rnn
 
 
-GENERATED = (
-    *_declare_functions(F.n_step_lstm, F.n_step_gru, F.n_step_rnn, 1),
-    *_declare_functions(F.n_step_bilstm, F.n_step_bigru, F.n_step_birnn, 2),
-)
+_declare_functions(F.n_step_lstm, F.n_step_gru, F.n_step_rnn, 1)
+_declare_functions(F.n_step_bilstm, F.n_step_bigru, F.n_step_birnn, 2)
 
 
-@implements(NStepRNNBase._call)
-def call_link(vm: Interpreter, link: Any, hs: Any, xs: Any) -> Any:
+@library.define(NStepRNNBase._call)
+def call_link(vm: Interpreter, link: PyValue, hs: PyValue, xs: PyValue) -> PyValue:
     """The links take whole sequences in any order. ONNX does too, so nothing needs sorting."""
-    cell = _CELLS_OF_LINKS.get(attributes.lookup(vm, type(link), "rnn"))
-    if cell is None or attributes.lookup(vm, type(link), "init_hx") is not NStepRNNBase.init_hx:
+    cell = _CELLS_OF_LINKS.get(parser.lookup(vm, type(link), "rnn"))
+    if cell is None or parser.lookup(vm, type(link), "init_hx") is not NStepRNNBase.init_hx:
         return DECLINE
     if not issubclass(vm.type_of(xs), (list, tuple)):
         raise Raised(AssertionError("an n-step RNN takes a list or tuple of sequences"))

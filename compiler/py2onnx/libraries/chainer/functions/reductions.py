@@ -12,7 +12,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements
+from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Sizes
 from py2onnx.ops import Tensor
 
@@ -21,19 +21,19 @@ _NO_IDENTITY = Failure(ValueError, "zero-size array to reduction operation which
 _NO_MEAN = Failure(ZeroDivisionError, "the mean of no elements")
 
 
-@implements(F.sum)
+@library.define(F.sum)
 def sum_(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     expect.floats(x)
     return op.ReduceSum(x, axis, keepdims)
 
 
-@implements(F.prod)
+@library.define(F.prod)
 def prod(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     expect.floats(x)
     return op.ReduceProd(x, axis, keepdims)
 
 
-@implements(F.average)
+@library.define(F.average)
 def average(x: Tensor, axis: Axes = None, weights: Tensor | None = None, keepdims: bool = False) -> Tensor:
     expect.floats(x)
     if weights is None:
@@ -47,13 +47,13 @@ def average(x: Tensor, axis: Axes = None, weights: Tensor | None = None, keepdim
     return op.ReduceSum(x * weights, axis, keepdims) / op.ReduceSum(weights, None, 0)
 
 
-@implements(F.max)
+@library.define(F.max)
 def max_(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     expect.floats(x)
     return op.ReduceMax(x, axis, keepdims, _NO_IDENTITY)
 
 
-@implements(F.min)
+@library.define(F.min)
 def min_(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     expect.floats(x)
     return op.ReduceMin(x, axis, keepdims, _NO_IDENTITY)
@@ -64,29 +64,29 @@ def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
     return (op.Reshape(x, [-1]), 0) if axis is None else (x, op.normalize_axis(axis, x.ndim))
 
 
-@implements(F.argmax)
+@library.define(F.argmax)
 def argmax(x: Tensor, axis: int | None = None) -> Tensor:
     return op.ArgMax(*_along(x, axis), keepdims=0).astype(np.int32)
 
 
-@implements(F.argmin)
+@library.define(F.argmin)
 def argmin(x: Tensor, axis: int | None = None) -> Tensor:
     return op.ArgMin(*_along(x, axis), keepdims=0).astype(np.int32)
 
 
-@implements(F.logsumexp)
+@library.define(F.logsumexp)
 def logsumexp(x: Tensor, axis: Axes = None) -> Tensor:
     expect.floats(x)
     y = op.ReduceLogSumExp(x, axis, 0, _NO_IDENTITY)
     return y + op.StopGradient(y - y)  # Chainer subtracts the maximum, so an infinite one gives NaN
 
 
-@implements(F.cumsum)
+@library.define(F.cumsum)
 def cumsum(x: Tensor, axis: int | None = None) -> Tensor:
     return op.CumSum(*_along(x, axis))
 
 
-@implements(F.cumprod)
+@library.define(F.cumprod)
 def cumprod(x: Tensor, axis: int | None = None) -> Tensor:
     """By doubling: after each trip, an element is the product of twice as many of those up to it."""
     x, axis = _along(x, axis)
@@ -102,7 +102,7 @@ def cumprod(x: Tensor, axis: int | None = None) -> Tensor:
     return result
 
 
-@implements(F.sum_to)
+@library.define(F.sum_to)
 def sum_to(x: Tensor, shape: Sizes) -> Tensor:
     lead = x.ndim - len(shape)
     x = op.ReduceSum(x, range(lead), 0)
@@ -112,7 +112,7 @@ def sum_to(x: Tensor, shape: Sizes) -> Tensor:
     return x
 
 
-@implements(F.batch_l2_norm_squared)
+@library.define(F.batch_l2_norm_squared)
 def batch_l2_norm_squared(x: Tensor) -> Tensor:
     expect.floats(x)
     expect.that(x.ndim >= 2, "an array of rank 2 or more", f"rank {x.ndim}")

@@ -10,12 +10,13 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant, implements
+from py2onnx.libraries.chainer.definitions import held_constant
 from py2onnx.libraries.chainer.functions.indexing import OUT_OF_BOUNDS
 from py2onnx.libraries.chainer.functions.windows import per_axis
+from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Index, Number, Sizes
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter
 
 Ratio = int | tuple[int | None, int | None] | None
 
@@ -62,7 +63,7 @@ def _largest_in_bins(image: Tensor, bins: list[tuple[Tensor, Tensor]], empty: fl
     return op.Where((top < bottom) & (left < right).T, _first_largest(image), empty)
 
 
-@implements(F.roi_pooling_2d)
+@library.define(F.roi_pooling_2d)
 def roi_pooling_2d(vm: Interpreter, x: Tensor, rois: Tensor, outh: Index, outw: Index, spatial_scale: Number) -> Tensor:
     def pool(image: Tensor, box: Tensor) -> Tensor:
         return _largest_in_bins(image, _bins(image, box, (outh, outw), inclusive=True), 0)
@@ -72,7 +73,7 @@ def roi_pooling_2d(vm: Interpreter, x: Tensor, rois: Tensor, outh: Index, outw: 
     return _each_region(vm, x, boxes, rois[:, 0].astype(np.int64), spatial_scale, pool)
 
 
-@implements(F.roi_max_pooling_2d)
+@library.define(F.roi_max_pooling_2d)
 def roi_max_pooling_2d(
     vm: Interpreter, x: Tensor, rois: Tensor, roi_indices: Tensor, outsize: Sizes, spatial_scale: Number
 ) -> Tensor:
@@ -82,7 +83,7 @@ def roi_max_pooling_2d(
     return _each_region(vm, x, rois, roi_indices, spatial_scale, pool)
 
 
-@implements(F.roi_average_pooling_2d)
+@library.define(F.roi_average_pooling_2d)
 def roi_average_pooling_2d(
     vm: Interpreter, x: Tensor, rois: Tensor, roi_indices: Tensor, outsize: Sizes, spatial_scale: Number
 ) -> Tensor:
@@ -112,7 +113,7 @@ def _samples(image: Tensor, box: Tensor, outsize: Sizes, ratio: Ratio) -> tuple[
     return samples, valid[0][:, :, None, None] & valid[1]
 
 
-@implements(F.roi_average_align_2d)
+@library.define(F.roi_average_align_2d)
 def roi_average_align_2d(
     vm: Interpreter,
     x: Tensor,
@@ -129,7 +130,7 @@ def roi_average_align_2d(
     return _each_region(vm, x, rois, roi_indices, spatial_scale, pool)
 
 
-@implements(F.roi_max_align_2d)
+@library.define(F.roi_max_align_2d)
 def roi_max_align_2d(
     vm: Interpreter,
     x: Tensor,

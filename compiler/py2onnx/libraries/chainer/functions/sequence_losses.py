@@ -9,13 +9,14 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import implements, new_variable
 from py2onnx.libraries.chainer.functions import joining, ragged
 from py2onnx.libraries.chainer.functions.indexing import OUT_OF_BOUNDS
 from py2onnx.libraries.chainer.functions.losses import batch_mean
-from py2onnx.libraries.convention import Index, Tensors, as_numpy, wrap_result
+from py2onnx.libraries.chainer.library import library, new_variable
+from py2onnx.libraries.convention import Index, Tensors
+from py2onnx.libraries.library import as_numpy
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter, PyValue
 
 
 def _emissions(cost: Tensor, xs: Tensors) -> tuple[Tensor, Tensor, Tensor]:
@@ -29,7 +30,7 @@ def _emissions(cost: Tensor, xs: Tensors) -> tuple[Tensor, Tensor, Tensor]:
     return steps.padded(steps.longest), op.arange(steps.longest) < sizes[:, None], sizes
 
 
-@implements(F.crf1d)
+@library.define(F.crf1d)
 def crf1d(cost: Tensor, xs: Tensors, ys: Tensors, reduce: str = "mean") -> Tensor:
     x, alive, sizes = _emissions(cost, xs)
     labels = ragged.Ragged.of(ys)
@@ -48,8 +49,8 @@ def crf1d(cost: Tensor, xs: Tensors, ys: Tensors, reduce: str = "mean") -> Tenso
     return batch_mean(log_z - op.ReduceSum(emitted, [0], 0) - op.ReduceSum(moved, [0], 0), reduce)
 
 
-@implements(F.argmax_crf1d)
-def argmax_crf1d(vm: Interpreter, cost: Tensor, xs: Tensors) -> Any:
+@library.define(F.argmax_crf1d)
+def argmax_crf1d(vm: Interpreter, cost: Tensor, xs: Tensors) -> PyValue:
     x, alive, sizes = _emissions(cost, xs)
     moves = x.size_of(0) - 1
 
@@ -67,10 +68,10 @@ def argmax_crf1d(vm: Interpreter, cost: Tensor, xs: Tensors) -> Any:
     last = op.ArgMax(best, 1)
     path = op.Concat([last[None], op.loop(moves, None, [last], backward)[1][0]], 0)[::-1, :, 0].astype(np.int32)
     steps = ragged.pieces(ragged.unpadded(path, sizes), sizes)
-    return new_variable(vm, op.ReduceMax(best, [1], 0)), wrap_result(vm, steps, as_numpy)
+    return new_variable(vm, op.ReduceMax(best, [1], 0)), library.wrap_result(vm, steps, as_numpy)
 
 
-@implements(F.connectionist_temporal_classification)
+@library.define(F.connectionist_temporal_classification)
 def connectionist_temporal_classification(
     x: Tensors,
     t: Tensor,

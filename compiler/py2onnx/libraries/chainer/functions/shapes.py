@@ -14,43 +14,41 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import devices, expect
-from py2onnx.libraries.chainer.definitions import implements, new_variable
+from py2onnx.libraries.chainer.library import library, new_variable
 from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.ops import Tensor
-from py2onnx.parser import arrays
-from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.values import Array
+from py2onnx.parser.interface import Array, Interpreter, PyValue, arrays
 
 Axes = int | Sequence[int]
 
 
-@implements(F.reshape, view=True)
+@library.define(F.reshape, view=True)
 def reshape(x: Tensor, shape: Sizes) -> Tensor:
     return op.Reshape(x, shape)
 
 
-@implements(F.flatten, view=True)
+@library.define(F.flatten, view=True)
 def flatten(x: Tensor) -> Tensor:
     return op.Reshape(x, [-1])
 
 
-@implements(F.expand_dims, view=True)
+@library.define(F.expand_dims, view=True)
 def expand_dims(x: Tensor, axis: int) -> Tensor:
     return op.Unsqueeze(x, [int(axis)])
 
 
-@implements(F.squeeze)
-def squeeze(vm: Interpreter, x: Any, axis: object = None) -> Any:
+@library.define(F.squeeze)
+def squeeze(vm: Interpreter, x: PyValue, axis: object = None) -> PyValue:
     bare = arrays.rewrap(vm.call(chainer.as_variable, x), None)
     return vm.split(vm.call(np.squeeze, bare, axis), lambda result: arrays.rewrap(result, Variable))
 
 
-@implements(F.transpose, view=True)
+@library.define(F.transpose, view=True)
 def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     return op.Transpose(x, axes)
 
 
-@implements(F.swapaxes, view=True)
+@library.define(F.swapaxes, view=True)
 def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
     order = list(range(x.ndim))
     a, b = op.normalize_axis(axis1, x.ndim), op.normalize_axis(axis2, x.ndim)
@@ -58,7 +56,7 @@ def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
     return op.Transpose(x, order)
 
 
-@implements(F.moveaxis, view=True)
+@library.define(F.moveaxis, view=True)
 def moveaxis(x: Tensor, source: Axes, destination: Axes) -> Tensor:
     sources, destinations = op.normalize_axes(source, x.ndim), op.normalize_axes(destination, x.ndim)
     if len(sources) != len(destinations):
@@ -68,36 +66,36 @@ def moveaxis(x: Tensor, source: Axes, destination: Axes) -> Tensor:
     return op.Transpose(x, [placed[at] if at in placed else next(rest) for at in range(x.ndim)])
 
 
-@implements(F.rollaxis, view=True)
+@library.define(F.rollaxis, view=True)
 def rollaxis(x: Tensor, axis: int, start: int = 0) -> Tensor:
     expect.that(-x.ndim <= start <= x.ndim, "`start` within the rank", start)
     axis, start = op.normalize_axis(axis, x.ndim), start + x.ndim if start < 0 else start
     return moveaxis(x, axis, start - 1 if axis < start else start)
 
 
-@implements(F.flip, view=True)
+@library.define(F.flip, view=True)
 def flip(x: Tensor, axis: int) -> Tensor:
     return x[(slice(None),) * op.normalize_axis(axis, x.ndim) + (slice(None, None, -1),)]
 
 
-@implements(F.fliplr, view=True)
+@library.define(F.fliplr, view=True)
 def fliplr(a: Tensor) -> Tensor:
     return flip(a, 1)
 
 
-@implements(F.flipud, view=True)
+@library.define(F.flipud, view=True)
 def flipud(a: Tensor) -> Tensor:
     return flip(a, 0)
 
 
-@implements(F.broadcast_to, view=True)
+@library.define(F.broadcast_to, view=True)
 def broadcast_to(x: Tensor, shape: Sizes) -> Tensor:
     expect.that(x.ndim <= len(shape), "a shape of at least the array's rank", len(shape))
     # `Expand` would stretch a size of 1 in `shape` too, which `Reshape` then rejects.
     return op.Reshape(op.Expand(x, shape), shape)
 
 
-@implements(F.broadcast)
+@library.define(F.broadcast)
 def broadcast(*args: Tensor) -> Tensor | tuple[Tensor, ...]:
     expect.that(bool(args), "at least one array")
     widest = args[0]
@@ -106,33 +104,33 @@ def broadcast(*args: Tensor) -> Tensor | tuple[Tensor, ...]:
     return widest if len(args) == 1 else (widest, *(op.Expand(x, widest.shape) for x in args[1:]))
 
 
-@implements(F.cast)
-def cast(vm: Interpreter, x: Any, typ: np.dtype[Any]) -> Any:
+@library.define(F.cast)
+def cast(vm: Interpreter, x: PyValue, typ: np.dtype[Any]) -> PyValue:
     data = conversions.to_tensor(vm, x)
     if isinstance(x, Array) and data.dtype == typ:
         return arrays.rewrap(x, Variable)
     return new_variable(vm, data.astype(typ))
 
 
-@implements(F.copy, view=True)
-def copy(vm: Interpreter, x: Tensor, dst: Any) -> Tensor:
+@library.define(F.copy, view=True)
+def copy(vm: Interpreter, x: Tensor, dst: PyValue) -> Tensor:
     devices.require_cpu(vm, dst)
     return x
 
 
-@implements(F.identity)
-def identity(vm: Interpreter, *inputs: Any) -> Any:
+@library.define(F.identity)
+def identity(vm: Interpreter, *inputs: PyValue) -> PyValue:
     outputs = tuple(arrays.rewrap(vm.call(chainer.as_variable, x), Variable) for x in inputs)
     return outputs[0] if len(outputs) == 1 else outputs
 
 
-@implements(F.tile)
+@library.define(F.tile)
 def tile(x: Tensor, reps: Sizes) -> Tensor:
     x = op.Unsqueeze(x, range(len(reps) - x.ndim))
     return op.Tile(x, (1,) * (x.ndim - len(reps)) + reps)
 
 
-@implements(F.repeat)
+@library.define(F.repeat)
 def repeat(x: Tensor, repeats: Sizes, axis: int | None = None) -> Tensor:
     x, axis = (op.Reshape(x, [-1]), 0) if axis is None else (x, op.normalize_axis(axis, x.ndim))
     for count in repeats:
@@ -145,7 +143,7 @@ def repeat(x: Tensor, repeats: Sizes, axis: int | None = None) -> Tensor:
     return op.Reshape(copies, (*before, size * repeats[0], *after))
 
 
-@implements(F.diagonal)
+@library.define(F.diagonal)
 def diagonal(x: Tensor, offset: Index = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     x = moveaxis(x, (axis1, axis2), (-2, -1))
     *batch, rows, columns = x.shape
@@ -154,8 +152,10 @@ def diagonal(x: Tensor, offset: Index = 0, axis1: int = 0, axis2: int = 1) -> Te
     return op.Gather(op.Reshape(x, (*batch, rows * columns)), steps * (columns + 1) + (top * columns + left), -1)
 
 
-@implements(F.as_strided)
-def as_strided(vm: Interpreter, x: Any, shape: Sizes, strides: Sizes, storage_offset: Index | None = None) -> Any:
+@library.define(F.as_strided)
+def as_strided(
+    vm: Interpreter, x: PyValue, shape: Sizes, strides: Sizes, storage_offset: Index | None = None
+) -> PyValue:
     data = conversions.to_tensor(vm, x)
     base = x
     while base.base is not None:  # the strides address the memory that `x` is a view of
@@ -177,14 +177,14 @@ def _is_same_order(view: Tensor, base: Tensor) -> bool:
     return value is base.value
 
 
-@implements(F.depth2space)
+@library.define(F.depth2space)
 def depth2space(X: Tensor, r: int) -> Tensor:
     expect.floats(X)
     expect.rank(X, 4)
     return op.DepthToSpace(X, r)
 
 
-@implements(F.space2depth)
+@library.define(F.space2depth)
 def space2depth(X: Tensor, r: int) -> Tensor:
     expect.floats(X)
     expect.rank(X, 4)
@@ -202,11 +202,11 @@ def _aligned(x: Tensor, y: Tensor, axis: int) -> Tensor:
     return op.Unsqueeze(y, range(y.ndim, x.ndim - axis))
 
 
-@implements(F.bias)
+@library.define(F.bias)
 def bias(x: Tensor, y: Tensor, axis: int = 1) -> Tensor:
     return x + _aligned(x, y, axis)
 
 
-@implements(F.scale)
+@library.define(F.scale)
 def scale(x: Tensor, y: Tensor, axis: int = 1) -> Tensor:
     return x * _aligned(x, y, axis)

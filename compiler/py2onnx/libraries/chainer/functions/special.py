@@ -12,10 +12,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant, implements
+from py2onnx.libraries.chainer.definitions import held_constant
 from py2onnx.libraries.chainer.functions.elementwise import with_slope
+from py2onnx.libraries.chainer.library import library
 from py2onnx.ops import Tensor
-from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.interface import Interpreter
 
 _ROOT_PI, _ROOT_2 = math.sqrt(math.pi), math.sqrt(2)
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
@@ -132,34 +133,32 @@ def _evaluate(vm: Interpreter, x: Tensor, value: Callable[[Tensor], Tensor], slo
 def _declare(target: Any, value: Callable[[Tensor], Tensor], slope: Callable[[Tensor, Tensor], Tensor]) -> Any:
     """`slope` takes the argument and the result."""
 
-    @implements(target)
+    @library.define(target)
     def function(vm: Interpreter, x: Tensor) -> Tensor:
         return _evaluate(vm, x, value, slope)
 
     return function
 
 
-GENERATED = (
-    _declare(F.erfc, _erfc, lambda x, y: op.Exp(-(x * x)) * (-2 / _ROOT_PI)),
-    _declare(F.erfcx, _erfcx, lambda x, y: 2 * x * y - 2 / _ROOT_PI),
-    _declare(F.erfinv, _erfinv, lambda x, y: op.Exp(y * y) * (_ROOT_PI / 2)),
-    _declare(F.erfcinv, _erfcinv, lambda x, y: op.Exp(y * y) * (-_ROOT_PI / 2)),
-    _declare(F.ndtr, lambda x: _erfc(x / -_ROOT_2) / 2, lambda x, y: op.Exp(x * x / -2) / (_ROOT_2 * _ROOT_PI)),
-    _declare(F.ndtri, lambda x: _erfcinv(2 * x) * -_ROOT_2, lambda x, y: op.Exp(y * y / 2) * (_ROOT_2 * _ROOT_PI)),
-    _declare(F.log_ndtr, _log_ndtr, lambda x, y: _ROOT_2 / _ROOT_PI / _erfcx(x / -_ROOT_2)),
-    _declare(F.lgamma, _lgamma, lambda x, y: _digamma(x)),
-    _declare(F.digamma, _digamma, lambda x, y: _zeta(op.tensor(2, np.float64), x)),
-)
+_declare(F.erfc, _erfc, lambda x, y: op.Exp(-(x * x)) * (-2 / _ROOT_PI))
+_declare(F.erfcx, _erfcx, lambda x, y: 2 * x * y - 2 / _ROOT_PI)
+_declare(F.erfinv, _erfinv, lambda x, y: op.Exp(y * y) * (_ROOT_PI / 2))
+_declare(F.erfcinv, _erfcinv, lambda x, y: op.Exp(y * y) * (-_ROOT_PI / 2))
+_declare(F.ndtr, lambda x: _erfc(x / -_ROOT_2) / 2, lambda x, y: op.Exp(x * x / -2) / (_ROOT_2 * _ROOT_PI))
+_declare(F.ndtri, lambda x: _erfcinv(2 * x) * -_ROOT_2, lambda x, y: op.Exp(y * y / 2) * (_ROOT_2 * _ROOT_PI))
+_declare(F.log_ndtr, _log_ndtr, lambda x, y: _ROOT_2 / _ROOT_PI / _erfcx(x / -_ROOT_2))
+_declare(F.lgamma, _lgamma, lambda x, y: _digamma(x))
+_declare(F.digamma, _digamma, lambda x, y: _zeta(op.tensor(2, np.float64), x))
 
 
-@implements(F.polygamma)
+@library.define(F.polygamma)
 def polygamma(vm: Interpreter, n: Tensor, x: Tensor) -> Tensor:
     expect.integers(n)
     order = n.astype(np.float64)
     return _evaluate(vm, x, lambda x: _polygamma(order, x), lambda x, y: _polygamma(order + 1, x))
 
 
-@implements(F.zeta)
+@library.define(F.zeta)
 def zeta(vm: Interpreter, x: Tensor, q: Tensor) -> Tensor:
     s = held_constant(vm, x).astype(np.float64)
     return _evaluate(vm, q, lambda q: _zeta(s, q), lambda q, y: -s * _zeta(s + 1, q))

@@ -1,1 +1,0 @@
-"""Between the program's arguments and result, and the graph's inputs and outputs."""

@@ -1,0 +1,1 @@
+"""Any ONNX model, for people to read."""

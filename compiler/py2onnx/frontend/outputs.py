@@ -1,0 +1,313 @@
+"""The graph's outputs, from the value that the program returns.
+
+The result's layout is found first, as one that covers every option of each `Choice`. Then each leaf is computed.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import enum
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.errors import Refusal
+from py2onnx.frontend import common_layout
+from py2onnx.frontend.inputs import Inputs
+from py2onnx.ir import Node, OptionalType, Region, SequenceType, TensorType, Value, dims
+from py2onnx.libraries.conversions import to_tensor
+from py2onnx.libraries.fitting import fitted
+from py2onnx.ops import Tensor
+from py2onnx.parser.flow.branches import is_incidental
+from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.lists import item_types, lists
+from py2onnx.parser.state import value_kinds
+from py2onnx.parser.state.values import Array, Choice, Range, Rows, Text, is_number
+from py2onnx.program.layout import Constant, Given, Group, Layout, Leaf, Maybe, Table, leaves
+
+
+class Outputs:
+    """Collects the `names` and the `values` of outputs."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.vm, self._arguments, self._constants = inputs.vm, inputs.mutable, inputs.constants
+        self.names: list[str] = []
+        self.values: list[Value] = []
+        self._taken = {parameter.name for parameter in self.vm.builder.region.parameters}
+
+    def declare_result(self, value: Any) -> Layout:
+        return self._with_identities(value, self._declare(value, "output"))
+
+    def declare_content(self, argument: Any, name: str) -> Layout:
+        """Outputs for what `argument` holds now. What the caller has put in a list or a dict needs none."""
+        content = None if isinstance(argument, Array) else self.vm.read(self.vm.heap.contents_cell(argument))
+        if not isinstance(content, (tuple, dict)):
+            return self._declare(argument, name)
+        entries = content if isinstance(content, dict) else dict(enumerate(content))
+        items = tuple(self._item(item, f"{name}.{key}") for key, item in entries.items())
+        return Group("dict", items, tuple(content)) if isinstance(content, dict) else Group("list", items)
+
+    def _item(self, value: Any, name: str) -> Layout:
+        given = self._given(value) or next((key for key, kept in self._constants.items() if kept is value), None)
+        return Given(given) if given else self._with_identities(value, self._declare(value, name))
+
+    def _declare(self, value: Any, name: str) -> Layout:
+        value = self._plain(value)
+        layout: Layout = self._named(self._layout(value), name, self._taken)
+        self.values += self._values(value, layout)
+        self.names += [leaf.name for leaf in leaves(layout)]
+        return layout
+
+    def _given(self, value: Any) -> str | None:
+        """The name of the argument that `value` is."""
+        value = self.vm.narrow(value)
+        storage = value.storage if isinstance(value, Array) and not value.views else None
+        return next((each.name for each in self._arguments if each.value is value or each.cell is storage), None)
+
+    def _with_identities(self, value: Any, layout: Layout) -> Layout:
+        """`layout`, with the parts marked that are the caller's own objects."""
+        if name := self._given(value):
+            return Given(name, layout)
+        parts = self.vm.narrow(value)
+        if type(parts) in (list, dict):
+            parts = self.vm.read(self.vm.heap.contents_cell(parts))
+        if isinstance(layout, Group) and isinstance(parts, (tuple, dict)):
+            parts = parts.values() if isinstance(parts, dict) else parts
+            return replace(layout, items=tuple(map(self._with_identities, parts, layout.items)))
+        return layout
+
+    def _plain(self, value: Any) -> Any:
+        """`value` as numbers, arrays, constants, tuples, `_List`s, dicts and choices, with nothing left in the heap."""
+        vm = self.vm
+        value = vm.narrow(vm.lift(value))
+        if isinstance(value, (list, dict, collections.deque)):
+            content = vm.read(vm.heap.contents_cell(value))
+            return self._options(content, self._content)
+        if isinstance(value, Choice):
+            return self._options(value, self._plain)
+        if isinstance(value, tuple):
+            return value_kinds.rebuild(value, [self._plain(item) for item in lists.content(vm, value)])  # type: ignore[union-attr]
+        if isinstance(value, (range, Range)):
+            return _List(lists.of_numbers(op.arange(value.start, value.stop, value.step), weak=True))
+        if dataclasses.is_dataclass(value) and vm.heap.birth(value):
+            fields = [field.name for field in dataclasses.fields(value)]
+            kind: Any = collections.namedtuple(type(value).__name__, fields, rename=True)  # type: ignore[misc]
+            return kind(*(self._plain(vm.getattr(value, name)) for name in fields))
+        return _List(value) if isinstance(value, Rows) else value
+
+    def _options(self, value: Any, convert: Callable[[Any], Any]) -> Any:
+        if not isinstance(value, Choice):
+            return convert(value)
+        return replace(value, options=tuple((guard, convert(option)) for guard, option in value.options))
+
+    def _content(self, content: Any) -> Any:
+        if isinstance(content, dict):
+            return {key: self._plain(item) for key, item in content.items()}
+        if not isinstance(content, Rows):
+            return _List(tuple(map(self.vm.lift, content)))
+        return _List(lists.filled_in(self.vm, content, is_result=True))
+
+    # Layouts. A leaf's shape is that of a tensor, or of a list's items, with None for every size.
+
+    def _layout(self, value: Any) -> Layout:
+        if value is None:
+            return common_layout.NONE
+        if is_number(value):
+            number = op.tensor(value)
+            return Leaf("", "number" if number.weak else "scalar", number.dtype.name)
+        if isinstance(value, Array):
+            data = self.vm.data(value)
+            return common_layout.array_leaf(value.wrapper, data.dtype, data.ndim)
+        if isinstance(value, Choice):
+            return self._common(value)
+        if isinstance(value, _List):
+            if isinstance(value.items, Rows):
+                return self._list_layout(value.items.form)
+            return Group("list", tuple(self._layout(self._plain(item)) for item in value.items))
+        if isinstance(value, dict):
+            return Group("dict", tuple(map(self._layout, value.values())), tuple(value))
+        if isinstance(value, tuple):
+            return common_layout.tuple_layout(type(value), tuple(map(self._layout, value)))
+        if isinstance(value, (str, bytes, np.dtype, enum.Enum)):
+            return Constant(value)
+        what = (
+            "a string that depends on run-time data"
+            if isinstance(value, Text)
+            else value_kinds.describe(self.vm, value)
+        )
+        what = f"{value}, which does not fit in 64 bits" if type(value) is int else what
+        raise Refusal(
+            f"the result holds {what}, which a graph cannot return",
+            "return arrays and numbers, in tuples, lists or dicts",
+        )
+
+    def _common(self, choice: Choice) -> Layout:
+        layouts = [self._layout(option) for _, option in choice.options]
+        if any(isinstance(layout, Leaf) and layout.form == "scalar" for layout in layouts):
+            # `best = inf` before a search through integers: the sentinel does not decide the dtype.
+            layouts = [self._layout(0 if type(v) is float and abs(v) == np.inf else v) for _, v in choice.options]
+        main = [layout for layout, (_, v) in zip(layouts, choice.options, strict=True) if not is_incidental(self.vm, v)]
+        try:
+            covered = common_layout.cover_all(main or layouts)
+            cast = [
+                common_layout.as_dtype_of(layout, covered) if main and layout not in main else layout
+                for layout in layouts
+            ]
+            return common_layout.cover_all(cast)
+        except common_layout.Mismatch:
+            kinds_found = " on some inputs and ".join(
+                dict.fromkeys(common_layout.describe(layout) for layout in layouts)
+            )
+            cause = f"{choice.name or 'the result'} is {kinds_found} on others; a graph's output needs one type"
+            raise Refusal(cause, "give it one type on all paths", choice.stack) from None
+
+    def _list_layout(self, form: item_types.Form) -> Layout:
+        if isinstance(form, item_types.Nothing):
+            return common_layout.EMPTY
+        try:
+            return common_layout.listed(common_layout.item_layout(form))
+        except common_layout.Mismatch:
+            cause = "the result holds a list of run-time length whose items have no common type that a graph can return"
+            raise Refusal(
+                cause, "make every item a number, an array of one dtype and rank, or a tuple of such"
+            ) from None
+
+    def _named(self, layout: Layout, name: str, taken: set[str]) -> Any:
+        if isinstance(layout, Leaf):
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            return replace(layout, name=name, dtype=layout.dtype or "float32")
+        if isinstance(layout, Group):
+            keys = layout.keys or range(len(layout.items))
+            return replace(
+                layout,
+                items=tuple(
+                    self._named(item, f"{name}.{key}", taken) for key, item in zip(keys, layout.items, strict=True)
+                ),
+            )
+        if isinstance(layout, Table):
+            return Table(self._named(layout.row, name, taken))
+        return (
+            Maybe(self._named(common_layout.optional_leaves(layout.inner), name, taken))
+            if isinstance(layout, Maybe)
+            else layout
+        )
+
+    # Values
+
+    def _values(self, value: Any, layout: Layout) -> list[Value]:
+        if isinstance(value, Choice):
+            return self._chosen(list(value.options), layout)
+        if value is None:
+            return [op.Optional(type=_type_of(leaf)) for leaf in leaves(layout)]
+        assert not isinstance(layout, Given)
+        if isinstance(layout, Maybe):
+            return self._values(value, layout.inner)
+        if isinstance(layout, Constant):
+            return []
+        if isinstance(layout, Group):
+            parts = [value[key] for key in layout.keys] if isinstance(value, dict) else value
+            if isinstance(value, _List):
+                parts = [self._plain(item) for item in value.items] if isinstance(value.items, tuple) else []
+            return [v for part, inner in zip(parts, layout.items, strict=True) for v in self._values(part, inner)]
+        if isinstance(layout, Table) or layout.form in common_layout.LISTS:
+            items = value.items if isinstance(value, _List) else value
+            results = self._columns(lists.to_rows(self.vm, items), layout.row if isinstance(layout, Table) else layout)
+        else:
+            results = [self._tensor(value, np.dtype(layout.dtype)).value]
+        return [op.Optional(v) if leaf.optional else v for v, leaf in zip(results, leaves(layout), strict=True)]
+
+    def _tensor(self, value: Any, dtype: np.dtype[Any]) -> Tensor:
+        return fitted(self.vm.data(value) if isinstance(value, Array) else op.tensor(value), dtype)
+
+    def _chosen(self, options: list[tuple[Tensor, Any]], layout: Layout) -> list[Value]:
+        if len(options) == 1:
+            return self._values(options[0][1], layout)
+        builder = self.vm.builder
+        regions, half = [Region(builder.region), Region(builder.region)], len(options) // 2
+        for region, part in zip(regions, (options[:half], options[half:]), strict=True):
+            with builder.inside(region):
+                region.results = self._chosen(part, layout)
+        pairs = [(a.type, b.type) for a, b in zip(regions[0].results, regions[1].results, strict=True)]
+        inner = [node for region in regions for node in region.nodes]
+        any_rank = any(a.rank != b.rank for a, b in pairs) or any(node.attributes.get("any_rank") for node in inner)
+        outputs = [
+            Value(kind) for kind in (map(_type_of_output, leaves(layout)) if any_rank else map(op.join_types, pairs))
+        ]
+        condition = functools.reduce(op.Or, [guard for guard, _ in options[:half]])
+        attributes = {"any_rank": True} if any_rank else {}
+        builder.add(Node("If", [condition.value], outputs, attributes, regions, builder.locate()))
+        return outputs
+
+    def _columns(self, rows: Rows, layout: Layout) -> list[Value]:
+        """The outputs for a list, where `layout` describes one item by list leaves."""
+        vm, form = self.vm, rows.form
+        if isinstance(layout, Constant):
+            return []
+        if isinstance(form, item_types.Nothing):
+            return [_empty_list(leaf) for leaf in leaves(layout)]
+        if isinstance(layout, Leaf) and _is_stored_as(form, layout):
+            return [lists.columns(vm, rows)[0]]
+        if isinstance(layout, Group):
+            parts = [_field(vm, rows, layout, index) for index in range(len(layout.items))]
+            return [
+                value for part, inner in zip(parts, layout.items, strict=True) for value in self._columns(part, inner)
+            ]
+        assert isinstance(layout, Leaf)
+        return [_converted(vm, rows, layout)]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _List:
+    items: lists.Items
+
+
+def _type_of(leaf: Leaf) -> TensorType | SequenceType:
+    dtype = np.dtype(leaf.dtype)
+    if leaf.form in ("arrays", "lists"):
+        return SequenceType(dtype, (None,) * len(leaf.shape))
+    return TensorType(dtype, tuple(dims.fresh() for _ in leaf.shape))
+
+
+def _type_of_output(leaf: Leaf) -> TensorType | SequenceType | OptionalType:
+    return OptionalType(_type_of(leaf)) if leaf.optional else _type_of(leaf)
+
+
+def _empty_list(leaf: Leaf) -> Value:
+    if leaf.form == "numbers":
+        return op.tensor(np.zeros(0, leaf.dtype)).value
+    return op.SequenceEmpty(leaf.dtype, (None,) * len(leaf.shape))
+
+
+def _is_stored_as(form: item_types.Form, leaf: Leaf) -> bool:
+    """Whether the first column of a list of `form` is the output `leaf` already."""
+    inner = form.item if isinstance(form, item_types.Nested) else form
+    return isinstance(inner, (item_types.Number, item_types.Data)) and inner.dtype == leaf.dtype
+
+
+def _mapped(vm: Interpreter, rows: Rows, convert: Callable[[Any], Any]) -> Rows:
+    made = vm.new_list()
+    vm.each(rows, lambda item: lists.append(vm, made, vm.split(item, convert)))
+    return lists.to_rows(vm, lists.content(vm, made))
+
+
+def _field(vm: Interpreter, rows: Rows, row: Group, index: int) -> Rows:
+    if fields := lists.fields(vm, rows):
+        return fields[index]
+    return _mapped(vm, rows, lambda item: vm.getitem(item, row.keys[index] if row.kind == "dict" else index))
+
+
+def _converted(vm: Interpreter, rows: Rows, leaf: Leaf) -> Value:
+    dtype = np.dtype(leaf.dtype)
+
+    def convert(item: Any) -> Array:
+        is_data = is_number(item) or isinstance(item, Array)
+        return vm.new_array(fitted(to_tensor(vm, item), dtype) if is_data else to_tensor(vm, item, dtype))
+
+    return _mapped(vm, rows, convert).columns[0]

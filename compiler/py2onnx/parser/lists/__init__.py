@@ -1,0 +1,1 @@
+"""Lists, also those whose length is known only at run time."""

@@ -1,0 +1,1 @@
+"""A function's text, and what can be told from the text alone."""

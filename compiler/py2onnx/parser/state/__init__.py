@@ -1,0 +1,1 @@
+"""The program's values, and the heap that holds all their state."""

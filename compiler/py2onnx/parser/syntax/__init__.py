@@ -1,0 +1,1 @@
+"""The language: a file for each construct."""

@@ -1,0 +1,1 @@
+"""Making loops faster: work leaves the body, and less is carried."""

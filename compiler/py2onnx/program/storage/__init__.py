@@ -1,0 +1,1 @@
+"""Models and test cases on disk. `docs/formats.md` describes the formats."""

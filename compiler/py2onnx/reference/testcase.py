@@ -1,0 +1,75 @@
+"""`generate_testcase`: a model, its inputs and Python's own outputs, in a folder that any ONNX runtime can check."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+import py2onnx
+from py2onnx.errors import CompileWarning
+from py2onnx.program.program import Program
+from py2onnx.program.specs import example_of
+from py2onnx.program.storage import case_names
+from py2onnx.program.storage.cases import DataSet, check_replaceable, write_case
+from py2onnx.program.storage.files import PathLike
+from py2onnx.program.storage.models import all_nodes
+from py2onnx.reference import eager
+
+__all__ = ["generate_testcase"]
+
+
+def generate_testcase(
+    model: Any,
+    inputs: Sequence[Any],
+    subname: str | None = None,
+    output_dir: PathLike | None = None,
+    backprop: bool = False,
+) -> Path:
+    """Compile `model`, and write it as a test case whose expected outputs come from running the Python.
+
+    `model` may also be a class, or a function of no arguments that builds the model; it is called once. The folder is
+    `output_dir`, or `output_dir/subname`; the default is `out/<script>_<model>[_backprop][_<subname>]`, with a number
+    after it if another case is there. With `backprop`, the outputs include Chainer's own gradient of each parameter.
+    """
+    if not isinstance(inputs, (list, tuple)):
+        raise TypeError(f"`inputs` must be a list or tuple of arguments, not {type(inputs).__name__}; write [x]")
+    if subname is not None and (Path(subname).name != subname or subname in ("", "..")):
+        raise ValueError(f"`subname` must be a plain name, not {subname!r}")
+    if eager.is_factory(model, bool(inputs)):
+        model = model()
+    script = case_names.script_of(sys._getframe(1))
+    if output_dir is None:
+        folder = case_names.default_folder(script, model, "backprop" if backprop else None, subname)
+    else:
+        folder = Path(output_dir, subname or "")
+    check_replaceable(folder)
+
+    args = example_of(inputs)
+    eager.initialise(model, args, train=backprop)
+    program = (py2onnx.compile_gradient if backprop else py2onnx.compile_model)(model, inputs, stateful=False)
+    if place := random_place(program.model):
+        message = f"{place} draws random numbers, so no run will reproduce this test case's outputs"
+        warnings.warn(message, CompileWarning, stacklevel=2)
+    sets = [data_set(model, args, program, backprop)]
+    if output_dir is None:
+        return case_names.write_beside_others(folder, script, program.model, sets)
+    return write_case(folder, program.model, sets)
+
+
+def data_set(model: Any, args: Sequence[Any], program: Program, gradient: bool) -> DataSet:
+    """The graph's inputs for `args`, and the outputs that the Python gives."""
+    return DataSet(program.feeds(*args) | program.initial_state, eager.expected_outputs(model, args, program, gradient))
+
+
+def random_place(model: onnx.ModelProto) -> str | None:
+    """The source line of a node whose result differs from run to run, if there is one."""
+    for node in all_nodes(model.graph):
+        is_training_dropout = node.op_type == "Dropout" and len(node.input) == 3
+        if is_training_dropout or node.op_type.startswith(("Random", "Bernoulli", "Multinomial")):
+            return str(node.doc_string or node.op_type)
+    return None
