@@ -20,7 +20,9 @@ setup(
     install_requires=["numpy>=2,<3", "onnx>=1.17", "onnxruntime>=1.26", "graphviz>=0.20", "rich>=13"],
     extras_require={
         "hdf5": ["h5py"],
+        "torch": ["torch>=2.13,<3", "safetensors"],
         "dev": [
+            "expecttest",
             "h5py",
             "hypothesis",
             "import-linter>=2.18,<3",
@@ -30,7 +32,11 @@ setup(
             "pytest-xdist",
             "requests",
             "ruff~=0.17.8",
+            "safetensors",
             "scipy",
+            "torch==2.13.0",
+            "tqdm",
+            "transformers~=5.27.0",
         ],
     },
     entry_points={"console_scripts": ["py2onnx = py2onnx_tools.main:main"]},

@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+import torch
 
 import py2onnx
 
@@ -12,3 +13,4 @@ py2onnx.compat.enable()
 @pytest.fixture(autouse=True)
 def seeded():
     np.random.seed(0)
+    torch.manual_seed(0)

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
 
 import py2onnx
 
@@ -34,7 +35,7 @@ def _run_on(model, args, train):
         model = copy.deepcopy(model)
     except ValueError:  # Chainer refuses to copy a Sequential that holds a lambda
         pass
-    with chainer.using_config("train", train), chainer.no_backprop_mode(), np.errstate(all="ignore"):
+    with chainer.using_config("train", train), chainer.no_backprop_mode(), torch.no_grad(), np.errstate(all="ignore"):
         with warnings.catch_warnings(action="ignore"):
             return model(*args)
 
@@ -42,6 +43,9 @@ def _run_on(model, args, train):
 def assert_same(got, want, where="result", rtol=1e-4, atol=1e-5):
     """The same structure, shapes, dtypes and values. A Python number has no dtype to compare."""
     want = want.array if isinstance(want, chainer.Variable) else want
+    if isinstance(want, torch.Tensor):
+        assert isinstance(got, torch.Tensor), f"{where}: {type(got).__name__}, Python gives a tensor"
+        got, want = got.numpy(force=True), want.numpy(force=True)
     if want is None or isinstance(want, str):
         assert got is None if want is None else got == want, f"{where}: {got!r}, Python gives {want!r}"
     elif isinstance(want, dict):

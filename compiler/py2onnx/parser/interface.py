@@ -30,6 +30,7 @@ from py2onnx.parser.state.values import (
     PyValue,
     Range,
     Rows,
+    StandInTuple,
     Super,
     Text,
     Undecided,
@@ -63,9 +64,9 @@ __all__ = [
     "DECLINE", "Hook", "Implementation", "Interpreter", "Registry",
     # Values and their state
     "Array", "BoundMethod", "CONTAINERS", "Cell", "Choice", "Closure", "Composite", "Conflict", "DEAD", "DTYPES",
-    "Exit", "Marker", "Order", "Outcome", "PyValue", "Range", "Retention", "Rows", "State", "Super", "Text", "UNBOUND",
-    "Undecided", "Watcher", "arrays", "blank", "constant_key", "decides_sharing", "decides_value", "describe",
-    "here", "is_number", "make_tuple", "orders", "parts", "rebuild",
+    "Exit", "Marker", "Order", "Outcome", "PyValue", "Range", "Retention", "Rows", "StandInTuple", "State", "Super",
+    "Text", "UNBOUND", "Undecided", "Watcher", "arrays", "blank", "constant_key", "decides_sharing",
+    "decides_value", "describe", "here", "is_number", "make_tuple", "orders", "parts", "rebuild",
     # Lists of run-time length
     "EXACT_ALIASES", "forbid_writes", "item_types", "lists", "new_pool", "stack_column",
     # Branches and loops

@@ -54,7 +54,7 @@ class Interpreter:
         self.persistents: dict[str, np.ndarray] = {}
         self.stored: dict[int, Value] = {}  # by the id of the user's array: the weight or input that stands for it
         self.lifted: dict[int, tuple[Any, Any]] = {}
-        self.memory_owners: dict[int, list[tuple[Any, Cell]]] = {}
+        self.memory_owners: dict[int | None, list[tuple[Any, Cell]]] = {}
         self.last_resorts: set[Hashable] = set()  # remedies for any later refusal that has none of its own
         self.shapes: dict[int, tuple[Any, ...]] = {}
         # Values whose dtype comes from a Python number in place of a NumPy value: `np.sqrt(total)` after no trips.
@@ -68,6 +68,7 @@ class Interpreter:
         self.nesting = Nesting()
         self.budget = Budget()
         self.recursions: dict[int, Recursion] = {}  # by the id of a running function
+        self.constant_types = tuple(kind for find in registry.hooks["constants"] for kind in find())
         self._root = region
         self._scratch: dict[type, Any] = {}
         self._states: dict[str, Cell] = {}
@@ -159,7 +160,7 @@ class Interpreter:
 
     def as_shape(self, sizes: Iterable[Any]) -> tuple[Any, ...]:
         """An array's shape: a tuple like any other, except that a result list of them is a list of vectors."""
-        shape = tuple(sizes)
+        shape = sizes if isinstance(sizes, tuple) else tuple(sizes)
         if shape:
             self.shapes[id(shape)] = shape
         return shape

@@ -15,7 +15,8 @@ DECLINE = Marker("decline")  # an implementation's or a hook's answer for "not m
 # lift     (vm, real object) -> value or DECLINE; for an object of the user's that stands for an array
 # start    (vm, model) -> None; before the program runs
 # packages () -> modules whose source is not the user's own code
-Hook: TypeAlias = Literal["call", "spread", "lift", "start", "packages"]
+# constants () -> classes whose instances are immutable, and so count as plain data
+Hook: TypeAlias = Literal["call", "spread", "lift", "start", "packages", "constants"]
 
 
 @dataclass(frozen=True)

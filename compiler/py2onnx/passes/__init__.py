@@ -22,6 +22,7 @@ from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_af
 from py2onnx.passes.prune import prune
 from py2onnx.passes.recurrence import fuse_recurrence
 from py2onnx.passes.simplify import simplify
+from py2onnx.passes.transposed_weights import read_weights_directly
 from py2onnx.passes.traversal import rewrite
 
 __all__ = ["canonicalize", "keeping_trips", "optimize"]
@@ -56,6 +57,8 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
         pipeline.run(_on_loops(fuse_recurrence), sum_as_it_goes)
     after, before = (partial(move, for_gradient=not fuse) for move in (move_outputs_after, move_inputs_before))
     pipeline.run(_on_loops(hoist_invariants, after, before), merge_branches)
+    if fuse:
+        pipeline.run(read_weights_directly)
     return graph
 
 

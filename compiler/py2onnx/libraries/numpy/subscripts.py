@@ -38,7 +38,7 @@ def is_whole(item: Any) -> bool:
     return isinstance(item, slice) and item.start is None and item.stop is None and item.step is None
 
 
-def _is_integer(item: Any) -> bool:
+def is_integer(item: Any) -> bool:
     return isinstance(item, int) or (isinstance(item, Tensor) and not item.ndim and item.dtype != bool)
 
 
@@ -60,8 +60,8 @@ def parse(items: Sequence[Any], rank: int) -> Subscript:
     for item in items if ellipses else [*items, ...]:
         if item is Ellipsis:
             basic += [_ALL] * (rank - used)
-        elif isinstance(item, Tensor) and not _is_integer(item):
-            axis = sum(not _is_integer(earlier) for earlier in basic)
+        elif isinstance(item, Tensor) and not is_integer(item):
+            axis = sum(not is_integer(earlier) for earlier in basic)
             basic += [_ALL] * _axes_used(item) or [None]
             arrays.append((axis, item if item.ndim else op.Unsqueeze(item, [0])))
         else:
@@ -110,11 +110,11 @@ def write(x: Tensor, subscript: Subscript, value: Tensor, reduction: str = "none
 def write_basic(x: Tensor, items: Sequence[Any], value: Tensor) -> Tensor:
     """`x` after `x[items] = value`, where `items` are those of `Subscript.basic`."""
     if any(item is None for item in items):
-        kept = [item for item in items if not _is_integer(item)]
+        kept = [item for item in items if not is_integer(item)]
         value = op.Squeeze(fit_like(value, x[tuple(items)]), [axis for axis, item in enumerate(kept) if item is None])
         items = [item for item in items if item is not None]
-    axes = [axis for axis, item in enumerate(items) if _is_integer(item)]
-    slices = [item for item in items if not _is_integer(item)]
+    axes = [axis for axis, item in enumerate(items) if is_integer(item)]
+    slices = [item for item in items if not is_integer(item)]
     if not axes:
         return _write_slices(x, slices, value)
     for axis in axes:
@@ -124,7 +124,7 @@ def write_basic(x: Tensor, items: Sequence[Any], value: Tensor) -> Tensor:
     if all(map(is_whole, slices)):
         part = value if value.dims == front.dims[len(axes) :] else fit(value, _sizes_except(x, axes))
     else:
-        part = _write_slices(x[tuple(item if _is_integer(item) else _ALL for item in items)], slices, value)
+        part = _write_slices(x[tuple(item if is_integer(item) else _ALL for item in items)], slices, value)
     point = op.shape_tensor([items[axis] for axis in axes])
     return _from_front(op.ScatterND(front, point, part, failure=OUT_OF_BOUNDS), axes)
 

@@ -92,7 +92,9 @@ def intercept(vm: Interpreter, function: PyValue, args: Sequence[PyValue]) -> Py
     for stream in (receiver, getattr(function, "__self__", None) if module else None):
         if method in ("write", "flush") and any(stream is s for s in (sys.stdout, sys.stderr)):
             return None if method == "flush" else Conflict("the result of `write` cannot be compiled")
-    if receiver is os.environ:
+    if receiver is os.environ or function is os.getenv:
+        if _is_a_switch(vm, method):
+            return vm.call_now(function, args)
         raise _refusal("os.environ", ("a graph cannot read the environment", _PASS_IT_IN))
     if module == "datetime" and method in _READING_THE_CLOCK:
         raise _refusal(name, _CLOCK)
@@ -103,6 +105,12 @@ def intercept(vm: Interpreter, function: PyValue, args: Sequence[PyValue]) -> Py
         bare = method if module == "random" else name
         raise _refusal("open" if function is open else f"{shown}.{bare}", _REFUSED_MODULES[module])
     return DECLINE
+
+
+def _is_a_switch(vm: Interpreter, method: str) -> bool:
+    """A supported package's own settings are read when the program is compiled, as its globals are."""
+    caller = vm.frame.filename
+    return method in ("get", "getenv", "__contains__") and vm.is_library(caller) and "-packages" in caller
 
 
 def _is_installed(vm: Interpreter, function: PyValue) -> bool:
@@ -117,7 +125,6 @@ library.refuse(
     because="code that is made from a string has no source to compile",
     hint="write the code out, or look the function up in a dict",
 )
-library.refuse(id, because="an object's address differs from run to run", hint="compare objects with `is`")
 library.refuse(
     *(locals, globals, dir, sys._getframe),
     because="a graph cannot look at the program's own variables",

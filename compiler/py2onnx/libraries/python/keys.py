@@ -104,6 +104,8 @@ def normalise(vm: Interpreter, key: Any) -> PyValue:
         raise Raised(TypeError(f"unhashable type: '{kind.__name__}'"))
     if isinstance(key, tuple):
         return make_tuple(type(key), [normalise(vm, part) for part in tuple.__iter__(key)])
+    if isinstance(key, Array) and key.origin is not None:
+        return key  # a framework's tensor is hashed by its identity, and one of the user's has one stand-in
     by_state = vm.heap.birth(key) and method is not object.__hash__
     if by_state and _is_frozen_record(kind):
         return _real_record(vm, key)

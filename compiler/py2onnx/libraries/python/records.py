@@ -32,7 +32,7 @@ def call_generated(vm: Interpreter, function: PyValue, args: Sequence[Any], kwar
     self, name = vm.settle(args[0]), function.__name__
     if name == "__new__" and isinstance(self, type) and issubclass(self, tuple) and hasattr(self, "_fields"):
         return make_tuple(self, list(_bound(vm, function, args, kwargs).values())[1:])
-    owner = next((kind for kind in vm.type_of(self).__mro__ if vars(kind).get(name) is function), None)
+    owner = next((kind for kind in vm.type_of(self).__mro__ if _holds(kind, name, function)), None)
     if owner is None or "__dataclass_fields__" not in vars(owner):
         return DECLINE
     if name == "__init__":
@@ -42,6 +42,11 @@ def call_generated(vm: Interpreter, function: PyValue, args: Sequence[Any], kwar
     if name in ("__setattr__", "__delattr__"):
         return _change_frozen(vm, owner, self, *args[1:])
     return Text(f"{owner.__qualname__}({Text()})") if name == "__repr__" else DECLINE
+
+
+def _holds(kind: type, name: str, function: Any) -> bool:
+    """Whether `function` is the method `name` of `kind`, which a decorator may have wrapped since."""
+    return inspect.unwrap(vars(kind).get(name), stop=lambda method: method is function) is function  # type: ignore[arg-type]
 
 
 def _bound(

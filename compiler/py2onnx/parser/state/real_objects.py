@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import itertools
 import types
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -53,15 +54,15 @@ def lift(vm: Interpreter, value: PyValue, name: str = "") -> PyValue:
 
 
 def _lift(vm: Interpreter, value: PyValue, name: str) -> PyValue:
+    for hook in vm.registry.hooks["lift"] if type(value) is not tuple else ():
+        if (lifted := hook(vm, value)) is not DECLINE:
+            return lifted
     if isinstance(value, tuple):
         items = [lift(vm, item, name) for item in tuple.__iter__(value)]
         same = all(a is b for a, b in zip(items, tuple.__iter__(value), strict=True))
         return value if same else make_tuple(type(value), items)
     if isinstance(value, np.ndarray):
         return _lift_array(vm, value, name)
-    for hook in vm.registry.hooks["lift"]:
-        if (lifted := hook(vm, value)) is not DECLINE:
-            return lifted
     return value
 
 
@@ -80,8 +81,11 @@ def _lift_array(vm: Interpreter, array: np.ndarray, name: str) -> Array:
     owner: Any = array
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
-    neighbours = vm.memory_owners.setdefault(id(owner), [])
-    for other, cell in neighbours:
+    # Memory that NumPy has borrowed, from a tensor for one, may be anybody's.
+    key = id(owner) if owner.base is None else None
+    neighbours = vm.memory_owners.setdefault(key, [])
+    groups = vm.memory_owners.values() if key is None else (neighbours, vm.memory_owners.get(None, []))
+    for other, cell in itertools.chain(*groups):
         if np.may_share_memory(array, other):
             vm.heap.link(storage, cell)
             if vm.heap.get(cell) is not cell.initial:
@@ -93,7 +97,7 @@ def _lift_array(vm: Interpreter, array: np.ndarray, name: str) -> Array:
 
 def is_known(vm: Interpreter, value: PyValue) -> bool:
     kind = type(value)
-    if kind in ATOMS or isinstance(value, (np.generic, np.dtype, type, enum.Enum, frozenset)):
+    if kind in ATOMS or isinstance(value, (np.generic, np.dtype, type, enum.Enum, frozenset, *vm.constant_types)):
         return True
     value = lift(vm, value)
     if isinstance(value, Tensor):

@@ -114,6 +114,12 @@ class Undecided(Exception):
         self.choice = choice
 
 
+class StandInTuple(tuple[Any, ...]):
+    """Stands for a native subclass of `tuple`, which could not hold run-time values."""
+
+    python_type: Any = tuple
+
+
 class Composite:
     """An immutable value made of other values. Paths can join two of one `kind`, part by part."""
 
@@ -236,7 +242,7 @@ def type_of(value: PyValue) -> Any:
         raise Undecided(value)
     if isinstance(value, Rows):
         return tuple
-    if isinstance(value, (Composite, Text, Cell)):
+    if isinstance(value, (Composite, Text, Cell, StandInTuple)):
         return getattr(value, "python_type", object)
     return type(value)
 

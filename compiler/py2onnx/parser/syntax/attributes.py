@@ -148,8 +148,9 @@ def get_once(vm: Interpreter, owner: PyValue, name: str) -> PyValue:
             raise Raised(AttributeError(_missing(owner, super, name)))
         return bind(vm, found, UNBOUND if on_class else receiver, kind)
     kind = vm.type_of(owner)
-    is_module = isinstance(owner, types.ModuleType)
-    fallback = _own(vm, owner, "__getattr__").get("__getattr__") if is_module else lookup(vm, kind, "__getattr__")
+    fallback = lookup(vm, kind, "__getattr__")
+    if fallback is None and isinstance(owner, types.ModuleType):
+        fallback = _own(vm, owner, "__getattr__").get("__getattr__")
     custom = lookup(vm, kind, "__getattribute__")
 
     def first() -> PyValue:

@@ -65,7 +65,7 @@ def _execute(vm: Interpreter, statement: ast.stmt, last: bool) -> Outcome:
     handler = _HANDLERS.get(type(statement))
     if handler is None:
         raise Refusal(f"`{ast.unparse(statement).split()[0]}` ({type(statement).__name__}) is not supported")
-    outcome: Outcome = branches.deciding(vm, lambda: handler(vm, statement), branches.fork_on) or Exit.NORMAL
+    outcome: Outcome = branches.deciding(vm, lambda: handler(vm, statement) or Exit.NORMAL, branches.fork_on)
     if last and outcome is Exit.NORMAL:
         retain(vm, frame.scope.liveness.after[statement])
     return outcome

@@ -1,0 +1,1 @@
+"""The native functions beneath `torch.nn`, by family."""

@@ -1,0 +1,55 @@
+"""Calling a module and reading its members. These are short cuts through torch's own source."""
+
+from __future__ import annotations
+
+import torch
+from torch.nn import Module
+from torch.nn.modules import module as hooks
+
+from py2onnx.errors import Raised
+from py2onnx.libraries.torch.library import library
+from py2onnx.parser.interface import DECLINE, UNBOUND, Interpreter, PyValue
+
+_OWN_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_GLOBAL_HOOKS = tuple(f"_global{name}" for name in _OWN_HOOKS)
+_MEMBERS = ("_parameters", "_buffers", "_modules")
+
+
+def _attributes(vm: Interpreter, module: PyValue) -> dict[str, PyValue]:
+    found: dict[str, PyValue] = vm.settle(vm.heap.get(vm.heap.attributes_cell(module)))
+    return found
+
+
+def _content(vm: Interpreter, table: PyValue) -> dict[str, PyValue]:
+    found: dict[str, PyValue] = vm.settle(vm.heap.get(vm.heap.contents_cell(vm.settle(table))))
+    return found
+
+
+@library.define(Module.__call__, plain=True)
+def call_module(vm: Interpreter, module: PyValue, /, *args: object, **kwargs: object) -> PyValue:
+    """After `module.compile()` too, the source is what counts."""
+    own = _attributes(vm, module)
+    tables = [*(own.get(name) for name in _OWN_HOOKS), *(getattr(hooks, name) for name in _GLOBAL_HOOKS)]
+    is_plain = all(table is not None and not _content(vm, table) for table in tables)
+    return vm.apply(vm.getattr(module, "forward" if is_plain else "_call_impl"), args, kwargs)
+
+
+@library.define(Module.__getattr__, plain=True)
+def member(vm: Interpreter, module: PyValue, name: str) -> PyValue:
+    own = _attributes(vm, module)
+    for table in _MEMBERS:
+        if table in own and (found := _content(vm, own[table]).get(name, UNBOUND)) is not UNBOUND:
+            return vm.narrow(vm.lift(found, name))
+    raise Raised(AttributeError(f"'{type(module).__name__}' object has no attribute '{name}'"))
+
+
+@library.define(Module.zero_grad, torch.nn.RNNBase.flatten_parameters, plain=True)
+def leave_unchanged(module: object, *args: object, **kwargs: object) -> None:
+    """A graph keeps no gradients between calls, and lays its weights out for itself."""
+
+
+@library.hook("call")
+def call_compiled(vm: Interpreter, function: PyValue, args: PyValue, kwargs: PyValue) -> PyValue:
+    """A function under `torch.compile` means what its source does."""
+    original = getattr(function, "__dict__", {}).get("_torchdynamo_orig_callable")
+    return DECLINE if original is None else vm.apply(vm.lift(original), args, kwargs)
