@@ -12,9 +12,9 @@ import py2onnx.compat
 
 py2onnx.compat.enable()
 import chainer  # noqa: F401
-import py2onnx.gradient  # noqa: F401
 
 import py2onnx.api  # noqa: F401
+import py2onnx.frontend.gradient  # noqa: F401
 import py2onnx.libraries
 import py2onnx_tools.job  # noqa: F401
 

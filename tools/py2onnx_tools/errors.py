@@ -35,6 +35,7 @@ def describe_exception(error: BaseException) -> str:
     ours = [os.path.dirname(sys.modules[name].__file__ or "") for name in ("py2onnx", "py2onnx_tools")]
     libraries = (*(os.path.join(path, "") for path in (*ours, *map(sysconfig.get_path, ("stdlib", "purelib")))), "<")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
+    frames = [frame for frame in frames if f"site-packages{os.sep}" not in frame.filename]
     place = f"{os.path.basename(frames[-1].filename)}:{frames[-1].lineno}: " if frames else ""
     message = " ".join(str(error).split())
     return f"{place}{type(error).__name__}" + (f": {message[:400]}" if message else "")

@@ -20,6 +20,7 @@ from typing import Any
 from py2onnx import compat
 from py2onnx.errors import suggestion
 from py2onnx.reference import eager
+from py2onnx_tools.commands import install_chainer
 from py2onnx_tools.errors import CommandError, describe_exception, file_suggestion
 
 _NAME_FORMS = "a function, a model, a class, or a call with literal arguments such as MyLSTM(64)"
@@ -45,10 +46,7 @@ def users_code(doing: str) -> Iterator[None]:
         hint = 'put the script\'s own work under `if __name__ == "__main__":`'
         raise CommandError(f"{doing} failed: {describe_exception(error)}", hint) from error
     except Exception as error:
-        lacks_chainer = isinstance(error, ModuleNotFoundError) and error.name == "chainer"
-        raise CommandError(
-            f"{doing} failed: {describe_exception(error)}", "run `py2onnx install-chainer`" if lacks_chainer else None
-        ) from error
+        raise CommandError(f"{doing} failed: {describe_exception(error)}", install_chainer.hint_for(error)) from error
 
 
 def load_target(text: str, has_arguments: bool) -> Target:

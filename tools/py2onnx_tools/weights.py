@@ -14,7 +14,7 @@ def load_weights(target: Target, path: str, prefix: str | None) -> LoadedWeights
     module = frameworks.root_module(target.model)
     if (framework := frameworks.of(module)) is None:
         raise CommandError(f"--weights needs a link, a module or one of its methods, and `{target.name}` is none")
-    with users_code(f"loading {path}"):
+    with open(path, "rb"), users_code(f"loading {path}"):
         try:
             loaded = framework.load_weights(module, path, prefix)
         except WeightsError as error:

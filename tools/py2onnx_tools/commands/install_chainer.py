@@ -59,3 +59,9 @@ def _install(arguments: list[str], environment: dict[str, str]) -> None:
 
 def _tail(text: str, lines: int) -> str:
     return "\n".join(text.strip().splitlines()[-lines:])
+
+
+def hint_for(error: Exception) -> str | None:
+    """For an exception from the user's code that this command would cure."""
+    is_missing = isinstance(error, ModuleNotFoundError) and error.name == "chainer"
+    return "run `py2onnx install-chainer`" if is_missing else None
