@@ -6,17 +6,11 @@ from collections.abc import Sequence
 
 from chainer import Variable
 
-from py2onnx import ops as op
 from py2onnx.ir import SequenceType, Value
 from py2onnx.libraries.chainer.library import new_variable
 from py2onnx.ops import Tensor
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import Interpreter, PyValue, Rows, item_types, lists
-
-
-def held_constant(vm: Interpreter, x: Tensor) -> Tensor:
-    """`x`, where Chainer's backward pass treats it as a constant."""
-    return op.StopGradient(x) if vm.gradient else x
 
 
 def variable_tuple(vm: Interpreter, items: Sequence[Tensor] | Value, length: int | Tensor | None = None) -> PyValue:

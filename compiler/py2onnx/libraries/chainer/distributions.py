@@ -10,8 +10,8 @@ from chainer.distributions import Normal, bernoulli
 
 from py2onnx import ops as op
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant
 from py2onnx.libraries.chainer.library import library
+from py2onnx.libraries.slopes import held_constant
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter
 

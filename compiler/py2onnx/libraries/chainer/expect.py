@@ -9,7 +9,11 @@ from chainer.utils.type_check import InvalidType
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.ir import Failure, Value
+from py2onnx.kernels.ragged import Ragged
 from py2onnx.ops import Tensor
+
+UNJOINABLE = Failure(InvalidType, "expected at least one array, and arrays whose shapes match")
 
 
 def that(ok: bool | Tensor, expectation: str, actual: object = "it is not so") -> None:
@@ -72,3 +76,11 @@ def no_keywords(keywords: Mapping[str, Any]) -> None:
     """For the functions whose `**kwargs` only explain what earlier versions of Chainer took."""
     if keywords:
         raise Raised(TypeError(f"got unexpected keyword argument(s) {', '.join(map(repr, keywords))}"))
+
+
+def batch(xs: list[Tensor] | Value) -> Ragged:
+    """Arrays that differ only in length."""
+    if isinstance(xs, list):
+        that(bool(xs), "at least one array")
+        same_dtype(*xs)
+    return Ragged.of(xs, UNJOINABLE)

@@ -9,11 +9,12 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels.axes import diagonals, every, fit, moved
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, convert, converted, inexact, require_cast, strong, to_dtype
-from py2onnx.libraries.numpy.defining import every, moved, only
+from py2onnx.libraries.numpy.defining import only
 from py2onnx.libraries.numpy.library import as_result, in_any_order, library
 from py2onnx.ops import Tensor
 from py2onnx.parser import interface as parser
@@ -162,7 +163,7 @@ def full(vm: Interpreter, shape: Sizes, fill_value: PyValue, dtype: DTypeSpec = 
     fill = conversions.to_tensor(vm, fill_value)
     if dtype is not None:  # a Python int must fit, but a float is cast whatever it is
         fill = convert(strong(fill) if fill.dtype.kind == "f" else fill, to_dtype(dtype))
-    return memory.fresh(vm, memory.fit(fill, shape) if fill.ndim else op.full(shape, fill), order)
+    return memory.fresh(vm, fit(fill, shape) if fill.ndim else op.full(shape, fill), order)
 
 
 @library.define(np.full_like)
@@ -190,11 +191,6 @@ _filled(np.empty, np.empty_like, 0)
 def require_size(size: Index, message: str = "negative dimensions are not allowed") -> None:
     op.check(op.tensor(size) >= 0, ValueError, message)
     op.current().assume(op.as_size(size))
-
-
-def diagonals(rows: Index, columns: Index) -> Tensor:
-    """For each element of a matrix, the diagonal that it lies on."""
-    return op.arange(columns) - op.Unsqueeze(op.arange(rows), [1])
 
 
 @library.define(np.eye)

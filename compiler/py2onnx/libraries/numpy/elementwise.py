@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.kernels import elementary
+from py2onnx.kernels.axes import every
 from py2onnx.libraries.convention import Index
 from py2onnx.libraries.library import as_numpy
-from py2onnx.libraries.numpy import kernels, memory
+from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import inexact, strong
-from py2onnx.libraries.numpy.defining import every
 from py2onnx.libraries.numpy.library import as_result, library
 from py2onnx.libraries.numpy.operators import rounded
 from py2onnx.ops import Tensor
@@ -49,7 +50,7 @@ def _round(a: Tensor, decimals: Index = 0, out: None = None) -> Tensor:
 
 @library.define(np.fix)
 def _fix(x: Tensor, out: None = None) -> Tensor:
-    return kernels.trunc(x)
+    return elementary.trunc(x)
 
 
 @library.define(np.isposinf)
@@ -105,8 +106,8 @@ def isclose(
 ) -> Tensor:
     b = b if b.dtype.kind == "f" else b * 1.0
     tolerance = (1e-8 if atol is None else atol) + (1e-5 if rtol is None else rtol) * abs(b)
-    close = ((abs(a - b) <= tolerance) & kernels.is_finite(b)) | op.equal(a, b)
-    return close | (kernels.is_nan(a) & op.IsNaN(b)) if equal_nan else close
+    close = ((abs(a - b) <= tolerance) & elementary.is_finite(b)) | op.equal(a, b)
+    return close | (elementary.is_nan(a) & op.IsNaN(b)) if equal_nan else close
 
 
 def _python_bool(x: Tensor) -> Tensor:
@@ -123,7 +124,7 @@ def _allclose(
 def _all_equal_if(comparable: list[Tensor], a: Tensor, b: Tensor, equal_nan: bool) -> Tensor:
     def compare() -> Tensor:
         same = op.equal(strong(a), strong(b))
-        return every(same | (kernels.is_nan(a) & kernels.is_nan(b)) if equal_nan else same)
+        return every(same | (elementary.is_nan(a) & elementary.is_nan(b)) if equal_nan else same)
 
     return _python_bool(op.cond(op.Min(True, *comparable), compare, lambda: False))
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
+from py2onnx.kernels.axes import every, flat
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Sizes
 from py2onnx.libraries.numpy import casting, memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, to_dtype
 from py2onnx.libraries.numpy.creation import arange, linspace, require_size
-from py2onnx.libraries.numpy.defining import every, flat, only
+from py2onnx.libraries.numpy.defining import only
 from py2onnx.libraries.numpy.library import library, with_gaps
 from py2onnx.libraries.numpy.selection import confined, flatnonzero
 from py2onnx.ops import Tensor

@@ -9,14 +9,12 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
-from py2onnx.libraries import conversions
-from py2onnx.libraries.numpy import casting, memory, subscripts
+from py2onnx.kernels import subscripts
+from py2onnx.libraries.indices import index_items, index_parts
+from py2onnx.libraries.numpy import casting, memory
 from py2onnx.libraries.numpy.library import as_result, library, require_bare
 from py2onnx.ops import Tensor
-from py2onnx.parser import interface as parser
-from py2onnx.parser.interface import Array, Interpreter, PyValue, Range, Rows, arrays, is_number, item_types, orders
-
-_INVALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
+from py2onnx.parser.interface import Array, Interpreter, PyValue, arrays, orders
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,52 +31,20 @@ class _Selection:
         return subscripts.write_basic(base, self.subscript.basic, new)
 
 
-def index_items(vm: Interpreter, index: PyValue) -> list[Any]:
-    """The program's index as ints, Tensors, slices, None and `...`."""
-    return [_item(vm, item) for item in _parts(vm, index)]
-
-
-def _parts(vm: Interpreter, index: PyValue) -> list[Any]:
-    index = vm.settle(vm.lift(index))
-    parts = vm.known_items(index, "the number of indices") if isinstance(index, (tuple, Rows)) else [index]
-    return [vm.settle(vm.lift(part)) for part in parts]
-
-
-def _item(vm: Interpreter, item: PyValue) -> PyValue:
-    if item is None or item is Ellipsis or type(item) is int:
-        return item
-    if isinstance(item, slice):
-        bounds = map(vm.settle, (item.start, item.stop, item.step))
-        return slice(*(None if bound is None else conversions.to_index(vm, bound) for bound in bounds))
-    is_sequence = isinstance(item, (range, Range)) or conversions.sequence_items(vm, item) is not None
-    if not (is_sequence or is_number(item) or isinstance(item, Array)):
-        if parser.lookup(vm, vm.type_of(item), "__index__") is None:
-            raise Raised(IndexError(_INVALID))
-        return conversions.to_index(vm, item)
-    form = getattr(conversions.sequence_items(vm, item), "form", None)
-    of_integers = isinstance(form, item_types.Number) and form.dtype.kind in "iu"  # even if there are none
-    data = conversions.to_tensor(vm, item, np.dtype(np.int64) if of_integers else None)
-    if data.dtype.kind == "f":
-        if not is_sequence or 0 not in data.dims:
-            raise Raised(IndexError(_INVALID))
-        data = data.astype(np.int64)  # an empty list
-    return int(data) if not data.ndim and data.dtype != bool and data.const is not None else data
-
-
 def getitem(vm: Interpreter, array: Array, index: PyValue, wrapper: type | None = None) -> PyValue:
     """`array[index]`. With a `wrapper`, the result is an array that it holds, even of rank 0."""
     items, data = index_items(vm, index), vm.data(array)
     subscript = subscripts.parse(items, data.ndim)
     basic = subscript.basic
     is_element = all(isinstance(item, (int, Tensor)) for item in basic) and not any(item is ... for item in items)
-    if subscript.arrays or is_element or any(isinstance(part, Array) for part in _parts(vm, index)):
+    if subscript.arrays or is_element or any(isinstance(part, Array) for part in index_parts(vm, index)):
         result = subscripts.read(data, subscript)
         if is_element and wrapper is None:
             return as_result(vm, result)
         if result.ndim > 1 and subscript.arrays and (subscript.place or not subscript.together):
             memory.note_other_order(vm)  # NumPy puts the arrays' axes first in memory
             return vm.new_array(result, wrapper)
-        return memory.following(vm, vm.new_array(result, wrapper), array, *_parts(vm, index))
+        return memory.following(vm, vm.new_array(result, wrapper), array, *index_parts(vm, index))
     selection, order = _Selection(index, subscript), orders.indexed(orders.of(vm, array), basic)
     return memory.view(vm, array, selection, selection.write, order, wrapper=wrapper)
 

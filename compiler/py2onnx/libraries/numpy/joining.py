@@ -10,11 +10,11 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure, Value
+from py2onnx.kernels.axes import at, flat
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Tensors
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, indices, require_cast, strong, to_dtype
-from py2onnx.libraries.numpy.defining import at, flat
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.shapes import NEW_AXES, moveaxis
 from py2onnx.ops import Tensor

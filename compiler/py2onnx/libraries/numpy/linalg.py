@@ -12,11 +12,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels import elimination
+from py2onnx.kernels.axes import diagonals, every, moved
 from py2onnx.libraries import conversions
-from py2onnx.libraries.numpy import memory, reductions
+from py2onnx.libraries.numpy import reductions
 from py2onnx.libraries.numpy.casting import DType, inexact
-from py2onnx.libraries.numpy.creation import diagonals
-from py2onnx.libraries.numpy.defining import every, moved
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.ops import Tensor
@@ -40,40 +40,12 @@ def _square(a: Tensor) -> Tensor:
     return op.Cast(a, np.float64)
 
 
-def _by_column(scanned: Tensor, like: Tensor, width: int | Tensor = 1) -> Tensor:
-    """What each step of an elimination of `like` has given, as the rows of a matrix."""
-    return moved(op.Reshape(scanned, [like.size_of(-2), *like.shape[:-2], width]), 0, -2)
-
-
-def _eliminate(matrix: Tensor, past_zeros: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-    """Gauss-Jordan with partial pivoting, without moving rows: the result, and each column's pivot row and pivot."""
-    batch, count = matrix.ndim - 2, matrix.size_of(-2)
-    if op.as_size(count) == 0:
-        column = op.full([*matrix.shape[:-1], 1], 0.0)
-        return matrix, op.Cast(column, np.int64), column
-    numbers = op.Unsqueeze(op.arange(count), [1])
-
-    def step(index: Tensor, rows: Tensor, used: Tensor) -> Any:
-        column = op.Gather(rows, op.Unsqueeze(index, [0]), -1)
-        best = op.ArgMax(op.Where(used, -1.0, abs(column)), -2)
-        pivot, chosen = op.GatherElements(column, best, -2), op.equal(numbers, best)
-        row = op.GatherND(rows, best, batch) / (op.Where(op.equal(pivot, 0), 1.0, pivot) if past_zeros else pivot)
-        reduced = rows - column * row
-        reduced = op.Where(chosen, row, reduced) if batch else op.ScatterND(reduced, best, row)
-        return None, [reduced, used | chosen], [best, pivot]
-
-    [result, _], [order, pivots] = op.loop(count, None, [matrix, op.full([*matrix.shape[:-1], 1], False)], step)
-    return result, _by_column(order, matrix), _by_column(pivots, matrix)
-
-
 def _solve(a: Tensor, b: Tensor) -> Tensor:
     count = a.size_of(-2)
     op.check(op.equal(b.size_of(-2), count), ValueError, "solve: the matrix and the right-hand side do not match")
-    a = op.Expand(a, [*b.shape[:-2], 1, 1])
-    b = op.Reshape(op.Expand(b, [*a.shape[:-2], 1, 1]), [*a.shape[:-1], b.size_of(-1)])
-    result, order, pivots = _eliminate(op.Concat([a, op.Cast(b, np.float64)], -1))
+    solution, pivots = elimination.solve(a, op.Cast(b, np.float64))
     op.check(every(pivots), np.linalg.LinAlgError, "Singular matrix")
-    return op.Reshape(op.GatherND(result[..., count:], order, a.ndim - 2), b.shape)
+    return solution
 
 
 @library.define(np.linalg.solve, on_known="call")
@@ -88,22 +60,15 @@ def _inv(a: Tensor) -> Tensor:
     return op.Cast(_solve(matrix, op.equal(diagonals(count, count), 0)), _result_dtype(a))
 
 
-def _signed_pivots(a: Tensor) -> tuple[Tensor, Tensor]:
-    """The sign of the permutation, and the pivots. Their product is the determinant."""
-    _, order, pivots = _eliminate(_square(a), past_zeros=True)
-    inversions = reductions.total(op.Trilu(order > moved(order, -1, -2)), (-2, -1))
-    return 1.0 - 2.0 * (inversions % 2), pivots[..., 0]
-
-
 @library.define(np.linalg.det, on_known="call")
 def _det(a: Tensor) -> Tensor:
-    sign, pivots = _signed_pivots(a)
+    sign, pivots = elimination.signed_pivots(_square(a))
     return op.Cast(sign * reductions.product(pivots, -1), _result_dtype(a))
 
 
 @library.define(np.linalg.slogdet, on_known="call")
 def _slogdet(a: Tensor) -> tuple[Tensor, ...]:
-    sign, pivots = _signed_pivots(a)
+    sign, pivots = elimination.signed_pivots(_square(a))
     parts = sign * reductions.product(op.Sign(pivots), -1), reductions.total(op.Log(abs(pivots)), -1)
     return tuple.__new__(_SlogdetResult, [op.Cast(part, _result_dtype(a)) for part in parts])
 
@@ -111,17 +76,8 @@ def _slogdet(a: Tensor) -> tuple[Tensor, ...]:
 @library.define(np.linalg.cholesky, on_known="call")
 def _cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
     matrix = moved(_square(a), -1, -2) if upper else _square(a)
-    numbers = op.arange(matrix.size_of(-2))
-
-    def step(index: Tensor, rest: Tensor) -> Any:
-        column = op.Gather(rest, index, -1)
-        pivot = op.Gather(column, op.Unsqueeze(index, [0]), -1)
-        column = op.Where(numbers < index, 0.0, column / op.Sqrt(pivot))
-        return None, [memory.fit_like(rest - column[..., None] * column[..., None, :], rest)], [column, pivot]
-
-    _, [columns, pivots] = op.loop(matrix.size_of(-2), None, [matrix], step)
+    factor, pivots = elimination.cholesky(matrix)
     op.check(every(~(pivots <= 0)), np.linalg.LinAlgError, "Matrix is not positive definite")
-    factor = _by_column(columns, matrix, matrix.size_of(-2))
     return op.Cast(factor if upper else moved(factor, -1, -2), _result_dtype(a))
 
 

@@ -9,12 +9,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels.axes import diagonals, flat
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index
 from py2onnx.libraries.numpy import memory, reductions
 from py2onnx.libraries.numpy.casting import DTypeSpec
-from py2onnx.libraries.numpy.creation import diagonals
-from py2onnx.libraries.numpy.defining import flat
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.selection import nonzero
 from py2onnx.ops import Tensor

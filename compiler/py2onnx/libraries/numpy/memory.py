@@ -7,10 +7,9 @@ from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.ir import Size
+from py2onnx.kernels.axes import fit_like
 from py2onnx.libraries import conversions
 from py2onnx.ops import Tensor
-from py2onnx.ops.emission import differ, show
 from py2onnx.parser.interface import Array, Choice, Interpreter, Order, PyValue, Rows, arrays, orders
 
 note_other_order = orders.note_mixed
@@ -147,23 +146,3 @@ def store(vm: Interpreter, array: Array, data: Tensor) -> None:
     """`array[...] = data`."""
     old = vm.data(array)
     arrays.write(vm, array, fit_like(op.tensor(data, old.dtype), old))
-
-
-def fit_like(data: Tensor, target: Tensor) -> Tensor:
-    return Tensor(data.value) if data.dims == target.dims else fit(data, target.shape)
-
-
-def fit(data: Tensor, shape: Sequence[int | Tensor]) -> Tensor:
-    """`data` broadcast to exactly `shape`, as the right side of an assignment is."""
-    wanted: list[Size] = [op.current().resolve(op.as_size(size)) for size in shape]
-    extra = max(data.ndim - len(wanted), 0)
-    pairs = zip(reversed(data.dims), [*reversed(wanted), *[1] * extra])
-    if any(isinstance(have, int) and have != 1 and differ(have, want) for have, want in pairs):
-        message = f"could not broadcast input array from shape {show(data.dims)} into shape {show(wanted)}"
-        raise Raised(ValueError(message))
-    data = op.Squeeze(data, range(extra))
-    if data.dims == tuple(wanted):
-        return data
-    data = op.Expand(data, shape)
-    # Expand also stretches a 1 in `shape`, which the reshape then rejects.
-    return data if data.dims == tuple(wanted) else op.Reshape(data, shape)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from string import ascii_letters
 from typing import Any
@@ -11,10 +10,12 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels import contraction
+from py2onnx.kernels.axes import flat, moved
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, require_cast, strong, to_dtype
-from py2onnx.libraries.numpy.defining import flat, moved, only
+from py2onnx.libraries.numpy.defining import only
 from py2onnx.libraries.numpy.library import in_any_order, library
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Array, Interpreter, PyValue
@@ -77,14 +78,7 @@ def tensordot(a: Tensor, b: Tensor, axes: TensorAxes = 2) -> Tensor:
     op.check(len(left) == len(right), ValueError, "shape-mismatch for sum")
     for i, j in zip(left, right) if len(left) > 1 else ():  # the product itself tests a single pair
         op.check(op.equal(a.size_of(i), b.size_of(j)), ValueError, "shape-mismatch for sum")
-    rows, columns = [i for i in range(a.ndim) if i not in left], [j for j in range(b.ndim) if j not in right]
-
-    def matrix(x: Tensor, first: list[int], second: list[int]) -> Tensor:
-        sizes = [math.prod(x.size_of(axis) for axis in group) for group in (first, second)]
-        return op.Reshape(op.Transpose(x, first + second), sizes)
-
-    product = matrix(a, rows, left) @ matrix(b, right, columns)
-    return op.Reshape(product, [*map(a.size_of, rows), *map(b.size_of, columns)])
+    return contraction.tensordot(a, b, left, right)
 
 
 @library.define(np.einsum)

@@ -8,9 +8,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels import elementary
+from py2onnx.kernels.axes import flat
 from py2onnx.libraries import conversions
-from py2onnx.libraries.numpy import casting, indexing, kernels, memory
-from py2onnx.libraries.numpy.defining import flat
+from py2onnx.libraries.indices import index_items
+from py2onnx.libraries.numpy import casting, kernels, memory
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.operators import sole_element
 from py2onnx.ops import Tensor
@@ -71,7 +73,7 @@ def item(vm: Interpreter, self: Tensor, /, *args: PyValue) -> PyValue:
     if not args:
         message = "can only convert an array of size 1 to a Python scalar"
         return casting.python_number(sole_element(self, ValueError, message))
-    index = indexing.index_items(vm, args[0] if len(args) == 1 else args)
+    index = index_items(vm, args[0] if len(args) == 1 else args)
     element = (flat(self) if len(index) == 1 else self)[tuple(index)]
     if element.ndim:
         raise Raised(ValueError("incorrect number of indices for array"))
@@ -96,7 +98,7 @@ def tolist(vm: Interpreter, self: Tensor, /) -> PyValue:
 
 @library.define(*(vars(kind)["is_integer"] for kind in (np.float16, np.float32, np.float64, np.integer)), plain=True)
 def _is_integer(self: Tensor, /) -> PyValue:
-    return casting.python_number(op.equal(op.Floor(self), self) & kernels.is_finite(self))
+    return casting.python_number(op.equal(op.Floor(self), self) & elementary.is_finite(self))
 
 
 @library.define(*{vars(dtype.type)["bit_count"] for dtype in DTYPES if dtype.kind in "iu"}, plain=True)

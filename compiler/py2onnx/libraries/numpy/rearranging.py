@@ -10,12 +10,14 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
+from py2onnx.kernels import copies, subscripts
+from py2onnx.kernels.axes import along, at, every, fit, flat, moved
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, Sizes
-from py2onnx.libraries.numpy import casting, memory, reductions, statistics, subscripts
+from py2onnx.libraries.indices import index_items
+from py2onnx.libraries.numpy import casting, memory, reductions, statistics
 from py2onnx.libraries.numpy.creation import require_size
-from py2onnx.libraries.numpy.defining import along, at, every, flat, moved, only
-from py2onnx.libraries.numpy.indexing import index_items
+from py2onnx.libraries.numpy.defining import only
 from py2onnx.libraries.numpy.library import as_array, library
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.libraries.numpy.selection import flatnonzero
@@ -36,8 +38,7 @@ def _resized(x: Tensor, axis: int, size: Index) -> list[Index]:
 
 @library.define(np.tile, wrap=as_array)
 def _tile(A: Tensor, reps: Sizes) -> Tensor:
-    x = op.Unsqueeze(A, range(len(reps) - A.ndim))
-    return op.Tile(x, (1,) * (x.ndim - len(reps)) + reps)
+    return copies.tile(A, reps)
 
 
 @library.define(np.repeat, np.ndarray.repeat)
@@ -47,12 +48,10 @@ def _repeat(a: Tensor, repeats: Tensor, axis: int | None = None) -> Tensor:
     if not counts.ndim:
         count = op.known(Tensor(counts.value, weak=True))
         require_size(count)
-        copies = op.Expand(op.Unsqueeze(x, [axis + 1]), [count] + [1] * (x.ndim - axis - 1))
-        return op.Reshape(copies, _resized(x, axis, length * count))
-    counts = memory.fit(counts, [length])
+        return copies.repeat(x, count, axis)
+    counts = fit(counts, [length])
     op.check(every(counts >= 0), ValueError, "repeats may not contain negative values.")
-    ends = statistics.tally(op.CumSum(counts), op.ReduceSum(counts, keepdims=0) + 1)
-    return op.Gather(x, op.CumSum(ends[:-1]), axis)
+    return copies.repeat_each(x, counts, axis)
 
 
 @library.define(np.resize, wrap=as_array)
@@ -146,7 +145,7 @@ def _pad_axis(x: Tensor, axis: int, widths: list[Index], values: list[Tensor], m
             edge = op.Cast(op.Gather(x, np.array([-side]), axis), np.float64)
             value = steps * ((edge - value) / width) + value
             value = op.Floor(value) if x.dtype.kind in "iu" else value
-        sides.append(memory.fit(op.Cast(value, x.dtype), _resized(x, axis, width)))
+        sides.append(fit(op.Cast(value, x.dtype), _resized(x, axis, width)))
     return op.Concat([sides[0], x, sides[1]], axis)
 
 
@@ -182,9 +181,9 @@ def _insert(vm: Interpreter, arr: Tensor, obj: PyValue, values: PyValue, axis: i
         raise Refusal("`numpy.insert` is given values of a higher rank than the array")
     if not places.ndim:
         new = moved(new, 0, axis)
-        new = memory.fit(new, _resized(x, axis, new.size_of(axis)))
+        new = fit(new, _resized(x, axis, new.size_of(axis)))
         return op.Concat([at(x, axis, slice(places)), new, at(x, axis, slice(places, None))], axis)
     places = op.Expand(op.Where(places < 0, places + length, places), [new.size_of(axis)])  # one place takes them all
-    joined = op.Concat([memory.fit(new, _resized(x, axis, places.size)), x], axis)
+    joined = op.Concat([fit(new, _resized(x, axis, places.size)), x], axis)
     keys = op.Concat([places, op.arange(length)])
     return op.Gather(joined, op.TopK(keys, keys.size, largest=0)[1], axis)

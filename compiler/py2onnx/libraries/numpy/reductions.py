@@ -11,9 +11,9 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure
-from py2onnx.libraries.numpy import memory
+from py2onnx.kernels import scans
+from py2onnx.kernels.axes import along, fit_like
 from py2onnx.libraries.numpy.casting import DType, DTypeSpec, convert, inexact, strong, to_dtype
-from py2onnx.libraries.numpy.defining import along, at, moved
 from py2onnx.libraries.numpy.library import library
 from py2onnx.ops import Tensor
 
@@ -34,7 +34,7 @@ def accumulator(x: Tensor, dtype: DTypeSpec) -> DType:
 
 
 def _masked(x: Tensor, where: Tensor | None, fill: op.Operand) -> Tensor:
-    return x if where is None else memory.fit_like(op.Where(where, x, op.tensor(fill, x.dtype)), x)
+    return x if where is None else fit_like(op.Where(where, x, op.tensor(fill, x.dtype)), x)
 
 
 @library.define(np.sum, np.ndarray.sum)
@@ -134,7 +134,7 @@ argmin = _position(op.ArgMin, np.argmin, np.ndarray.argmin)
 def _count(x: Tensor, axis: Axes, keepdims: bool, where: Tensor | None) -> Tensor:
     if where is None:
         return op.tensor(math.prod(x.size_of(each) for each in axes_of(x, axis)))
-    return total(memory.fit_like(op.Cast(where, bool), x), axis, keepdims=keepdims)
+    return total(fit_like(op.Cast(where, bool), x), axis, keepdims=keepdims)
 
 
 @library.define(np.mean, np.ndarray.mean)
@@ -196,34 +196,6 @@ def deviation(
     return op.Sqrt(variance(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction))
 
 
-def running(x: Tensor, axis: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """`ufunc.accumulate`, one element after the other."""
-    rows = moved(x, axis, 0)
-    length = rows.size_of(0)
-
-    def step(index: Tensor, so_far: Tensor) -> Any:
-        result = memory.fit_like(combine(so_far, op.Gather(rows, index + 1)), so_far)
-        return None, [result], [result]
-
-    def nonempty() -> Tensor:
-        _, [rest] = op.loop(length - 1, None, [rows[0]], step)
-        return op.Concat([rows[:1], op.Reshape(rest, (length - 1, *rows.shape[1:]))])
-
-    return moved(op.Reshape(op.cond(op.tensor(length) > 0, nonempty, lambda: rows), rows.shape), 0, axis)
-
-
-def running_by_doubling(x: Tensor, axis: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """The same in a logarithmic number of trips, for an operation whose grouping does not matter."""
-    length = op.tensor(x.size_of(axis))
-
-    def step(_: Tensor, reach: Tensor, partial: Tensor) -> Any:
-        merged = combine(at(partial, axis, slice(-reach)), at(partial, axis, slice(reach, None)))
-        joined = op.Reshape(op.Concat([at(partial, axis, slice(reach)), merged], axis), x.shape)
-        return reach * 2 < length, [reach * 2, joined], []
-
-    return op.tensor(op.loop(None, length > 1, [1, x], step)[0][1])
-
-
 @library.define(np.cumsum, np.ndarray.cumsum)
 def cumsum(a: Tensor, axis: int | None = None, dtype: DTypeSpec = None, out: None = None) -> Tensor:
     x, axis = along(op.Cast(a, accumulator(a, dtype)), axis)
@@ -233,7 +205,7 @@ def cumsum(a: Tensor, axis: int | None = None, dtype: DTypeSpec = None, out: Non
 @library.define(np.cumprod, np.ndarray.cumprod, on_known="call")
 def cumprod(a: Tensor, axis: int | None = None, dtype: DTypeSpec = None, out: None = None) -> Tensor:
     x, axis = along(op.Cast(a, accumulator(a, dtype)), axis)
-    return (running if x.dtype.kind == "f" else running_by_doubling)(x, axis, op.Mul)
+    return scans.cumulative_product(x, axis)
 
 
 def _cumulative(target: Any, run: Callable[..., Tensor], identity: int) -> Callable[..., Tensor]:

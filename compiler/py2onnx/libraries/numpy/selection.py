@@ -6,9 +6,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels import subscripts
+from py2onnx.kernels.axes import along, every, flat
 from py2onnx.libraries import conversions
-from py2onnx.libraries.numpy import casting, subscripts
-from py2onnx.libraries.numpy.defining import along, every, flat, only
+from py2onnx.libraries.numpy import casting
+from py2onnx.libraries.numpy.defining import only
 from py2onnx.libraries.numpy.library import as_array, in_any_order, library, with_gaps
 from py2onnx.libraries.numpy.shapes import broadcast_together
 from py2onnx.ops import Tensor

@@ -10,11 +10,11 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import dims
+from py2onnx.kernels.axes import fit, flat
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Sizes
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, to_dtype
-from py2onnx.libraries.numpy.defining import flat
 from py2onnx.libraries.numpy.library import as_result, library
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.ops import Tensor
@@ -259,7 +259,7 @@ def _rot90(vm: Interpreter, m: PyValue, k: int = 1, axes: tuple[int, int] = (0, 
 def broadcast_to(vm: Interpreter, array: PyValue, shape: Sizes, subok: bool = False) -> PyValue:
     if _rank(vm, array) > len(shape):
         raise Raised(ValueError("input operand has more dimensions than allowed by the axis remapping"))
-    return memory.view(vm, array, lambda x: memory.fit(x, shape), readonly=True)
+    return memory.view(vm, array, lambda x: fit(x, shape), readonly=True)
 
 
 @library.define(np.broadcast_shapes)

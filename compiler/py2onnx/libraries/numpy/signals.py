@@ -8,11 +8,12 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels.axes import at, flat
+from py2onnx.kernels.ordering import search
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy.casting import strong
-from py2onnx.libraries.numpy.defining import at, flat, only
+from py2onnx.libraries.numpy.defining import only
 from py2onnx.libraries.numpy.library import as_result, library
-from py2onnx.libraries.numpy.sorting import search
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
 

@@ -10,13 +10,15 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, quietly
+from py2onnx.kernels import elementary
+from py2onnx.kernels.axes import every, flat, moved
+from py2onnx.kernels.ordering import ordered, tally
 from py2onnx.libraries.convention import Index
-from py2onnx.libraries.numpy import casting, kernels
+from py2onnx.libraries.numpy import casting
 from py2onnx.libraries.numpy.casting import DType, inexact
-from py2onnx.libraries.numpy.defining import every, flat, moved, only
+from py2onnx.libraries.numpy.defining import only
 from py2onnx.libraries.numpy.library import in_any_order, library
 from py2onnx.libraries.numpy.reductions import Axes, axes_of, total
-from py2onnx.libraries.numpy.sorting import ordered
 from py2onnx.ops import Tensor
 
 # Hyndman and Fan's alpha and beta, for the quantile methods that interpolate.
@@ -38,7 +40,7 @@ class _Sample:
         kept = [each for each in range(x.ndim) if each not in self.axes]
         length = math.prod(map(x.size_of, self.axes))
         rows = op.Reshape(op.Transpose(x, kept + self.axes), [*map(x.size_of, kept), length])
-        nans = kernels.is_nan(rows)
+        nans = elementary.is_nan(rows)
         self.count = total(~nans, -1, keepdims=True) if skip_nan else op.tensor(length)
         self.spoilt = op.tensor(False) if skip_nan or x.dtype.kind != "f" else op.ReduceMax(nans, [-1])
         # One more at the end is what an empty sample gives.
@@ -186,12 +188,6 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) 
         return covariance / covariance
     spread = np.sqrt(np.diag(covariance))
     return np.clip(covariance / spread[:, None] / spread, -1, 1)
-
-
-def tally(positions: Tensor, length: Index, weights: Tensor | None = None) -> Tensor:
-    """How often each position occurs, or the sum of its weights."""
-    weights = op.full(positions.shape, 1, np.int64) if weights is None else weights
-    return op.ScatterElements(op.full([length], 0, weights.dtype), positions, weights, reduction="add")
 
 
 @library.define(np.bincount)

@@ -8,12 +8,13 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels.axes import along, at, every, flat, moved
+from py2onnx.kernels.subscripts import OUT_OF_BOUNDS
 from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.creation import require_size
-from py2onnx.libraries.numpy.defining import along, at, every, flat, moved, only, refuse
+from py2onnx.libraries.numpy.defining import only, refuse
 from py2onnx.libraries.numpy.library import library
-from py2onnx.libraries.numpy.subscripts import OUT_OF_BOUNDS
 from py2onnx.ops import Tensor
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import Array, Interpreter, PyValue, orders

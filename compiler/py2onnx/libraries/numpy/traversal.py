@@ -9,8 +9,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
-from py2onnx.libraries.numpy import creation, indexing, memory, subscripts
-from py2onnx.libraries.numpy.defining import flat, only, refuse
+from py2onnx.kernels import subscripts
+from py2onnx.kernels.axes import flat
+from py2onnx.libraries.indices import index_items
+from py2onnx.libraries.numpy import creation, indexing, memory
+from py2onnx.libraries.numpy.defining import only, refuse
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.strides import dense_axes
 from py2onnx.libraries.numpy.writing import put_flat
@@ -59,7 +62,7 @@ def _get(vm: Interpreter, self: PyValue, index: PyValue) -> PyValue:
 @library.define(np.flatiter.__setitem__, plain=True)
 def _set(vm: Interpreter, self: PyValue, index: PyValue, value: PyValue) -> PyValue:
     elements = _elements(vm, self)
-    subscript = subscripts.parse(indexing.index_items(vm, index), 1)
+    subscript = subscripts.parse(index_items(vm, index), 1)
     put_flat(vm, elements, subscripts.read(op.arange(vm.data(elements).size), subscript), value)
 
 

@@ -10,9 +10,12 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.numpy import casting, indexing, memory, reductions, subscripts
+from py2onnx.kernels import subscripts
+from py2onnx.kernels.axes import at, every, fit_like, flat, moved
+from py2onnx.kernels.scans import running, running_by_doubling
+from py2onnx.libraries.indices import index_items
+from py2onnx.libraries.numpy import casting, memory, reductions
 from py2onnx.libraries.numpy.casting import DType, DTypeSpec, strong, to_dtype
-from py2onnx.libraries.numpy.defining import at, every, flat, moved
 from py2onnx.libraries.numpy.kernels import KERNELS
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.reductions import Axes
@@ -89,7 +92,7 @@ def _accumulate(self: np.ufunc, /, array: Tensor, axis: int = 0, dtype: DTypeSpe
     x, axis = op.Cast(array, _reduced_dtype(self, array, dtype)), op.normalize_axis(axis, array.ndim)
     if self in (np.add, np.multiply):
         return (reductions.cumsum if self is np.add else reductions.cumprod)(x, axis, x.dtype)
-    return (reductions.running_by_doubling if self in _ANY_GROUPING else reductions.running)(x, axis, _combiner(self))
+    return (running_by_doubling if self in _ANY_GROUPING else running)(x, axis, _combiner(self))
 
 
 @library.define(np.ufunc.reduceat, on_known="call")
@@ -120,7 +123,7 @@ def _at(vm: Interpreter, self: np.ufunc, a: PyValue, indices: PyValue, b: Tensor
     if (b is None) != (self.nin == 1):
         raise Raised(ValueError(f"{self.__name__}.at takes {self.nin} operands"))
     data = vm.data(array)
-    subscript = subscripts.parse(indexing.index_items(vm, indices), data.ndim)
+    subscript = subscripts.parse(index_items(vm, indices), data.ndim)
     if b is not None and subscript.arrays and data.dtype != bool and np.can_cast(b.dtype, data.dtype, "same_kind"):
         # The runtime's maximum and minimum of floats would drop a NaN.
         if self in (np.add, np.multiply, np.subtract) or (self in _SCATTERS and data.dtype.kind != "f"):
@@ -128,7 +131,7 @@ def _at(vm: Interpreter, self: np.ufunc, a: PyValue, indices: PyValue, b: Tensor
             amounts, reduction = (-amounts, "add") if self is np.subtract else (amounts, _SCATTERS[self])
             return memory.store(vm, array, subscripts.write(data, subscript, amounts, reduction))
     places = subscripts.read(op.Reshape(op.arange(data.size), data.shape), subscript)
-    operands, places = [] if b is None else [flat(memory.fit_like(b, places))], flat(places)
+    operands, places = [] if b is None else [flat(fit_like(b, places))], flat(places)
 
     def apply(index: Tensor, elements: Tensor) -> Any:
         place = places[index]

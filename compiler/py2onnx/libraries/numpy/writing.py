@@ -8,10 +8,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels import subscripts
+from py2onnx.kernels.axes import along, flat
 from py2onnx.libraries import conversions
-from py2onnx.libraries.numpy import memory, subscripts
+from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import convert, converted, require_cast
-from py2onnx.libraries.numpy.defining import along, flat
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.selection import confined, flatnonzero, require_indices_for
 from py2onnx.ops import Tensor

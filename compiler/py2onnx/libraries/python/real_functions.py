@@ -11,6 +11,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels import elementary, special
 from py2onnx.libraries.python import numbers
 from py2onnx.libraries.python.common import weak
 from py2onnx.libraries.python.library import library
@@ -92,17 +93,6 @@ def log(vm: Interpreter, x: Tensor, base: Tensor | None = None) -> Tensor:
     return _exact_at_powers(x, radix, rough, from_table)
 
 
-def _log1p(x: Tensor) -> Tensor:
-    """The quotient cancels the rounding of `1 + x`."""
-    rounded = 1 + x
-    return op.Where(op.Equal(rounded, 1) | op.IsInf(x), x, op.Log(rounded) * (x / (rounded - 1)))
-
-
-def _expm1(x: Tensor) -> Tensor:
-    half = op.Tanh(x / 2)
-    return op.Where(abs(x) < 1, 2 * half / (1 - half), op.Exp(x) - 1)
-
-
 @_real(math.copysign)
 def copy_sign(vm: Interpreter, x: Tensor, y: Tensor) -> Tensor:
     return signs.copy_sign(x, y)
@@ -110,9 +100,7 @@ def copy_sign(vm: Interpreter, x: Tensor, y: Tensor) -> Tensor:
 
 @_real(math.atan2)
 def atan2(vm: Interpreter, y: Tensor, x: Tensor) -> Tensor:
-    slope = op.Where(op.IsInf(x) & op.IsInf(y), 1.0, abs(y / x))
-    angle = op.Where(op.Equal(x, 0) & op.Equal(y, 0), 0.0, op.Atan(slope))
-    return op.Where(signs.is_negative(x), math.pi - angle, angle) * op.Where(signs.is_negative(y), -1.0, 1.0)
+    return elementary.arctan2(y, x)
 
 
 @_real(math.hypot)
@@ -131,7 +119,7 @@ def fmod(vm: Interpreter, x: Tensor, y: Tensor) -> Tensor:
 
 @_real(math.modf)
 def modf(vm: Interpreter, x: Tensor) -> PyValue:
-    whole = op.Where(x < 0, op.Ceil(x), op.Floor(x))
+    whole = elementary.trunc(x)
     return weak(op.Where(op.IsInf(x), 0.0, x - whole)), weak(whole)
 
 
@@ -146,48 +134,14 @@ def ldexp(vm: Interpreter, x: Tensor, exponent: Tensor) -> Tensor:
     return _in_range(vm, x, x * op.Pow(2.0, half) * op.Pow(2.0, exponent - half))
 
 
-def _cube_root(x: Tensor) -> Tensor:
-    root = op.Sign(x) * op.Pow(abs(x), 1 / 3)
-    return op.Where(op.Equal(op.Pow(op.Round(root), 3.0), x), op.Round(root), root)
-
-
-def _erfc(x: Tensor) -> Tensor:
-    """`1 - erf(x)` has no digits left in the tail, where Laplace's continued fraction converges quickly."""
-    fraction = x
-    for term in range(24, 0, -1):
-        fraction = x + (term / 2) / fraction
-    return op.Where(x > 3, op.Exp(-x * x) / (fraction * math.sqrt(math.pi)), 1 - op.Erf(x))
-
-
-def _log_gamma(x: Tensor) -> Tensor:
-    """Stirling's series, eight steps further on; reflected for negative `x`."""
-    z = op.Where(x < 0, 1 - x, x)
-    far, steps = z + 8, op.ReduceSum(op.Log(z + np.arange(8.0)), keepdims=0)
-    inverse = 1 / (far * far)
-    series = (1 / 12 + inverse * (-1 / 360 + inverse * (1 / 1260 + inverse * (-1 / 1680 + inverse / 1188)))) / far
-    value = (far - 0.5) * op.Log(far) - far + math.log(2 * math.pi) / 2 + series - steps
-    value = op.Where(x < 0, op.Log(math.pi / abs(op.Sin(math.pi * x))) - value, value)
-    return op.Where(op.IsInf(x), np.inf, value)
-
-
-def _gamma(x: Tensor) -> Tensor:
-    size = op.Exp(_log_gamma(x))
-    size = op.Where(op.Equal(x, op.Floor(x)), op.Round(size), size)
-    return op.Where((x < 0) & op.Equal(op.Floor(x) % 2, 1), -size, size)
-
-
-def _is_pole(x: Tensor) -> Tensor:
-    return (x <= 0) & op.Equal(x, op.Floor(x))
-
-
 _unary(math.sqrt, op.Sqrt, lambda x: x < 0)
-_unary(math.cbrt, _cube_root)
+_unary(math.cbrt, elementary.cbrt)
 _unary(math.exp, op.Exp, grows=True)
 _unary(math.exp2, lambda x: op.Pow(2.0, x), grows=True)
-_unary(math.expm1, _expm1, grows=True)
+_unary(math.expm1, elementary.expm1, grows=True)
 _unary(math.log2, _logarithm(2.0), lambda x: x <= 0)
 _unary(math.log10, _logarithm(10.0), lambda x: x <= 0)
-_unary(math.log1p, _log1p, lambda x: x <= -1)
+_unary(math.log1p, elementary.log1p, lambda x: x <= -1)
 _unary(math.sin, op.Sin, op.IsInf)
 _unary(math.cos, op.Cos, op.IsInf)
 _unary(math.tan, op.Tan, op.IsInf)
@@ -201,9 +155,9 @@ _unary(math.asinh, op.Asinh)
 _unary(math.acosh, op.Acosh, lambda x: x < 1)
 _unary(math.atanh, op.Atanh, lambda x: abs(x) >= 1)
 _unary(math.erf, op.Erf)
-_unary(math.erfc, _erfc)
-_unary(math.lgamma, _log_gamma, _is_pole, grows=True)
-_unary(math.gamma, _gamma, _is_pole, grows=True)
+_unary(math.erfc, special.erfc)
+_unary(math.lgamma, lambda x: op.Where(op.IsInf(x), np.inf, special.lgamma(x)), special.is_pole, grows=True)
+_unary(math.gamma, special.gamma, special.is_pole, grows=True)
 _unary(math.fabs, op.Abs)
 _unary(math.degrees, lambda x: x * (180 / math.pi))
 _unary(math.radians, lambda x: x * (math.pi / 180))

@@ -11,9 +11,9 @@ import torch
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure
+from py2onnx.kernels import subscripts
 from py2onnx.libraries import conversions
-from py2onnx.libraries.numpy import subscripts
-from py2onnx.libraries.numpy.indexing import index_items
+from py2onnx.libraries.indices import index_items
 from py2onnx.libraries.torch import memory
 from py2onnx.libraries.torch.arguments import along, like, require
 from py2onnx.libraries.torch.dtypes import promote, require_same

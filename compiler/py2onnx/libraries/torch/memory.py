@@ -8,7 +8,7 @@ import torch
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.numpy.memory import fit_like
+from py2onnx.kernels.axes import fit_like
 from py2onnx.libraries.torch import dtypes
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Array, Cell, Interpreter, Order, PyValue, State, arrays, orders

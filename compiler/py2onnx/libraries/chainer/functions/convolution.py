@@ -8,17 +8,10 @@ import chainer.functions as F
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels.windows import Window, attributes, cropped, patches
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.functions.windows import (
-    Window,
-    attributes,
-    cropped,
-    patches,
-    per_axis,
-    require_fit,
-    windows,
-)
+from py2onnx.libraries.chainer.functions.windows import per_axis, require_fit, windows
 from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Sizes
 from py2onnx.ops import Tensor

@@ -11,11 +11,12 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels import elementary
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant
 from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Number
+from py2onnx.libraries.slopes import held_constant, with_slope
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
 
@@ -35,25 +36,6 @@ def _stepwise(target: Any, formula: Callable[[Tensor], Tensor]) -> Any:
         return formula(held_constant(vm, x))
 
     return function
-
-
-def with_slope(vm: Interpreter, value: Tensor, *terms: tuple[Tensor, Callable[[], Tensor]]) -> Tensor:
-    """`value`, with the given derivative by each input, where that of its own formula would be poor."""
-    if not vm.gradient:
-        return value
-    result = op.StopGradient(value)
-    for x, slope in terms:
-        zero = (x - op.StopGradient(x)) * op.StopGradient(slope())
-        result = result + op.Where(op.IsNaN(zero), 0, zero)
-    return result
-
-
-def root_of_squares(vm: Interpreter, squares: Tensor) -> Tensor:
-    """A length. At zero, where the root's derivative is infinite, it passes no gradient."""
-    if not vm.gradient:
-        return op.Sqrt(squares)
-    is_zero = op.equal(squares, 0)
-    return op.Where(is_zero, 0, op.Sqrt(op.Where(is_zero, 1, squares)))
 
 
 def via_numpy(vm: Interpreter, function: PyValue, *xs: Tensor) -> Tensor:
@@ -80,19 +62,19 @@ of_floats(F.erf, op.Erf)
 _stepwise(F.floor, op.Floor)
 _stepwise(F.ceil, op.Ceil)
 _stepwise(F.sign, op.Sign)
-_stepwise(F.fix, lambda x: op.Where(x < 0, op.Ceil(x), op.Floor(x)))
+_stepwise(F.fix, elementary.trunc)
 
 
 @library.define(F.expm1)
 def expm1(vm: Interpreter, x: Tensor) -> Tensor:
     expect.floats(x)
-    return with_slope(vm, via_numpy(vm, np.expm1, x), (x, lambda: op.Exp(x)))
+    return with_slope(vm, elementary.expm1(x), (x, lambda: op.Exp(x)))
 
 
 @library.define(F.log1p)
 def log1p(vm: Interpreter, x: Tensor) -> Tensor:
     expect.floats(x)
-    return with_slope(vm, via_numpy(vm, np.log1p, x), (x, lambda: 1 / (1 + x)))
+    return with_slope(vm, elementary.log1p(x), (x, lambda: 1 / (1 + x)))
 
 
 @library.define(F.arctan2)

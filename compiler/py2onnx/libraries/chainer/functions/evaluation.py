@@ -8,9 +8,9 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant
 from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Index, Number
+from py2onnx.libraries.slopes import held_constant
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter
 

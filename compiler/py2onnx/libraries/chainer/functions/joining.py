@@ -12,10 +12,10 @@ from chainer import Variable
 
 from py2onnx import ops as op
 from py2onnx.ir import Value
+from py2onnx.kernels import ragged
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.definitions import variable_tuple
-from py2onnx.libraries.chainer.functions import ragged
 from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Index, Number, Tensors
 from py2onnx.ops import Tensor
@@ -36,14 +36,14 @@ def _rank(xs: Tensors) -> int:
 @library.define(F.concat)
 def concat(xs: Tensors, axis: int = 1) -> Tensor:
     axis = op.normalize_axis(axis, _rank(xs))
-    return op.Concat(xs, axis) if isinstance(xs, list) else op.ConcatFromSequence(xs, axis, 0, ragged.UNJOINABLE)
+    return op.Concat(xs, axis) if isinstance(xs, list) else op.ConcatFromSequence(xs, axis, 0, expect.UNJOINABLE)
 
 
 @library.define(F.stack)
 def stack(xs: Tensors, axis: int = 0) -> Tensor:
     axis = op.normalize_axis(axis, _rank(xs) + 1)
     if isinstance(xs, Value):
-        return op.ConcatFromSequence(xs, axis, 1, ragged.UNJOINABLE)
+        return op.ConcatFromSequence(xs, axis, 1, expect.UNJOINABLE)
     return op.Concat([op.Unsqueeze(x, [axis]) for x in xs], axis)
 
 
@@ -73,7 +73,7 @@ def pad_sequence(xs: Tensors, length: Index | None = None, padding: Number = 0) 
     expect.that(_rank(xs) > 0, "arrays of rank 1 or more")
     if length is None and equally_long(xs):
         return stack(xs)
-    joined = ragged.Ragged.of(xs)
+    joined = expect.batch(xs)
     if length is not None:
         expect.that(op.less_equal(joined.longest, length), "no array longer than `length`")
     return joined.padded(joined.longest if length is None else length, padding)
@@ -183,7 +183,7 @@ def transpose_sequence(vm: Interpreter, xs: Tensors) -> PyValue:
 
 
 def _transposed(xs: Tensors) -> Tensors:
-    joined = ragged.Ragged.of(xs)
+    joined = expect.batch(xs)
     lengths = joined.lengths
     expect.that(op.ReduceMin(lengths[:-1] >= lengths[1:], keepdims=0), "arrays in descending order of length")
     steps = xs[0].size_of(0) if isinstance(xs, list) else joined.longest

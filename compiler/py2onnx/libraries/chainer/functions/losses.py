@@ -10,11 +10,10 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant
-from py2onnx.libraries.chainer.functions.elementwise import root_of_squares, with_slope
 from py2onnx.libraries.chainer.functions.indexing import OUT_OF_BOUNDS
 from py2onnx.libraries.chainer.library import library, new_variable
 from py2onnx.libraries.convention import Index, Number
+from py2onnx.libraries.slopes import held_constant, root_of_squares, with_slope
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
 

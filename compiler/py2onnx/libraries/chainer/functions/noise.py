@@ -11,10 +11,10 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant
 from py2onnx.libraries.chainer.library import library, new_variable
 from py2onnx.libraries.chainer.settings import training
 from py2onnx.libraries.convention import Number
+from py2onnx.libraries.slopes import held_constant
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
 

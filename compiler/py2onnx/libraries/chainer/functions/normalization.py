@@ -11,18 +11,17 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels.normalization import inverse_root, moments, standardized_in_groups
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant
-from py2onnx.libraries.chainer.functions.elementwise import root_of_squares
 from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.chainer.settings import training
 from py2onnx.libraries.convention import Index, Number
+from py2onnx.libraries.slopes import held_constant, root_of_squares
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue, arrays
 
 Axes = int | Sequence[int] | None
-_WHITENING_STEPS = 60  # each gains a factor of 2.25 on the smallest eigenvalue, so this covers all of float64
 
 
 def _batch_axes(x: Tensor, axis: Axes, *parameters: Tensor) -> list[int]:
@@ -39,13 +38,6 @@ def _batch_axes(x: Tensor, axis: Axes, *parameters: Tensor) -> list[int]:
     for at, size in zip(kept, gamma.shape, strict=True):
         expect.size(x, at, size)
     return axes
-
-
-def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
-    """The centred `x`, its mean and its variance, all of the same rank."""
-    mean = op.ReduceMean(x, axes)
-    centred = x - mean
-    return centred, mean, op.ReduceMean(centred * centred, axes)
 
 
 def _unbiasing(count: Index) -> Any:
@@ -73,7 +65,7 @@ def batch_normalization(
     axis: Axes = None,
 ) -> Tensor:
     axes = _batch_axes(x, axis, gamma, beta)
-    centred, mean, variance = _moments(x.astype(op.result_type(x, gamma)), axes)
+    centred, mean, variance = moments(x.astype(op.result_type(x, gamma)), axes)
     if running_mean is not None:
         _blend_into(vm, running_mean, mean, decay)
         _blend_into(vm, running_var, variance, decay, _unbiasing(math.prod(x.size_of(at) for at in axes)))
@@ -110,7 +102,7 @@ def batch_renormalization(
         raise Raised(TypeError("running_mean and running_var are required"))
     vm.check(training(vm), AssertionError, "batch_renormalization works only in training mode")
     axes = _batch_axes(x, None, gamma, beta)
-    centred, mean, variance = _moments(x.astype(gamma.dtype), axes)
+    centred, mean, variance = moments(x.astype(gamma.dtype), axes)
     old_mean, old_var = (op.Unsqueeze(conversions.to_tensor(vm, v), axes) for v in (running_mean, running_var))
     deviation, old_deviation = op.Sqrt(variance + eps), op.Sqrt(old_var + eps)
     r = held_constant(vm, op.Clip(deviation / old_deviation, 1.0 / rmax, rmax))
@@ -151,24 +143,10 @@ def decorrelated_batch_normalization(
     mean, (_, width, count) = op.ReduceMean(samples, [2]), samples.shape
     centred = samples - mean
     identity = op.equal(op.arange(width)[:, None], op.arange(width)).astype(np.float64)
-    projection = _inverse_root(centred @ op.Transpose(centred, [0, 2, 1]) / count + identity * eps, identity)
+    projection = inverse_root(centred @ op.Transpose(centred, [0, 2, 1]) / count + identity * eps, identity)
     _blend_into(vm, running_mean, mean, decay)
     _blend_into(vm, running_projection, projection, decay, _unbiasing(count))
     return _ungrouped((projection @ centred).astype(x.dtype), x)
-
-
-def _inverse_root(matrices: Tensor, identity: Tensor) -> Tensor:
-    """Of positive definite matrices, by the coupled Newton-Schulz iteration: ONNX has no eigendecomposition."""
-    trace = op.ReduceSum(matrices * identity, [1, 2])
-
-    def step(trip: Tensor, root: Tensor, inverse: Tensor) -> Any:
-        correction = identity * 1.5 - inverse @ root * 0.5
-        return None, [root @ correction, correction @ inverse], []
-
-    inverse: Tensor = op.loop(_WHITENING_STEPS, None, [matrices / trace, op.Expand(identity, matrices.shape)], step)[0][
-        1
-    ]
-    return inverse / op.Sqrt(trace)
 
 
 @library.define(F.fixed_decorrelated_batch_normalization)
@@ -184,7 +162,7 @@ def layer_normalization(x: Tensor, gamma: Tensor, beta: Tensor, eps: float = 1e-
     expect.rank(gamma, 1)
     expect.same_shape(gamma, beta)
     if gamma.dims == (1,):
-        centred, _, variance = _moments(x, [1])
+        centred, _, variance = moments(x, [1])
         return centred / op.Sqrt(variance + eps) * gamma + beta
     return op.LayerNormalization(x, gamma, beta, 1, eps)
 
@@ -193,11 +171,8 @@ def layer_normalization(x: Tensor, gamma: Tensor, beta: Tensor, eps: float = 1e-
 def group_normalization(x: Tensor, groups: int, gamma: Tensor, beta: Tensor, eps: Number = 1e-5) -> Tensor:
     axes = _batch_axes(x, None, gamma, beta)
     expect.rank(gamma, 1)
-    batch, channels, *space = x.shape
-    op.check(op.equal(channels % groups, 0), ValueError, "the number of channels is not divisible by `groups`")
-    grouped = op.Reshape(x.astype(op.result_type(x, gamma)), [batch, groups, math.prod(space) * (channels // groups)])
-    centred, _, variance = _moments(grouped, [2])
-    y = op.Reshape(centred / op.Sqrt(variance + eps), x.shape)
+    op.check(op.equal(x.size_of(1) % groups, 0), ValueError, "the number of channels is not divisible by `groups`")
+    y = standardized_in_groups(x.astype(op.result_type(x, gamma)), groups, eps)
     return (y * op.Unsqueeze(gamma, axes) + op.Unsqueeze(beta, axes)).astype(x.dtype)
 
 

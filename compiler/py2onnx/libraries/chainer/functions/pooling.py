@@ -3,41 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import chainer.functions as F
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.kernels import pooling
+from py2onnx.kernels.windows import Window, attributes, cropped
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant
-from py2onnx.libraries.chainer.functions.windows import (
-    Window,
-    attributes,
-    cropped,
-    gathered,
-    patches,
-    require_fit,
-    windows,
-)
+from py2onnx.libraries.chainer.functions.windows import require_fit, windows
 from py2onnx.libraries.chainer.library import library, new_variable
 from py2onnx.libraries.convention import Index, Sizes
+from py2onnx.libraries.slopes import held_constant
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
-
-
-def _is_whole(x: Tensor, axis: int, window: Window) -> bool:
-    return bool(op.as_size(window.size) == x.dims[axis] and op.as_size(window.pad) == 0)
-
-
-def _is_global(x: Tensor, found: Sequence[Window]) -> bool:
-    return all(_is_whole(x, axis, window) for axis, window in enumerate(found, 2))
-
-
-def _axis_by_axis(x: Tensor, found: Sequence[Window], reduce: Callable[..., Tensor], fill: float) -> Tensor:
-    for axis, window in enumerate(found, 2):
-        x = reduce(x, [axis]) if _is_whole(x, axis, window) else reduce(gathered(x, axis, window, fill), [axis], 0)
-    return x
 
 
 @library.define(F.average_pooling_nd)
@@ -46,11 +26,11 @@ def average_pooling_nd(
 ) -> Tensor:
     expect.one_of("pad_value", pad_value, 0, None)
     found = windows(x, ksize, stride, pad)
-    if _is_global(x, found):
+    if pooling.is_global(x, found):
         return op.GlobalAveragePool(x)
     require_fit(x, found)
     if not all(window.is_constant for window in found):
-        means = _axis_by_axis(x, found, op.ReduceMean, 0)
+        means = pooling.axis_by_axis(x, found, op.ReduceMean, 0)
     else:
         kernel = [int(window.size) for window in found]
         if pad_value is None and all(window.pad < window.size for window in found):
@@ -82,27 +62,22 @@ def max_pooling_nd(
 ) -> PyValue:
     found = windows(x, ksize, stride, pad, cover_all=cover_all)
     require_fit(x, found)
-    if _is_global(x, found):
+    if pooling.is_global(x, found):
         pooled = op.GlobalMaxPool(x)
     elif all(window.is_constant for window in found):
         pooled = op.MaxPool(x, [int(window.size) for window in found], **attributes(found))
     elif vm.gradient:  # of equal elements, only the first gets the gradient
-        pooled = op.Squeeze(op.GatherElements(_candidates(x, found), _winners(vm, x, found), 2), [2])
+        pooled = op.Squeeze(op.GatherElements(pooling.candidates(x, found), _winners(vm, x, found), 2), [2])
     else:
-        pooled = _axis_by_axis(x, found, op.ReduceMax, -np.inf)
+        pooled = pooling.axis_by_axis(x, found, op.ReduceMax, -np.inf)
     y = new_variable(vm, pooled)
     if not return_indices:
         return y
     return y, vm.new_array(op.Reshape(_winners(vm, x, found), pooled.shape))
 
 
-def _candidates(x: Tensor, found: Sequence[Window]) -> Tensor:
-    columns = patches(x, found, -np.inf)
-    return op.Reshape(columns, (*x.shape[:2], math.prod(w.size for w in found), *columns.shape[x.ndim :]))
-
-
 def _winners(vm: Interpreter, x: Tensor, found: Sequence[Window]) -> Tensor:
-    return op.ArgMax(held_constant(vm, _candidates(x, found)), 2)
+    return op.ArgMax(held_constant(vm, pooling.candidates(x, found)), 2)
 
 
 @library.define(F.spatial_pyramid_pooling_2d)
@@ -139,19 +114,7 @@ def unpooling_nd(
     cover_all: bool = True,
 ) -> Tensor:
     found = windows(x, ksize, stride, pad, cover_all=cover_all)
-    return cropped(_spread(x, found), [window.pad for window in found], _unpooled_sizes(x, found, outsize))
-
-
-def _spread(x: Tensor, found: Sequence[Window]) -> Tensor:
-    """Each element added to all of its window, with the padding still on."""
-    batch, channels, *space = x.shape
-    if all(op.as_size(window.size) == op.as_size(window.stride) for window in found):
-        enlarged = [count * window.size for count, window in zip(space, found, strict=True)]
-        return op.Resize(x, (batch, channels, *enlarged), "nearest", "half_pixel")
-    ones = op.full((1, 1, *(window.size for window in found)), 1, x.dtype)
-    strides = [op.pin(window.stride, "the stride of overlapping windows") for window in found]
-    planes = op.ConvTranspose(op.Reshape(x, (batch * channels, 1, *space)), ones, strides=strides)
-    return op.Reshape(planes, (batch, channels, *planes.shape[2:]))
+    return cropped(pooling.spread(x, found), [window.pad for window in found], _unpooled_sizes(x, found, outsize))
 
 
 @library.define(F.unpooling_2d)
@@ -173,7 +136,7 @@ def unpooling_2d(
             trims &= op.equal(length, (count - window.pad) * window.size)
             trims &= op.equal(window.pad % 2, 0) & op.equal(window.size, window.stride)
         starts = [op.known(op.where(trims, w.pad // 2 * w.size, w.pad)) for w in found]
-    return cropped(_spread(x, found), starts, lengths)
+    return cropped(pooling.spread(x, found), starts, lengths)
 
 
 @library.define(F.upsampling_2d)

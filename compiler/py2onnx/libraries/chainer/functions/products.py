@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import chainer.functions as F
@@ -11,16 +10,13 @@ from chainer.functions.math import einsum as chainer_einsum
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels import contraction
+from py2onnx.kernels.axes import as_matrix
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.library import library
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Array, Interpreter, PyValue
-
-
-def as_matrix(x: Tensor, leading: int = 1) -> Tensor:
-    """`x` with its `leading` axes merged into rows, and the rest into columns."""
-    return op.Reshape(x, [math.prod(x.shape[:leading]), math.prod(x.shape[leading:])])
 
 
 @library.define(F.linear)
@@ -86,11 +82,7 @@ def tensordot(a: Tensor, b: Tensor, axes: int | tuple[Any, Any] = 2) -> Tensor:
         raise Raised(ValueError("axes count mismatch"))
     for i, j in zip(left, right, strict=True):
         expect.size(a, i, b.size_of(j))
-    a = op.Transpose(a, [*(axis for axis in range(a.ndim) if axis not in left), *left])
-    b = op.Transpose(b, [*right, *(axis for axis in range(b.ndim) if axis not in right)])
-    kept = a.ndim - len(left)
-    product = op.MatMul(as_matrix(a, kept), as_matrix(b, len(right)))
-    return op.Reshape(product, a.shape[:kept] + b.shape[len(right) :])
+    return contraction.tensordot(a, b, left, right)
 
 
 @library.define(F.bilinear)

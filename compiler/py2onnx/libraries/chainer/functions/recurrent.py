@@ -14,10 +14,11 @@ from chainer.links.rnn.n_step_rnn import NStepRNNBase
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Value
+from py2onnx.kernels import ragged
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.definitions import variable_tuple
-from py2onnx.libraries.chainer.functions import joining, noise, ragged
+from py2onnx.libraries.chainer.functions import joining, noise
 from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.chainer.settings import setting
 from py2onnx.libraries.convention import Number, Tensors
@@ -104,7 +105,7 @@ class _Stack:
 
 def _over_steps(vm: Interpreter, stack: _Stack, states: Sequence[Tensor], xs: Tensors) -> PyValue:
     """The functions take a batch for each step, which shrinks as sequences end."""
-    steps = ragged.Ragged.of(xs)
+    steps = expect.batch(xs)
     sizes, batch = steps.lengths, states[0].size_of(1)
     shrinking = op.ReduceMin(op.Concat([op.shape_tensor([batch]), sizes[:-1]]) >= sizes, keepdims=0)
     op.check(shrinking, ValueError, "the batch of a step must not be larger than the one before it, or the state's")
@@ -178,7 +179,7 @@ def _over_sequences(stack: _Stack, states: Sequence[Tensor | None], xs: Tensors)
         if isinstance(xs, Value):
             return finals, op.SplitToSequence(y, axis=1, keepdims=0)
         return finals, [y[:, index] for index in range(len(xs))]
-    sequences = ragged.Ragged.of(xs)
+    sequences = expect.batch(xs)
     lengths = sequences.lengths
     op.check(op.ReduceMin(lengths, keepdims=0) > 0, IndexError, "an n-step RNN takes no empty sequence")
     finals, y = stack.run(sequences.padded(sequences.longest, time_major=True), lengths, states)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import chainer.functions as F
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure
+from py2onnx.kernels import scans
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Sizes
@@ -88,18 +88,7 @@ def cumsum(x: Tensor, axis: int | None = None) -> Tensor:
 
 @library.define(F.cumprod)
 def cumprod(x: Tensor, axis: int | None = None) -> Tensor:
-    """By doubling: after each trip, an element is the product of twice as many of those up to it."""
-    x, axis = _along(x, axis)
-    size = x.size_of(axis)
-    positions = op.arange(size)
-
-    def double(trip: Tensor, products: Tensor, reach: Tensor) -> Any:
-        earlier = op.Gather(products, op.Max(positions - reach, 0), axis)
-        has_earlier = op.Unsqueeze(positions >= reach, range(1, x.ndim - axis))
-        return reach * 2 < size, [products * op.Where(has_earlier, earlier, 1), reach * 2], []
-
-    result: Tensor = op.loop(None, op.less(1, size), [x, op.tensor(1)], double)[0][0]
-    return result
+    return scans.running_by_doubling(*_along(x, axis), op.Mul)
 
 
 @library.define(F.sum_to)

@@ -10,11 +10,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant
 from py2onnx.libraries.chainer.functions.indexing import OUT_OF_BOUNDS
 from py2onnx.libraries.chainer.functions.windows import per_axis
 from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Index, Number, Sizes
+from py2onnx.libraries.slopes import held_constant
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter
 

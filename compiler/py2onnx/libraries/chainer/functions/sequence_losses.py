@@ -8,8 +8,9 @@ import chainer.functions as F
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.kernels import ragged
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.functions import joining, ragged
+from py2onnx.libraries.chainer.functions import joining
 from py2onnx.libraries.chainer.functions.indexing import OUT_OF_BOUNDS
 from py2onnx.libraries.chainer.functions.losses import batch_mean
 from py2onnx.libraries.chainer.library import library, new_variable
@@ -21,7 +22,7 @@ from py2onnx.parser.interface import Interpreter, PyValue
 
 def _emissions(cost: Tensor, xs: Tensors) -> tuple[Tensor, Tensor, Tensor]:
     """The scores as `(steps, batch, labels)`, which of those steps exist, and the size of each step's batch."""
-    steps = ragged.Ragged.of(xs)
+    steps = expect.batch(xs)
     sizes = steps.lengths
     expect.floats(cost, steps.rows)
     expect.rank(steps.rows, 2)
@@ -33,7 +34,7 @@ def _emissions(cost: Tensor, xs: Tensors) -> tuple[Tensor, Tensor, Tensor]:
 @library.define(F.crf1d)
 def crf1d(cost: Tensor, xs: Tensors, ys: Tensors, reduce: str = "mean") -> Tensor:
     x, alive, sizes = _emissions(cost, xs)
-    labels = ragged.Ragged.of(ys)
+    labels = expect.batch(ys)
     expect.integers(labels.rows)
     expect.same_shape(sizes, labels.lengths)
     expect.that(op.ReduceMin(op.equal(sizes, labels.lengths), keepdims=0), "a label for each score")

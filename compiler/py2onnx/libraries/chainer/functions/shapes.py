@@ -12,6 +12,7 @@ from chainer import Variable
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
+from py2onnx.kernels import copies
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import devices, expect
 from py2onnx.libraries.chainer.library import library, new_variable
@@ -126,8 +127,7 @@ def identity(vm: Interpreter, *inputs: PyValue) -> PyValue:
 
 @library.define(F.tile)
 def tile(x: Tensor, reps: Sizes) -> Tensor:
-    x = op.Unsqueeze(x, range(len(reps) - x.ndim))
-    return op.Tile(x, (1,) * (x.ndim - len(reps)) + reps)
+    return copies.tile(x, reps)
 
 
 @library.define(F.repeat)
@@ -138,9 +138,7 @@ def repeat(x: Tensor, repeats: Sizes, axis: int | None = None) -> Tensor:
     if len(repeats) != 1:
         expect.size(x, axis, len(repeats))
         return op.Gather(x, op.Concat([op.full([count], at, np.int64) for at, count in enumerate(repeats)]), axis)
-    before, size, after = x.shape[:axis], x.size_of(axis), x.shape[axis + 1 :]
-    copies = op.Expand(op.Unsqueeze(x, [axis + 1]), (*repeats, *[1] * len(after)))
-    return op.Reshape(copies, (*before, size * repeats[0], *after))
+    return copies.repeat(x, repeats[0], axis)
 
 
 @library.define(F.diagonal)

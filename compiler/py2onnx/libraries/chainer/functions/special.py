@@ -2,125 +2,20 @@
 
 from __future__ import annotations
 
-import functools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import chainer.functions as F
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.kernels import special
+from py2onnx.kernels.special import ROOT_2, ROOT_PI
 from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.chainer.definitions import held_constant
-from py2onnx.libraries.chainer.functions.elementwise import with_slope
 from py2onnx.libraries.chainer.library import library
+from py2onnx.libraries.slopes import held_constant, with_slope
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter
-
-_ROOT_PI, _ROOT_2 = math.sqrt(math.pi), math.sqrt(2)
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
-_SHIFT = 12  # steps of recurrence, after which the asymptotic series are good to the last digits
-_KNEE = 3.75  # t = (x - knee) / (x + knee) takes [0, inf] to [-1, 1]
-
-
-def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
-    """The constant term comes first."""
-    return functools.reduce(lambda total, c: total * x + c, reversed(coefficients[:-1]), op.tensor(coefficients[-1]))
-
-
-@functools.cache
-def _erfcx_coefficients() -> tuple[float, ...]:
-    """A polynomial in t for `(1 + 2x) erfcx(x)`, which is nearly flat."""
-
-    def exact(t: float) -> float:
-        x = _KNEE * (1 + t) / (1 - t)
-        if x < 3:
-            return (1 + 2 * x) * math.erfc(x) * math.exp(x * x)
-        return (1 + 2 * x) / _ROOT_PI / functools.reduce(lambda tail, k: x + k / 2 / tail, range(200, 0, -1), x)
-
-    series = np.polynomial.Chebyshev.interpolate(np.vectorize(exact), 22)
-    return tuple(map(float, series.convert(kind=np.polynomial.Polynomial).coef))
-
-
-def _erfcx_of_size(x: Tensor) -> Tensor:
-    """`erfcx(|x|)`."""
-    return _polynomial(1 - 2 * _KNEE / (abs(x) + _KNEE), _erfcx_coefficients()) / (1 + 2 * abs(x))
-
-
-def _erfcx(x: Tensor) -> Tensor:
-    return op.Where(x < 0, 2 * op.Exp(x * x) - _erfcx_of_size(x), _erfcx_of_size(x))
-
-
-def _erfc(x: Tensor) -> Tensor:
-    tail = _erfcx_of_size(x) * op.Exp(-(x * x))
-    return op.Where(x < 0, 2 - tail, tail)
-
-
-def _log_ndtr(x: Tensor) -> Tensor:
-    log_tail = op.Log(_erfcx_of_size(x / _ROOT_2) / 2) - x * x / 2
-    tail = op.Exp(log_tail)
-    return op.Where(x < 0, log_tail, op.Where(tail < 1e-6, -tail * (1 + tail / 2), op.Log(1 - tail)))
-
-
-def _erfc_root(y: Tensor) -> Tensor:
-    """`erfcinv(y)` for y up to 1. `log erfc` is concave, so Newton's method closes in steadily from above."""
-    log_y = op.Log(y)
-
-    def improve(trip: Tensor, x: Tensor) -> Any:
-        scaled = _erfcx_of_size(x)
-        return None, [x + (op.Log(scaled) - x * x - log_y) * scaled * (_ROOT_PI / 2)], []
-
-    return op.Where(op.equal(y, 0), np.inf, op.loop(6, None, [op.Sqrt(-log_y)], improve)[0][0])
-
-
-def _erfcinv(y: Tensor) -> Tensor:
-    return op.Sign(1 - y) * _erfc_root(op.Min(y, 2 - y))
-
-
-def _erfinv(z: Tensor) -> Tensor:
-    near_zero = z * (_ROOT_PI / 2) * (1 + z * z * (math.pi / 12))
-    return op.Where(abs(z) < 1e-3, near_zero, op.Sign(z) * _erfc_root(1 - abs(z)))
-
-
-def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For x, or 1 - x if it is negative: the points that the recurrence passes, the one it ends at, and x's angle."""
-    positive = op.Where(x < 0, 1 - x, x)
-    return positive[..., None] + np.arange(float(_SHIFT)), positive + _SHIFT, (x - op.Round(x)) * math.pi
-
-
-def _lgamma(x: Tensor) -> Tensor:
-    passed, z, angle = _reflected(x)
-    series = _polynomial(1 / (z * z), [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]) / z
-    stirling = (z - 0.5) * op.Log(z) - z + math.log(2 * math.pi) / 2 + series
-    y = stirling - op.ReduceSum(op.Log(passed), [-1], 0)
-    return op.Where(op.IsInf(x), x, op.Where(x < 0, op.Log(math.pi / abs(op.Sin(angle))) - y, y))
-
-
-def _digamma(x: Tensor) -> Tensor:
-    passed, z, angle = _reflected(x)
-    series = _polynomial(1 / (z * z), [0.0, *(b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))])
-    y = op.Log(z) - 0.5 / z - series - op.ReduceSum(1 / passed, [-1], 0)
-    reflected = op.Where(op.equal(angle, 0), np.nan, y - math.pi * op.Cos(angle) / op.Sin(angle))
-    return op.Where(x < 0, reflected, y)
-
-
-def _zeta(s: Tensor, q: Tensor) -> Tensor:
-    """Hurwitz's, by the Euler-Maclaurin formula."""
-    lowest = op.ReduceMin(op.Where((q < 0) & ~op.IsInf(q), q, 0), None, 0)
-    count = _SHIFT + op.Ceil(op.Relu(-lowest)).astype(np.int64)
-    z = q + count.astype(np.float64)
-    head = op.ReduceSum(op.Pow(q[..., None] + op.arange(count).astype(np.float64), -s[..., None]), [-1], 0)
-    tail, term = z / (s - 1) + 0.5, s / z
-    for k, b in enumerate(_BERNOULLI, 1):
-        tail, term = tail + term * (b / math.factorial(2 * k)), term * (s + (2 * k - 1)) * (s + 2 * k) / (z * z)
-    at_pole = op.equal(s, 1) | ((q <= 0) & op.equal(q, op.Floor(q)))
-    return op.Where(s < 1, np.nan, op.Where(at_pole, np.inf, head + tail * op.Pow(z, -s)))
-
-
-def _polygamma(n: Tensor, x: Tensor) -> Tensor:
-    higher = (n % 2 * 2 - 1) * op.Exp(_lgamma(n + 1)) * _zeta(n + 1, x)
-    return op.Where(op.equal(n, 0), _digamma(x), higher)
 
 
 def _evaluate(vm: Interpreter, x: Tensor, value: Callable[[Tensor], Tensor], slope: Callable[..., Tensor]) -> Tensor:
@@ -140,25 +35,25 @@ def _declare(target: Any, value: Callable[[Tensor], Tensor], slope: Callable[[Te
     return function
 
 
-_declare(F.erfc, _erfc, lambda x, y: op.Exp(-(x * x)) * (-2 / _ROOT_PI))
-_declare(F.erfcx, _erfcx, lambda x, y: 2 * x * y - 2 / _ROOT_PI)
-_declare(F.erfinv, _erfinv, lambda x, y: op.Exp(y * y) * (_ROOT_PI / 2))
-_declare(F.erfcinv, _erfcinv, lambda x, y: op.Exp(y * y) * (-_ROOT_PI / 2))
-_declare(F.ndtr, lambda x: _erfc(x / -_ROOT_2) / 2, lambda x, y: op.Exp(x * x / -2) / (_ROOT_2 * _ROOT_PI))
-_declare(F.ndtri, lambda x: _erfcinv(2 * x) * -_ROOT_2, lambda x, y: op.Exp(y * y / 2) * (_ROOT_2 * _ROOT_PI))
-_declare(F.log_ndtr, _log_ndtr, lambda x, y: _ROOT_2 / _ROOT_PI / _erfcx(x / -_ROOT_2))
-_declare(F.lgamma, _lgamma, lambda x, y: _digamma(x))
-_declare(F.digamma, _digamma, lambda x, y: _zeta(op.tensor(2, np.float64), x))
+_declare(F.erfc, special.erfc, lambda x, y: op.Exp(-(x * x)) * (-2 / ROOT_PI))
+_declare(F.erfcx, special.erfcx, lambda x, y: 2 * x * y - 2 / ROOT_PI)
+_declare(F.erfinv, special.erfinv, lambda x, y: op.Exp(y * y) * (ROOT_PI / 2))
+_declare(F.erfcinv, special.erfcinv, lambda x, y: op.Exp(y * y) * (-ROOT_PI / 2))
+_declare(F.ndtr, lambda x: special.erfc(x / -ROOT_2) / 2, lambda x, y: op.Exp(x * x / -2) / (ROOT_2 * ROOT_PI))
+_declare(F.ndtri, lambda x: special.erfcinv(2 * x) * -ROOT_2, lambda x, y: op.Exp(y * y / 2) * (ROOT_2 * ROOT_PI))
+_declare(F.log_ndtr, special.log_ndtr, lambda x, y: ROOT_2 / ROOT_PI / special.erfcx(x / -ROOT_2))
+_declare(F.lgamma, special.lgamma, lambda x, y: special.digamma(x))
+_declare(F.digamma, special.digamma, lambda x, y: special.zeta(op.tensor(2, np.float64), x))
 
 
 @library.define(F.polygamma)
 def polygamma(vm: Interpreter, n: Tensor, x: Tensor) -> Tensor:
     expect.integers(n)
     order = n.astype(np.float64)
-    return _evaluate(vm, x, lambda x: _polygamma(order, x), lambda x, y: _polygamma(order + 1, x))
+    return _evaluate(vm, x, lambda x: special.polygamma(order, x), lambda x, y: special.polygamma(order + 1, x))
 
 
 @library.define(F.zeta)
 def zeta(vm: Interpreter, x: Tensor, q: Tensor) -> Tensor:
     s = held_constant(vm, x).astype(np.float64)
-    return _evaluate(vm, q, lambda q: _zeta(s, q), lambda q, y: -s * _zeta(s + 1, q))
+    return _evaluate(vm, q, lambda q: special.zeta(s, q), lambda q, y: -s * special.zeta(s + 1, q))

@@ -9,6 +9,7 @@ import torch
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure, Value
+from py2onnx.kernels import copies
 from py2onnx.libraries.convention import Index, Sizes, Tensors
 from py2onnx.libraries.torch import dtypes
 from py2onnx.libraries.torch.arguments import axis_of, require, sizes
@@ -57,9 +58,7 @@ def repeat_interleave(input: Tensor, repeats: Tensor, dim: int | None = None, *,
     x, axis = (op.Reshape(input, [-1]), 0) if dim is None else (input, axis_of(dim, input.ndim))
     require(repeats >= 0, "repeats can not be negative")
     count = op.known(Tensor(op.Reshape(repeats, []).value, weak=True))
-    before, size, after = x.shape[:axis], x.size_of(axis), x.shape[axis + 1 :]
-    spread = op.Expand(op.Unsqueeze(x, [axis + 1]), (*before, size, count, *after))
-    return op.Reshape(spread, (*before, size * count, *after))
+    return copies.repeat(x, count, axis)
 
 
 @library.define(*native("flip"))

@@ -11,9 +11,9 @@ import torch
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import dims
+from py2onnx.kernels.axes import fit
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, Sizes
-from py2onnx.libraries.numpy.memory import fit
 from py2onnx.libraries.torch import memory
 from py2onnx.libraries.torch.arguments import Dims, axes_of, axis_of, require, sizes
 from py2onnx.libraries.torch.indexing import select_basic

@@ -15,8 +15,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure
-from py2onnx.libraries.numpy.defining import at
-from py2onnx.libraries.numpy.memory import fit, fit_like
+from py2onnx.kernels.axes import at, fit, fit_like
 from py2onnx.ops import Tensor
 
 OUT_OF_BOUNDS = Failure(IndexError, "index is out of bounds")

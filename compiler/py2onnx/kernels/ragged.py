@@ -5,15 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from chainer.utils.type_check import InvalidType
 
 from py2onnx import ops as op
 from py2onnx.ir import Failure, Value
-from py2onnx.libraries.chainer import expect
-from py2onnx.libraries.convention import Index, Number, Tensors
 from py2onnx.ops import Tensor
-
-UNJOINABLE = Failure(InvalidType, "expected at least one array, and arrays whose shapes match")
 
 
 @dataclass(frozen=True)
@@ -22,23 +17,21 @@ class Ragged:
     lengths: Tensor
 
     @classmethod
-    def of(cls, xs: Tensors) -> Ragged:
+    def of(cls, xs: list[Tensor] | Value, unjoinable: Failure) -> Ragged:
         if isinstance(xs, list):
-            expect.that(bool(xs), "at least one array")
-            expect.same_dtype(*xs)
             return cls(op.Concat(xs, 0), op.shape_tensor([x.size_of(0) for x in xs]))
         node = xs.node
         if node and node.op == "SplitToSequence" and len(node.inputs) == 2 and node.attributes["axis"] == 0:
             return cls(op.tensor(node.inputs[0]), op.tensor(node.inputs[1]))
-        return cls(op.ConcatFromSequence(xs, 0, failure=UNJOINABLE), lengths_of(xs))
+        return cls(op.ConcatFromSequence(xs, 0, failure=unjoinable), lengths_of(xs))
 
     @property
-    def longest(self) -> Index:
-        size: Index = op.known(Tensor(op.ReduceMax(self.lengths, keepdims=0).value, weak=True))
+    def longest(self) -> int | Tensor:
+        size: int | Tensor = op.known(Tensor(op.ReduceMax(self.lengths, keepdims=0).value, weak=True))
         op.current().assume(op.as_size(size))
         return size
 
-    def padded(self, length: Index, padding: Number = 0, time_major: bool = False) -> Tensor:
+    def padded(self, length: int | Tensor, padding: op.Operand = 0, time_major: bool = False) -> Tensor:
         """In the shape `(items, length, ...)`, or `(length, items, ...)`."""
         filler = op.full((1, *self.rows.shape[1:]), padding, self.rows.dtype)
         steps, starts, lengths = op.arange(length), op.CumSum(self.lengths, 0, exclusive=1), self.lengths
@@ -60,7 +53,7 @@ def unpadded(padded: Tensor, lengths: Tensor) -> Tensor:
     return op.Compress(op.Reshape(padded, (items * steps, *rest)), op.Reshape(valid, [-1]), 0)
 
 
-def pieces(rows: Tensor, lengths: Tensor) -> Tensors:
+def pieces(rows: Tensor, lengths: Tensor) -> list[Tensor] | Value:
     """`rows` cut up: a list if the number of pieces is known, and otherwise a sequence."""
     count = lengths.dims[0]
     if not isinstance(count, int):
