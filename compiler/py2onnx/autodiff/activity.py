@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from py2onnx import ops as op
 from py2onnx.autodiff.regions import LoopParts
 from py2onnx.ir import Node, Region, Value
+from py2onnx.ops import Trait
 from py2onnx.ops.custom import NO_GRADIENT
-
-# Their outputs are floats, but flat in their inputs.
-_FLAT = frozenset("StopGradient Floor Ceil Round Sign RandomUniformLike RandomNormalLike".split())
 
 
 class Flow:
@@ -52,7 +51,7 @@ def _flows(node: Node) -> Iterator[tuple[Value | None, Value]]:
     elif node.op == "CustomGradient":
         sources = node.inputs[len(node.outputs) :][: node.attributes["backward"].sources]
         yield from ((source, output) for source in sources for output in node.outputs)
-    elif node.op not in _FLAT:
+    elif not op.has(node, Trait.FLAT):
         yield from ((source, output) for source in node.inputs for output in node.outputs)
 
 

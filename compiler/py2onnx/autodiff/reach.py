@@ -21,16 +21,9 @@ from py2onnx.autodiff.activity import Flow, active_values, reachable
 from py2onnx.autodiff.regions import LoopParts
 from py2onnx.autodiff.terms import Term
 from py2onnx.ir import Graph, Node, Region, Value
-from py2onnx.ops import Tensor
+from py2onnx.ops import Tensor, Trait
 
-# What lists turn into: operators that take some items, that put items together, and that hand them all on.
-_PICKING = frozenset("Gather GatherND Slice Split Compress SequenceAt SequenceErase ScatterND ScatterElements".split())
-_ASSEMBLING = frozenset("Concat SequenceConstruct SequenceInsert ScatterND ScatterElements".split())
-_HANDING_ON = frozenset(
-    "Identity Reshape Unsqueeze Squeeze Transpose Expand Pad Where ConcatFromSequence SplitToSequence".split()
-)
-_MOVING = _PICKING | _ASSEMBLING | _HANDING_ON
-_KEEPING_ZEROS = _MOVING | frozenset("Add Sub Neg Cast Max Min Clip ReduceSum ReduceMax ReduceMin CumSum Tile".split())
+_KEEPING_ZEROS = frozenset("Add Sub Neg Cast Max Min Clip ReduceSum ReduceMax ReduceMin CumSum".split())
 
 
 class _Use(IntEnum):
@@ -48,7 +41,7 @@ class Reach:
         self.steady: set[Value] = set()  # the loops' parameters whose result is reached on every trip
         moves = {x: found for x, found in Flow(body).sources.items() if _is_moved(x)}
         self._picked = reachable(
-            (x for node in body.walk() if node.op in _PICKING for x in node.inputs[:1] if x), moves
+            (x for node in body.walk() if op.has(node, Trait.PICKS) for x in node.inputs[:1] if x), moves
         )
         self._survey(body, [(value, _Use.WHOLE) for value in wholly_used])
 
@@ -57,7 +50,7 @@ class Reach:
 
     def tests_items(self, node: Node) -> bool:
         """Whether `node` puts together items of which only some may be read."""
-        return node.op in _ASSEMBLING and self.is_partly_read(node.outputs[0])
+        return op.has(node, Trait.JOINS) and self.is_partly_read(node.outputs[0])
 
     def passes_over(self, node: Node) -> bool:
         """Whether `node` chooses between values that have gradients, or makes one that may go unused."""
@@ -89,7 +82,7 @@ class Reach:
         if node.op == "CustomGradient":
             backward = node.attributes["backward"]
             inputs = [inputs[backward.values + index] for index in backward.always_given]
-        use = _Use.IN_PART if node.op in _PICKING else outputs[0] if node.op in _MOVING else _Use.WHOLE
+        use = _Use.IN_PART if op.has(node, Trait.PICKS) else outputs[0] if op.has(node, Trait.MOVES) else _Use.WHOLE
         return [(value, use) for value in inputs if value is not None]
 
     def _through_if(self, node: Node, outputs: list[_Use]) -> list[tuple[Value, _Use]]:
@@ -113,7 +106,7 @@ class Reach:
 
 
 def _is_moved(value: Value) -> bool:
-    return value.node is None or bool(value.node.regions) or value.node.op in _MOVING
+    return value.node is None or bool(value.node.regions) or op.has(value.node, Trait.MOVES)
 
 
 def loops_that_pass_over(graph: Graph, output: Value, inputs: Iterable[Value]) -> list[Node]:
@@ -132,7 +125,7 @@ def keeps_zeros(node: Node) -> bool:
     """Whether the rule of `node` gives zeros for zeros, whatever the forward values are."""
     if node.op in ("Mul", "Div") and (last := node.inputs[1]) and last.const is not None:
         return bool(np.all(np.isfinite(last.const) & (last.const != 0)))
-    return node.op in _KEEPING_ZEROS
+    return node.op in _KEEPING_ZEROS or op.has(node, Trait.MOVES)
 
 
 def is_sure(flag: Tensor) -> bool:

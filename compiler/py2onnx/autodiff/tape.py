@@ -18,11 +18,9 @@ from py2onnx import ops as op
 from py2onnx.autodiff.regions import LoopParts, Renaming, add_output, bare, emitting, nested, reads, replace_reads
 from py2onnx.autodiff.sizes import Sizes
 from py2onnx.ir import Node, Region, SequenceType, TensorType, Value, dims
-from py2onnx.ops import Tensor
+from py2onnx.ops import Tensor, Trait
 
-_NOT_REPEATABLE = frozenset({"RandomUniformLike", "RandomNormalLike", "Placeholder", "CustomGradient"})
 _SELECTING = frozenset({"Gather", "Slice", "SequenceAt"})
-_REARRANGING = frozenset({"Reshape", "Unsqueeze", "Squeeze", "Transpose", "Expand", "Identity", "StopGradient"})
 
 
 class Tape:
@@ -61,7 +59,7 @@ class Tape:
         if node.op in _SELECTING:  # from what a loop has made, a part is less to save than the whole
             source = node.inputs[0]
             return source is not None and self.sizes.loop_around[source.region] is None
-        return node.op in _REARRANGING or all(output.sizes is not None for output in node.outputs)
+        return op.has(node, Trait.VIEWS) or all(output.sizes is not None for output in node.outputs)
 
     def _measure_in_forward(self, backward: Region) -> None:
         """Where only the shape of a value is read, save the shape."""
@@ -76,7 +74,7 @@ class Tape:
         invariant = dict.fromkeys(self.forward.parameters[:1], False)  # has each value that costs nothing to have
         for node in self.forward.nodes:
             local = [value for value in node.inputs if value is not None and value.region is self.forward]
-            if not node.regions and node.op not in _NOT_REPEATABLE and all(value in invariant for value in local):
+            if _is_repeatable(node) and all(value in invariant for value in local):
                 is_invariant = all(invariant[value] for value in local)
                 if self._is_cheaper_repeated(node, is_invariant):
                     invariant.update(dict.fromkeys(node.outputs, is_invariant))
@@ -178,6 +176,10 @@ class LoopTape(Tape):
         with emitting(body, node.location):
             body.results.insert(1 + position, update(parameter))
         return add_output(node, self.home, initial.type, position)
+
+
+def _is_repeatable(node: Node) -> bool:
+    return not (node.regions or op.is_random(node) or node.op in ("Placeholder", "CustomGradient"))
 
 
 def _pack(sequence: Value) -> tuple[Tensor, Tensor]:

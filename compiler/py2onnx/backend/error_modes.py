@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
+from py2onnx import ops as op
 from py2onnx.errors import CompileError
 from py2onnx.ir import Graph
-
-_SIGNALLING = frozenset(
-    "Acos Acosh Add Asin Atanh Conv ConvTranspose Cosh CumSum Div Exp Gemm Log LogSoftmax MatMul Mod Mul Pow "
-    "Reciprocal ReduceLogSumExp ReduceMean ReduceProd ReduceSum Sinh Softmax Sqrt Sub".split()
-)
+from py2onnx.ops import Trait
 
 
 def require_quiet_errors(graph: Graph) -> None:
     """Refuse at the first arithmetic on floats, if `np.seterr` or an `np.errstate` around the compiler is in force."""
     loud = [f"{error}={mode!r}" for error, mode in np.geterr().items() if mode in ("raise", "call", "log")]
     for node in graph.body.walk() if loud else ():
-        if node.op in _SIGNALLING and node.outputs[0].type.dtype.kind == "f":
+        if op.has(node, Trait.SIGNALS) and node.outputs[0].type.dtype.kind == "f":
             raise CompileError(
                 f"NumPy is set to react to floating-point errors ({', '.join(loud)}), which a graph cannot do",
                 [node.location] if node.location else [],

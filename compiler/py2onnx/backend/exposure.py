@@ -11,7 +11,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from enum import Flag, auto
 
+from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Value
+from py2onnx.ops import Trait
 
 
 class Exposure(Flag):
@@ -22,15 +24,10 @@ class Exposure(Flag):
 
 
 _EVERYTHING = Exposure.RANGE | Exposure.DIGITS | Exposure.ZERO_SIGN
-_MOVING = (
-    "Cast Compress Concat ConcatFromSequence DepthToSpace Expand Gather GatherElements GatherND Identity Optional "
-    "OptionalGetElement Pad Reshape ScatterElements ScatterND SequenceAt SequenceConstruct SequenceErase "
-    "SequenceInsert Slice SpaceToDepth Split SplitToSequence Squeeze StopGradient Tile Transpose Trilu Unsqueeze Where"
-)
 _PASSED_ON = {
     name: exposure
     for names, exposure in {
-        f"{_MOVING} Add Sub Mul Div Neg Min Max Clip Relu ReduceMax ReduceMin ReduceProd CumSum TopK": _EVERYTHING,
+        "Cast Add Sub Mul Div Neg Min Max Clip Relu ReduceMax ReduceMin ReduceProd CumSum TopK": _EVERYTHING,
         "Abs ReduceSum ReduceMean MaxPool GlobalMaxPool": Exposure.RANGE | Exposure.DIGITS,
         "Asin Asinh Atan Atanh Ceil Erf Floor Mod Round Sin Sinh Sqrt Tan Tanh": Exposure.ZERO_SIGN,
     }.items()
@@ -51,7 +48,7 @@ def find_exposures(body: Region) -> dict[Value, Exposure]:
         pending += _demands(node)
         for value, source in _handed_over(node):
             sources[value].append((source, _EVERYTHING))
-        if passed := _PASSED_ON.get(node.op):
+        if passed := _EVERYTHING if op.has(node, Trait.MOVES) else _PASSED_ON.get(node.op):
             for output in node.outputs:
                 sources[output] += [(x, passed) for x in node.inputs]
     found: dict[Value, Exposure] = {}

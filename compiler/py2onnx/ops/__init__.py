@@ -19,6 +19,8 @@ Errors
 Constants from run-time values
     `known` unwraps a constant weak Tensor. `pin` fixes a scalar to the example's value, with a warning. `force` fixes
     an input dimension that the model dictates. `current().assume(size)` records that a size is not negative.
+Traits
+    A builder declares what kind of operator it makes (`traits.py`), and `has(node, Trait.RANDOM)` asks.
 Control flow and passes
     `cond` and `loop` build `If` and `Loop`. `rebuild` emits a node again on new inputs, and `may_raise` tells whether
     a node is safe to run where Python would not have.
@@ -208,6 +210,7 @@ from py2onnx.ops.shapes import (
     size_of,
     zeros_like,
 )
+from py2onnx.ops.traits import Trait, has, is_random, operators_with
 
 __all__ = [
     "AllModerate",
@@ -231,5 +234,5 @@ __all__ = [
     "left_shift", "less", "less_equal", "loop", "maximum", "may_raise", "minimum", "multiply", "normalize_axes",
     "normalize_axis", "not_equal", "pin", "power", "promote", "rebuild", "remainder", "result_type", "right_shift",
     "shape_tensor", "size_of", "slice_bounds", "subtract", "tensor", "where", "zeros_like",
-    "Backward", "CustomGradient",
+    "Backward", "CustomGradient", "Trait", "has", "is_random", "operators_with",
 ]  # fmt: skip

@@ -14,11 +14,11 @@ import numpy as np
 from py2onnx.errors import Location
 from py2onnx.ir import Dim, Failure, Node, Region, Size, Symbol, TensorType, Type, Value, dims
 from py2onnx.ops import bounds
+from py2onnx.ops.traits import Trait, has
 
 _ACTIVE: ContextVar[Builder] = ContextVar("builder")  # each thread has its own
 _SHARED_CONSTANT_SIZE = 64
 _FACTS_CONSULTED = 12
-_RANDOM_OPS = frozenset({"RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike", "Dropout"})
 
 
 def current() -> Builder:
@@ -94,7 +94,7 @@ class Builder:
         """Add a node and return its outputs, or return those of an equal node that this region can read."""
         attributes = dict(attributes or {})
         key = None
-        if not regions and op not in _RANDOM_OPS and types and any(inputs):
+        if not regions and types and any(inputs) and not has(op, Trait.RANDOM):
             key = (op, tuple(inputs), len(types), failure, *((k, _hashable(v)) for k, v in attributes.items()))
             earlier = self._nodes.get(key)
             if earlier is not None and self.region.sees(earlier.outputs[0]):

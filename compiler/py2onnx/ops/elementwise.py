@@ -25,11 +25,13 @@ from py2onnx.ops.emission import (
     smaller,
     strong,
 )
+from py2onnx.ops.traits import Trait, declare
 
 Unary = Callable[[Operand], Tensor]
 Binary = Callable[[Operand, Operand], Tensor]
 
 
+@declare(Trait.ELEMENTWISE | Trait.FINITE_SLOPE)
 def Cast(x: Operand, to: DTypeLike) -> Tensor:
     x, dtype = strong(x), checked_dtype(to)
     if x.dtype == dtype:
@@ -49,7 +51,8 @@ def as_float(x: Operand) -> Tensor:
     return x if x.dtype.kind == "f" else Cast(x, np.promote_types(x.dtype, np.float16))
 
 
-def _float_function(name: str, fold: Callable[[np.ndarray], Any]) -> Unary:
+def _float_function(name: str, fold: Callable[[np.ndarray], Any], traits: Trait = Trait.NONE) -> Unary:
+    @declare(Trait.ELEMENTWISE | traits)
     def build(x: Operand) -> Tensor:
         x = as_float(x)
         return make(name, [x], x.dtype, x.dims, fold=fold)
@@ -58,6 +61,7 @@ def _float_function(name: str, fold: Callable[[np.ndarray], Any]) -> Unary:
 
 
 def _rounding(name: str, fold: Callable[[np.ndarray], Any]) -> Unary:
+    @declare(Trait.ELEMENTWISE | Trait.FLAT | Trait.FINITE_SLOPE)
     def build(x: Operand) -> Tensor:
         x = strong(x)
         return make(name, [x], x.dtype, x.dims, fold=fold) if x.dtype.kind == "f" else x
@@ -65,13 +69,22 @@ def _rounding(name: str, fold: Callable[[np.ndarray], Any]) -> Unary:
     return build
 
 
-Exp, Log, Sqrt = _float_function("Exp", np.exp), _float_function("Log", np.log), _float_function("Sqrt", np.sqrt)
-Sin, Cos, Tan = _float_function("Sin", np.sin), _float_function("Cos", np.cos), _float_function("Tan", np.tan)
-Asin, Acos = _float_function("Asin", np.arcsin), _float_function("Acos", np.arccos)
-Atan, Tanh = _float_function("Atan", np.arctan), _float_function("Tanh", np.tanh)
-Sinh, Cosh = _float_function("Sinh", np.sinh), _float_function("Cosh", np.cosh)
-Asinh, Acosh = _float_function("Asinh", np.arcsinh), _float_function("Acosh", np.arccosh)
-Atanh, Reciprocal = _float_function("Atanh", np.arctanh), _float_function("Reciprocal", np.reciprocal)
+Exp = _float_function("Exp", np.exp, Trait.SIGNALS)
+Log = _float_function("Log", np.log, Trait.SIGNALS)
+Sqrt = _float_function("Sqrt", np.sqrt, Trait.SIGNALS)
+Reciprocal = _float_function("Reciprocal", np.reciprocal, Trait.SIGNALS)
+Sin = _float_function("Sin", np.sin)
+Cos = _float_function("Cos", np.cos)
+Tan = _float_function("Tan", np.tan)
+Asin = _float_function("Asin", np.arcsin, Trait.SIGNALS)
+Acos = _float_function("Acos", np.arccos, Trait.SIGNALS)
+Atan = _float_function("Atan", np.arctan)
+Sinh = _float_function("Sinh", np.sinh, Trait.SIGNALS)
+Cosh = _float_function("Cosh", np.cosh, Trait.SIGNALS)
+Tanh = _float_function("Tanh", np.tanh)
+Asinh = _float_function("Asinh", np.arcsinh)
+Acosh = _float_function("Acosh", np.arccosh, Trait.SIGNALS)
+Atanh = _float_function("Atanh", np.arctanh, Trait.SIGNALS)
 Erf = _float_function("Erf", np.vectorize(math.erf, otypes=[float]))
 Sigmoid = _float_function("Sigmoid", lambda x: 1 / (1 + np.exp(-x)))
 Softplus = _float_function("Softplus", lambda x: np.logaddexp(x, 0))
@@ -79,11 +92,13 @@ Softsign = _float_function("Softsign", lambda x: x / (1 + abs(x)))
 Floor, Ceil, Round = _rounding("Floor", np.floor), _rounding("Ceil", np.ceil), _rounding("Round", np.rint)
 
 
+@declare(Trait.ELEMENTWISE)
 def IsNaN(x: Operand) -> Tensor:
     x = as_float(x)
     return make("IsNaN", [x], BOOL, x.dims, fold=np.isnan)
 
 
+@declare(Trait.ELEMENTWISE)
 def IsInf(x: Operand, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
     x = as_float(x)
     attributes = {"detect_negative": int(detect_negative), "detect_positive": int(detect_positive)}
@@ -94,6 +109,7 @@ def IsInf(x: Operand, detect_negative: int = 1, detect_positive: int = 1) -> Ten
     return make("IsInf", [x], BOOL, x.dims, attributes, fold=fold)
 
 
+@declare(Trait.ELEMENTWISE | Trait.FINITE_SLOPE)
 def Neg(x: Operand) -> Tensor:
     x = strong(x)
     if x.dtype == BOOL:
@@ -102,6 +118,7 @@ def Neg(x: Operand) -> Tensor:
     return make("Neg", [x], x.dtype, x.dims, fold=np.negative, sizes=sizes and [-size for size in sizes])
 
 
+@declare(Trait.ELEMENTWISE | Trait.FINITE_SLOPE)
 def Abs(x: Operand) -> Tensor:
     x = strong(x)
     if x.dtype.kind in "bu" or ((sizes := sizes_of(x)) and all(map(is_nonnegative, sizes))):
@@ -109,22 +126,26 @@ def Abs(x: Operand) -> Tensor:
     return make("Abs", [x], x.dtype, x.dims, fold=np.abs)
 
 
+@declare(Trait.ELEMENTWISE | Trait.FLAT | Trait.FINITE_SLOPE)
 def Sign(x: Operand) -> Tensor:
     x = strong(x)
     return x if x.dtype == BOOL else make("Sign", [x], x.dtype, x.dims, fold=np.sign)
 
 
+@declare(Trait.ELEMENTWISE)
 def Relu(x: Operand) -> Tensor:
     x = strong(x)
     return x if x.dtype.kind in "bu" else make("Relu", [x], x.dtype, x.dims, fold=lambda a: np.maximum(a, 0))
 
 
+@declare(Trait.ELEMENTWISE)
 def Not(x: Operand) -> Tensor:
     x = Cast(x, BOOL)
     source = producer(x, "Not")
     return source[0] if source else make("Not", [x], BOOL, x.dims, fold=np.logical_not)
 
 
+@declare(Trait.ELEMENTWISE)
 def BitwiseNot(x: Operand) -> Tensor:
     x = strong(x)
     _require_integers("invert", x)
@@ -173,6 +194,7 @@ def _binary(
     return make(name, [a, b], a.dtype, shape, attributes, fold=fold, sizes=sizes)
 
 
+@declare(Trait.ELEMENTWISE | Trait.BROADCASTS | Trait.SIGNALS | Trait.FINITE_SLOPE)
 def Add(a: Operand, b: Operand) -> Tensor:
     a, b = map(strong, promote(a, b))
     if a.dtype == BOOL:
@@ -182,6 +204,7 @@ def Add(a: Operand, b: Operand) -> Tensor:
     return _binary("Add", a, b, np.add, operator.add)
 
 
+@declare(Trait.ELEMENTWISE | Trait.BROADCASTS | Trait.SIGNALS | Trait.FINITE_SLOPE)
 def Sub(a: Operand, b: Operand) -> Tensor:
     a, b = map(strong, promote(a, b))
     if a.dtype == BOOL:
@@ -190,6 +213,7 @@ def Sub(a: Operand, b: Operand) -> Tensor:
     return a if is_no_op else _binary("Sub", a, b, np.subtract, operator.sub)
 
 
+@declare(Trait.ELEMENTWISE | Trait.BROADCASTS | Trait.SIGNALS)
 def Mul(a: Operand, b: Operand) -> Tensor:
     a, b = map(strong, promote(a, b))
     if a.dtype == BOOL:
@@ -197,6 +221,7 @@ def Mul(a: Operand, b: Operand) -> Tensor:
     return b if _is_only(a, 1, b) else a if _is_only(b, 1, a) else _binary("Mul", a, b, np.multiply, operator.mul)
 
 
+@declare(Trait.ELEMENTWISE | Trait.BROADCASTS | Trait.SIGNALS)
 def Div(a: Operand, b: Operand) -> Tensor:
     """On integers it truncates, and a zero divisor gives 0."""
     a, b = map(strong, promote(a, b))
@@ -213,6 +238,7 @@ def Div(a: Operand, b: Operand) -> Tensor:
     return a if _is_only(b, 1, a) else _binary("Div", a, b, np.divide if a.dtype.kind == "f" else truncate, on_sizes)
 
 
+@declare(Trait.ELEMENTWISE | Trait.BROADCASTS | Trait.SIGNALS)
 def Mod(a: Operand, b: Operand, fmod: int = 0) -> Tensor:
     """`np.remainder`, or `np.fmod`, for floats as well as integers."""
     a, b = promote(a, b)
@@ -225,6 +251,7 @@ def Mod(a: Operand, b: Operand, fmod: int = 0) -> Tensor:
     return _binary("Mod", a, b, np.fmod if fmod else np.remainder, on_sizes, fmod=int(fmod))
 
 
+@declare(Trait.ELEMENTWISE | Trait.BROADCASTS | Trait.SIGNALS)
 def Pow(a: Operand, b: Operand) -> Tensor:
     a, b = map(strong, promote(a, b))
     if a.dtype.kind == "i" and b.const is not None and (b.const < 0).any():
@@ -232,6 +259,7 @@ def Pow(a: Operand, b: Operand) -> Tensor:
     return a if _is_only(b, 1, a) else Mul(a, a) if _is_only(b, 2, a) else _binary("Pow", a, b, np.power)
 
 
+@declare(Trait.ELEMENTWISE | Trait.BROADCASTS | Trait.FINITE_SLOPE)
 def Max(*operands: Operand) -> Tensor:
     def pair(a: Tensor, b: Tensor) -> Tensor:
         return Or(a, b) if a.dtype == BOOL else _extreme("Max", a, b, np.maximum, larger)
@@ -239,6 +267,7 @@ def Max(*operands: Operand) -> Tensor:
     return reduce(pair, map(strong, promote(*operands)))
 
 
+@declare(Trait.ELEMENTWISE | Trait.BROADCASTS | Trait.FINITE_SLOPE)
 def Min(*operands: Operand) -> Tensor:
     def pair(a: Tensor, b: Tensor) -> Tensor:
         return And(a, b) if a.dtype == BOOL else _extreme("Min", a, b, np.minimum, smaller)
@@ -254,6 +283,7 @@ def _extreme(name: str, a: Tensor, b: Tensor, fold: Any, on_sizes: Callable[[Siz
     return _binary(name, a, b, fold, on_sizes)
 
 
+@declare(Trait.ELEMENTWISE)
 def Clip(x: Operand, low: Operand | None = None, high: Operand | None = None) -> Tensor:
     """`np.clip`: the bounds may be arrays."""
     if low is None or high is None:
@@ -266,6 +296,7 @@ def Clip(x: Operand, low: Operand | None = None, high: Operand | None = None) ->
 
 
 def _logical(name: str, fold: Callable[..., Any], neutral: bool) -> Binary:
+    @declare(Trait.ELEMENTWISE | Trait.BROADCASTS)
     def build(a: Operand, b: Operand) -> Tensor:
         a, b = Cast(a, BOOL), Cast(b, BOOL)
         for x, other in ((a, b), (b, a)):
@@ -283,6 +314,7 @@ Xor = _logical("Xor", np.logical_xor, False)
 
 
 def _bitwise(name: str, fold: np.ufunc, on_bools: Binary) -> Binary:
+    @declare(Trait.ELEMENTWISE | Trait.BROADCASTS)
     def build(a: Operand, b: Operand) -> Tensor:
         a, b = promote(a, b)
         _require_integers(fold.__name__, a)
@@ -295,6 +327,7 @@ BitwiseAnd, BitwiseOr = _bitwise("BitwiseAnd", np.bitwise_and, And), _bitwise("B
 BitwiseXor = _bitwise("BitwiseXor", np.bitwise_xor, Xor)
 
 
+@declare(Trait.ELEMENTWISE | Trait.BROADCASTS)
 def BitShift(a: Operand, b: Operand, direction: str) -> Tensor:
     """NumPy's shifts, for signed integers too. `direction` is "LEFT" or "RIGHT"."""
     a, b = promote(a, b)
@@ -313,6 +346,7 @@ def _comparison(name: str, fold: np.ufunc) -> Binary:
         answers = {bool(fold(sign, 0)) for sign in signs}
         return answers.pop() if len(answers) == 1 else None
 
+    @declare(Trait.ELEMENTWISE | Trait.BROADCASTS)
     def build(a: Operand, b: Operand) -> Tensor:
         a, b = promote(a, b)
         shape = broadcast_dims(a.dims, b.dims)
@@ -328,6 +362,7 @@ Less, LessOrEqual = _comparison("Less", np.less), _comparison("LessOrEqual", np.
 Greater, GreaterOrEqual = _comparison("Greater", np.greater), _comparison("GreaterOrEqual", np.greater_equal)
 
 
+@declare(Trait.ELEMENTWISE | Trait.BROADCASTS | Trait.MOVES | Trait.FINITE_SLOPE)
 def Where(condition: Operand, a: Operand, b: Operand) -> Tensor:
     condition, dtype = Cast(condition, BOOL), result_type(a, b)
     a, b = tensor(a, dtype), tensor(b, dtype)
@@ -346,11 +381,13 @@ def Where(condition: Operand, a: Operand, b: Operand) -> Tensor:
     return make("Where", [condition, a, b], dtype, shape, fold=np.where)
 
 
+@declare(Trait.VIEWS)
 def Identity(x: Any) -> Any:
     """Values never change, so this needs no node."""
     return x
 
 
+@declare(Trait.ELEMENTWISE | Trait.VIEWS | Trait.FLAT | Trait.FINITE_SLOPE)
 def StopGradient(x: Operand) -> Tensor:
     x = strong(x)
     if x.const is not None or x.dtype.kind != "f" or producer(x, "StopGradient"):

@@ -10,17 +10,7 @@ from py2onnx.ops import bounds
 from py2onnx.ops.core import Tensor
 from py2onnx.ops.emission import product
 from py2onnx.ops.indexing import index_range
-
-BROADCASTING = frozenset(
-    "Add Sub Mul Div Mod Pow Min Max And Or Xor BitwiseAnd BitwiseOr BitwiseXor BitShift Where PRelu "
-    "Equal Less LessOrEqual Greater GreaterOrEqual".split()
-)
-_INDEXING = frozenset("Gather GatherElements GatherND ScatterND ScatterElements SequenceAt SequenceErase".split())
-# These fail on some sizes, and are safe once every size is a constant: their builders have tested those.
-_SIZE_SENSITIVE = frozenset(
-    "Conv ConvTranspose MaxPool AveragePool GlobalMaxPool GlobalAveragePool BatchNormalization LayerNormalization "
-    "Einsum Det Resize GridSample DepthToSpace SpaceToDepth Compress".split()
-)
+from py2onnx.ops.traits import Trait, has
 
 
 def may_raise(node: Node) -> type[BaseException] | None:
@@ -32,7 +22,7 @@ def may_raise(node: Node) -> type[BaseException] | None:
             if (kind := may_raise(inner)) is not None:
                 return kind
     inputs = [value for value in node.inputs if value is not None]
-    if node.op in _INDEXING or (node.op == "SequenceInsert" and len(inputs) == 3):
+    if has(node, Trait.INDEXES) or (node.op == "SequenceInsert" and len(inputs) == 3):
         return None if node.op == "Gather" and _in_range(inputs[0], inputs[1], node.attributes["axis"]) else IndexError
     return None if node.regions or _sizes_fit(node, inputs) else ValueError
 
@@ -63,9 +53,9 @@ def _sizes_fit(node: Node, inputs: list[Value]) -> bool:
     shapes, attributes = [_shape(value) for value in inputs], node.attributes
     operand = inputs[-1].sizes if inputs else None
     match node.op:
-        case name if name in BROADCASTING:
+        case _ if has(node, Trait.BROADCASTS):
             return _broadcastable(*shapes)
-        case name if name in _SIZE_SENSITIVE:
+        case _ if has(node, Trait.SIZE_SENSITIVE):
             return all(isinstance(size, int) for shape in shapes for size in shape)
         case "MatMul":
             a, b = shapes

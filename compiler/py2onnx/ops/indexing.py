@@ -28,6 +28,7 @@ from py2onnx.ops.emission import (
     strong,
 )
 from py2onnx.ops.shapes import ShapeLike, Unsqueeze, shape_operand
+from py2onnx.ops.traits import Trait, declare
 
 _SCATTER_UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 _FAR = 2**62  # a slice's bound beyond this is past either end of any axis
@@ -46,6 +47,7 @@ def index_range(indices: Tensor) -> Sequence[Size] | None:
     return indices.value.sizes
 
 
+@declare(Trait.INDEXES | Trait.COPIES | Trait.PICKS | Trait.FINITE_SLOPE)
 def Gather(x: Operand, indices: Operand, axis: int = 0, failure: Failure | None = None) -> Tensor:
     """`np.take`. `failure` is what an index out of range means; it is dropped where none can be."""
     x, indices = strong(x), _indices(indices)
@@ -73,6 +75,7 @@ def _along_axis(indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
     return (*grid[:axis], indices, *grid[axis + 1 :])
 
 
+@declare(Trait.INDEXES | Trait.COPIES)
 def GatherElements(x: Operand, indices: Operand, axis: int = 0, failure: Failure | None = None) -> Tensor:
     x, indices = strong(x), _indices(indices)
     axis = normalize_axis(axis, x.ndim)
@@ -85,6 +88,7 @@ def GatherElements(x: Operand, indices: Operand, axis: int = 0, failure: Failure
     return make("GatherElements", [x, indices], x.dtype, indices.dims, {"axis": axis}, fold=fold, failure=failure)
 
 
+@declare(Trait.INDEXES | Trait.COPIES | Trait.PICKS)
 def GatherND(x: Operand, indices: Operand, batch_dims: int = 0, failure: Failure | None = None) -> Tensor:
     x, indices = strong(x), integer(indices)
     shape = indices.dims[:-1] + x.dims[batch_dims + int(indices.size_of(-1)) :]
@@ -101,6 +105,7 @@ def _scatter(array: np.ndarray, index: Any, updates: np.ndarray, reduction: str)
     return result
 
 
+@declare(Trait.INDEXES | Trait.PICKS | Trait.JOINS)
 def ScatterND(
     x: Operand, indices: Operand, updates: Operand, reduction: str = "none", failure: Failure | None = None
 ) -> Tensor:
@@ -114,6 +119,7 @@ def ScatterND(
     return make("ScatterND", inputs, x.dtype, x.dims, {"reduction": reduction}, fold=fold, failure=failure)
 
 
+@declare(Trait.INDEXES | Trait.PICKS | Trait.JOINS)
 def ScatterElements(
     x: Operand,
     indices: Operand,
@@ -132,6 +138,7 @@ def ScatterElements(
     return make("ScatterElements", inputs, x.dtype, x.dims, attributes, fold=fold, failure=failure)
 
 
+@declare(Trait.SIZE_SENSITIVE | Trait.COPIES | Trait.PICKS)
 def Compress(x: Operand, condition: Operand, axis: int | None = None) -> Tensor:
     x, condition = strong(x), Cast(condition, BOOL)
     count = dims.fresh() if condition.const is None else int(condition.const.sum())
@@ -142,6 +149,7 @@ def Compress(x: Operand, condition: Operand, axis: int | None = None) -> Tensor:
     return make("Compress", [x, condition], x.dtype, shape, {"axis": axis}, fold=lambda a, c: np.compress(c, a, axis))
 
 
+@declare(Trait.COUNTS)
 def NonZero(x: Operand) -> Tensor:
     """The indices of the non-zero elements, in the shape `(x.ndim, count)`."""
     x = strong(x)
@@ -150,6 +158,7 @@ def NonZero(x: Operand) -> Tensor:
     return make("NonZero", [x], INT64, [x.ndim, dims.fresh()], fold=lambda array: np.stack(np.nonzero(array)))
 
 
+@declare(Trait.COPIES | Trait.PICKS)
 def Split(x: Operand, split: ShapeLike, axis: int = 0) -> list[Tensor]:
     """Parts with the sizes that `split` lists, or that many equal parts if it is an int."""
     x = strong(x)
@@ -165,6 +174,7 @@ def Split(x: Operand, split: ShapeLike, axis: int = 0) -> list[Tensor]:
     return make_many("Split", [x, operand], types, {"axis": axis}, lambda a, s: np.split(a, s.cumsum()[:-1], axis))
 
 
+@declare(Trait.COPIES | Trait.PICKS)
 def Slice(x: Operand, starts: ShapeLike, ends: ShapeLike, axes: Any = None, steps: ShapeLike | None = None) -> Tensor:
     """Python's slices. An open bound is `INT64_MAX` or `INT64_MIN`, whichever lies past that end."""
     x = strong(x)

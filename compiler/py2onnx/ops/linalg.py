@@ -14,6 +14,7 @@ from py2onnx.ops.checks import force
 from py2onnx.ops.core import Operand, Tensor, promote
 from py2onnx.ops.elementwise import as_float
 from py2onnx.ops.emission import broadcast_dims, differ, make, optional, show
+from py2onnx.ops.traits import Trait, declare
 
 
 def _align(a: Tensor, a_axis: int, b: Tensor, b_axis: int) -> None:
@@ -23,6 +24,7 @@ def _align(a: Tensor, a_axis: int, b: Tensor, b_axis: int) -> None:
     force(b.dims[b_axis], a.dims[a_axis])
 
 
+@declare(Trait.SIGNALS)
 def MatMul(a: Operand, b: Operand) -> Tensor:
     a, b = promote(a, b)
     if not a.ndim or not b.ndim:
@@ -32,6 +34,7 @@ def MatMul(a: Operand, b: Operand) -> Tensor:
     return make("MatMul", [a, b], a.dtype, shape, fold=np.matmul)
 
 
+@declare(Trait.SIGNALS)
 def Gemm(
     a: Operand,
     b: Operand,
@@ -57,6 +60,7 @@ def Gemm(
     return make("Gemm", [a, b, bias], a.dtype, shape, attributes, fold=fold)
 
 
+@declare(Trait.TAKES_A_LIST | Trait.SIZE_SENSITIVE)
 def Einsum(operands: Sequence[Operand], equation: str) -> Tensor:
     """The node's equation is explicit: it has an output, no ellipsis, and letters from `a` on."""
     xs = promote(*operands)
@@ -91,6 +95,7 @@ def _explicit(equation: str, ranks: list[int]) -> tuple[list[str], str]:
     return terms, output
 
 
+@declare(Trait.SIZE_SENSITIVE)
 def Det(x: Operand) -> Tensor:
     x = as_float(x)
     if x.ndim < 2 or differ(x.dims[-1], x.dims[-2]):

@@ -12,6 +12,7 @@ from py2onnx.ops.core import INT64, Operand, Tensor, promote, tensor
 from py2onnx.ops.elementwise import as_float
 from py2onnx.ops.emission import differ, make, make_many, normalize_axis, optional, show, strong
 from py2onnx.ops.shapes import ShapeLike, shape_operand
+from py2onnx.ops.traits import Trait, declare
 
 Ints = Sequence[int] | None
 
@@ -21,34 +22,42 @@ def _same_shape(name: str, x: Operand, *parameters: Operand | None, **attributes
     return make(name, [x, *(optional(p, x.dtype) for p in parameters)], x.dtype, x.dims, attributes)
 
 
+@declare(Trait.ELEMENTWISE)
 def LeakyRelu(x: Operand, alpha: float = 0.01) -> Tensor:
     return _same_shape("LeakyRelu", x, alpha=float(alpha))
 
 
+@declare(Trait.BROADCASTS)
 def PRelu(x: Operand, slope: Operand) -> Tensor:
     return _same_shape("PRelu", x, slope)
 
 
+@declare(Trait.ELEMENTWISE)
 def Elu(x: Operand, alpha: float = 1.0) -> Tensor:
     return _same_shape("Elu", x, alpha=float(alpha))
 
 
+@declare(Trait.ELEMENTWISE)
 def Selu(x: Operand, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Tensor:
     return _same_shape("Selu", x, alpha=float(alpha), gamma=float(gamma))
 
 
+@declare(Trait.ELEMENTWISE)
 def HardSigmoid(x: Operand, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     return _same_shape("HardSigmoid", x, alpha=float(alpha), beta=float(beta))
 
 
+@declare(Trait.SIGNALS)
 def Softmax(x: Operand, axis: int = -1) -> Tensor:
     return _same_shape("Softmax", x, axis=normalize_axis(axis, tensor(x).ndim))
 
 
+@declare(Trait.SIGNALS)
 def LogSoftmax(x: Operand, axis: int = -1) -> Tensor:
     return _same_shape("LogSoftmax", x, axis=normalize_axis(axis, tensor(x).ndim))
 
 
+@declare(Trait.PER_SAMPLE | Trait.SIZE_SENSITIVE)
 def BatchNormalization(
     x: Operand, scale: Operand, bias: Operand, mean: Operand, variance: Operand, epsilon: float = 1e-5
 ) -> Tensor:
@@ -57,6 +66,7 @@ def BatchNormalization(
     return _same_shape("BatchNormalization", x, scale, bias, mean, variance, epsilon=float(epsilon))
 
 
+@declare(Trait.SIZE_SENSITIVE)
 def LayerNormalization(
     x: Operand, scale: Operand, bias: Operand | None = None, axis: int = -1, epsilon: float = 1e-5
 ) -> Tensor:
@@ -64,6 +74,7 @@ def LayerNormalization(
     return _same_shape("LayerNormalization", x, scale, bias, axis=axis, epsilon=float(epsilon))
 
 
+@declare(Trait.PER_SAMPLE)
 def LRN(x: Operand, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
     return _same_shape("LRN", x, size=int(size), alpha=float(alpha), beta=float(beta), bias=float(bias))
 
@@ -92,6 +103,7 @@ def _window_counts(x: Tensor, kernel: Sequence[Size], window: dict[str, Any]) ->
     return counts
 
 
+@declare(Trait.PER_SAMPLE | Trait.SIZE_SENSITIVE | Trait.SIGNALS)
 def Conv(
     x: Operand,
     w: Operand,
@@ -108,6 +120,7 @@ def Conv(
     return make("Conv", [x, w, optional(b, x.dtype)], x.dtype, shape, {**window, "group": int(group)})
 
 
+@declare(Trait.PER_SAMPLE | Trait.SIZE_SENSITIVE | Trait.SIGNALS)
 def ConvTranspose(
     x: Operand,
     w: Operand,
@@ -136,6 +149,7 @@ def _pooling(x: Tensor, kernel: Sequence[int], *window: Ints) -> tuple[list[Size
     return [*x.dims[:2], *_window_counts(x, kernel, attributes)], {"kernel_shape": kernel, **attributes}
 
 
+@declare(Trait.PER_SAMPLE | Trait.SIZE_SENSITIVE)
 def MaxPool(
     x: Operand, kernel_shape: Sequence[int], strides: Ints = None, pads: Ints = None, dilations: Ints = None
 ) -> Tensor:
@@ -154,6 +168,7 @@ def MaxPoolWithIndices(
     return pooled, indices
 
 
+@declare(Trait.PER_SAMPLE | Trait.SIZE_SENSITIVE)
 def AveragePool(
     x: Operand,
     kernel_shape: Sequence[int],
@@ -167,16 +182,19 @@ def AveragePool(
     return make("AveragePool", [x], x.dtype, shape, {**attributes, "count_include_pad": int(count_include_pad)})
 
 
+@declare(Trait.PER_SAMPLE | Trait.SIZE_SENSITIVE)
 def GlobalAveragePool(x: Operand) -> Tensor:
     x = as_float(x)
     return make("GlobalAveragePool", [x], x.dtype, x.dims[:2] + (1,) * (x.ndim - 2))
 
 
+@declare(Trait.PER_SAMPLE | Trait.SIZE_SENSITIVE)
 def GlobalMaxPool(x: Operand) -> Tensor:
     x = strong(x)
     return make("GlobalMaxPool", [x], x.dtype, x.dims[:2] + (1,) * (x.ndim - 2))
 
 
+@declare(Trait.SIZE_SENSITIVE)
 def Resize(
     x: Operand,
     sizes: ShapeLike,
@@ -191,6 +209,7 @@ def Resize(
     return make("Resize", [x, None, None, operand], x.dtype, shape, {**attributes, "nearest_mode": nearest_mode})
 
 
+@declare(Trait.SIZE_SENSITIVE)
 def GridSample(
     x: Operand, grid: Operand, mode: str = "linear", padding_mode: str = "zeros", align_corners: int = 0
 ) -> Tensor:
@@ -199,6 +218,7 @@ def GridSample(
     return make("GridSample", [x, grid], x.dtype, x.dims[:2] + grid.dims[1:-1], attributes)
 
 
+@declare(Trait.SIZE_SENSITIVE | Trait.MOVES)
 def DepthToSpace(x: Operand, blocksize: int, mode: str = "DCR") -> Tensor:
     x = strong(x)
     batch, channels, height, width = x.dims
@@ -206,6 +226,7 @@ def DepthToSpace(x: Operand, blocksize: int, mode: str = "DCR") -> Tensor:
     return make("DepthToSpace", [x], x.dtype, shape, {"blocksize": int(blocksize), "mode": mode})
 
 
+@declare(Trait.SIZE_SENSITIVE | Trait.MOVES)
 def SpaceToDepth(x: Operand, blocksize: int) -> Tensor:
     x = strong(x)
     batch, channels, height, width = x.dims

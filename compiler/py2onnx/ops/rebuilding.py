@@ -9,8 +9,7 @@ import py2onnx.ops as op
 from py2onnx.ir import Node, Value
 from py2onnx.ops.builder import current
 from py2onnx.ops.core import Tensor
-
-_TAKE_A_LIST = frozenset({"Concat", "Einsum", "SequenceConstruct"})
+from py2onnx.ops.traits import Trait, has
 
 
 def rebuild(node: Node, inputs: Sequence[Value | None]) -> list[Value]:
@@ -28,7 +27,7 @@ def rebuild(node: Node, inputs: Sequence[Value | None]) -> list[Value]:
         return [op.Placeholder(node.outputs[0].type)]
     if not inputs or not hasattr(op, name):
         return builder.emit(name, inputs, [value.type for value in node.outputs], node.attributes, failure=node.failure)
-    arguments: Sequence[Any] = [inputs] if name in _TAKE_A_LIST else inputs
+    arguments: Sequence[Any] = [inputs] if has(node, Trait.TAKES_A_LIST) else inputs
     if name == "Resize":
         arguments = [inputs[0], inputs[3]]
     elif name == "MaxPool" and len(node.outputs) == 2:

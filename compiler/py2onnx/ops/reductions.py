@@ -23,6 +23,7 @@ from py2onnx.ops.emission import (
     strong,
 )
 from py2onnx.ops.shapes import Reshape, shape_operand
+from py2onnx.ops.traits import Trait, declare
 
 
 class Reduction(Protocol):
@@ -34,7 +35,14 @@ def _reduced(x: Tensor, axes: list[int], keepdims: int) -> list[Size]:
     return [1 if axis in axes else size for axis, size in enumerate(x.dims) if keepdims or axis not in axes]
 
 
-def _reduction(name: str, fold: Callable[..., Any], on_sizes: Any = None, on_bools: str | None = None) -> Reduction:
+def _reduction(
+    name: str,
+    fold: Callable[..., Any],
+    on_sizes: Any = None,
+    on_bools: str | None = None,
+    traits: Trait = Trait.SIGNALS,
+) -> Reduction:
+    @declare(traits)
     def build(x: Operand, axes: Any = None, keepdims: int = 1, failure: Failure | None = None) -> Tensor:
         x = as_float(x) if name in ("ReduceMean", "ReduceLogSumExp") else strong(x)
         axes = sorted(normalize_axes(range(x.ndim) if axes is None else axes, x.ndim))
@@ -65,7 +73,8 @@ def _mean(array: np.ndarray, **options: Any) -> Any:
 
 ReduceSum = _reduction("ReduceSum", np.sum, sum, on_bools="ReduceMax")
 ReduceProd = _reduction("ReduceProd", np.prod, product, on_bools="ReduceMin")
-ReduceMax, ReduceMin = _reduction("ReduceMax", np.max), _reduction("ReduceMin", np.min)
+ReduceMax = _reduction("ReduceMax", np.max, traits=Trait.NONE)
+ReduceMin = _reduction("ReduceMin", np.min, traits=Trait.NONE)
 ReduceMean = _reduction("ReduceMean", _mean)
 ReduceLogSumExp = _reduction("ReduceLogSumExp", np.logaddexp.reduce)
 
@@ -107,14 +116,17 @@ def _position_of_extreme(name: str, fold: Callable[..., Any], x: Tensor, axis: i
     return make(name, [x], INT64, shape, attributes, fold=lambda array: fold(array, axis, keepdims=bool(keepdims)))
 
 
+@declare(Trait.COUNTS)
 def ArgMax(x: Operand, axis: int = 0, keepdims: int = 1) -> Tensor:
     return _position_of_extreme("ArgMax", np.argmax, strong(x), axis, keepdims)
 
 
+@declare(Trait.COUNTS)
 def ArgMin(x: Operand, axis: int = 0, keepdims: int = 1) -> Tensor:
     return _position_of_extreme("ArgMin", np.argmin, strong(x), axis, keepdims)
 
 
+@declare(Trait.SIGNALS)
 def CumSum(x: Operand, axis: Any = 0, exclusive: int = 0, reverse: int = 0) -> Tensor:
     x = strong(x)
     [axis] = normalize_axes(axis, x.ndim)

@@ -13,6 +13,7 @@ from py2onnx.ops.builder import claim_symbols, current
 from py2onnx.ops.core import INT64, Operand, Tensor, promote, tensor
 from py2onnx.ops.emission import integer, normalize_axis, optional, values
 from py2onnx.ops.shapes import Concat, Unsqueeze
+from py2onnx.ops.traits import Trait, declare
 
 
 def join_types(types: Sequence[Type], sees_size: Callable[[Size], bool] | None = None) -> Type:
@@ -72,11 +73,13 @@ def SequenceEmpty(dtype: DTypeLike, shape: Sequence[Size | None]) -> Value:
     return current().emit("SequenceEmpty", [], [type_], {"dtype": type_.dtype})[0]
 
 
+@declare(Trait.TAKES_A_LIST | Trait.JOINS)
 def SequenceConstruct(items: Sequence[Operand]) -> Value:
     xs = [x.value for x in promote(*items)]
     return current().emit("SequenceConstruct", xs, [_holding([x.type for x in xs])])[0]
 
 
+@declare(Trait.JOINS)
 def SequenceInsert(
     sequence: Value, item: Operand, position: Operand | None = None, failure: Failure | None = None
 ) -> Value:
@@ -90,6 +93,7 @@ def SequenceInsert(
     return current().emit("SequenceInsert", inputs, [type_], failure=failure)[0]
 
 
+@declare(Trait.INDEXES | Trait.COPIES | Trait.PICKS)
 def SequenceAt(sequence: Value, position: Operand, failure: Failure | None = None) -> Tensor:
     position, items = integer(position), _listed(sequence)
     if items is not None and position.const is not None and -len(items) <= int(position) < len(items):
@@ -98,11 +102,13 @@ def SequenceAt(sequence: Value, position: Operand, failure: Failure | None = Non
     return Tensor(current().emit("SequenceAt", [sequence, position.value], [type_], failure=failure)[0])
 
 
+@declare(Trait.INDEXES | Trait.PICKS)
 def SequenceErase(sequence: Value, position: Operand | None = None, failure: Failure | None = None) -> Value:
     inputs = [sequence, *values([optional(position, INT64)])]
     return current().emit("SequenceErase", inputs, [sequence.type], failure=failure)[0]
 
 
+@declare(Trait.COUNTS)
 def SequenceLength(sequence: Value) -> Tensor:
     """A weak int64 scalar."""
     items, node = _listed(sequence), sequence.node
@@ -117,6 +123,7 @@ def SequenceLength(sequence: Value) -> Tensor:
     return Tensor(length, weak=True)
 
 
+@declare(Trait.MOVES)
 def ConcatFromSequence(sequence: Value, axis: int = 0, new_axis: int = 0, failure: Failure | None = None) -> Tensor:
     """`np.concatenate`, or `np.stack` with `new_axis`. It fails on an empty sequence."""
     if not new_axis and not sequence.type.rank:
@@ -133,6 +140,7 @@ def ConcatFromSequence(sequence: Value, axis: int = 0, new_axis: int = 0, failur
     return Tensor(current().emit("ConcatFromSequence", [sequence], [type_], attributes, failure=failure)[0])
 
 
+@declare(Trait.COPIES)
 def SplitToSequence(x: Operand, split: Operand | None = None, axis: int = 0, keepdims: int = 1) -> Value:
     """Parts of the sizes in the 1-D `split`. Without it, one for each index; `keepdims=0` then drops the axis."""
     x, sizes = tensor(x), optional(split, INT64)
@@ -146,6 +154,7 @@ def SplitToSequence(x: Operand, split: Operand | None = None, axis: int = 0, kee
     return current().emit("SplitToSequence", values([x, sizes]), [type_], attributes)[0]
 
 
+@declare(Trait.MOVES)
 def Optional(x: Operand | None = None, type: TensorType | SequenceType | None = None) -> Value:
     """An optional that holds the tensor or sequence `x`, or an empty one of `type`."""
     if x is None:

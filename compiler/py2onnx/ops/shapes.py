@@ -34,11 +34,13 @@ from py2onnx.ops.emission import (
     sizes_of,
     strong,
 )
+from py2onnx.ops.traits import Trait, declare
 
 ShapeLike: TypeAlias = "Sequence[Operand] | Operand"
 _MISALIGNED = "all the input array dimensions except for the concatenation axis must match exactly"
 
 
+@declare(Trait.COUNTS)
 def Shape(x: Operand, start: int = 0, end: int | None = None) -> Tensor:
     x = tensor(x)
     start, end, _ = slice(start, end).indices(x.ndim)
@@ -113,6 +115,7 @@ def _new_dims(shape: ShapeLike) -> tuple[Tensor, tuple[Size, ...]]:
     return operand, sizes
 
 
+@declare(Trait.VIEWS)
 def Reshape(x: Operand, shape: ShapeLike) -> Tensor:
     """NumPy's reshape: 0 is a size like any other, and one size may be -1."""
     x = strong(x)
@@ -142,6 +145,7 @@ def Reshape(x: Operand, shape: ShapeLike) -> Tensor:
     return make("Reshape", [x, operand], x.dtype, result, fold=np.reshape, sizes=sizes_of(x))
 
 
+@declare(Trait.VIEWS)
 def Expand(x: Operand, shape: ShapeLike) -> Tensor:
     """`x` broadcast *with* `shape`: a size of 1 in `shape` keeps that of `x`."""
     x = strong(x)
@@ -156,6 +160,7 @@ def Expand(x: Operand, shape: ShapeLike) -> Tensor:
     return make("Expand", [x, operand], x.dtype, result, fold=fold)
 
 
+@declare(Trait.COPIES)
 def Tile(x: Operand, repeats: ShapeLike) -> Tensor:
     """`repeats` has one entry for each axis."""
     x = strong(x)
@@ -164,6 +169,7 @@ def Tile(x: Operand, repeats: ShapeLike) -> Tensor:
     return x if result == x.dims else make("Tile", [x, operand], x.dtype, result, fold=np.tile)
 
 
+@declare(Trait.VIEWS)
 def Transpose(x: Operand, perm: Sequence[int] | None = None) -> Tensor:
     x = strong(x)
     order = list(range(x.ndim))[::-1] if perm is None else normalize_axes(perm, x.ndim)
@@ -177,6 +183,7 @@ def Transpose(x: Operand, perm: Sequence[int] | None = None) -> Tensor:
     return make("Transpose", [x], x.dtype, shape, {"perm": order}, fold=lambda array: array.transpose(order))
 
 
+@declare(Trait.VIEWS | Trait.FINITE_SLOPE)
 def Unsqueeze(x: Operand, axes: Any) -> Tensor:
     x = strong(x)
     count = len(axes) if isinstance(axes, Sequence) else int(tensor(axes).size)
@@ -191,6 +198,7 @@ def Unsqueeze(x: Operand, axes: Any) -> Tensor:
     )
 
 
+@declare(Trait.VIEWS | Trait.FINITE_SLOPE)
 def Squeeze(x: Operand, axes: Any) -> Tensor:
     x = strong(x)
     axes = sorted(normalize_axes(axes, x.ndim))
@@ -205,6 +213,7 @@ def Squeeze(x: Operand, axes: Any) -> Tensor:
     return make("Squeeze", [x, operand], x.dtype, shape, fold=lambda a, _: a.squeeze(tuple(axes)), sizes=sizes_of(x))
 
 
+@declare(Trait.TAKES_A_LIST | Trait.JOINS | Trait.FINITE_SLOPE)
 def Concat(parts: Sequence[Operand], axis: int = 0) -> Tensor:
     if not parts:
         raise Raised(ValueError("need at least one array to concatenate"))
@@ -278,6 +287,7 @@ def arange(start: Operand, stop: Operand | None = None, step: Operand = 1) -> Te
     return Range(integer(start), integer(stop), integer(step))
 
 
+@declare(Trait.MOVES)
 def Pad(x: Operand, pads: ShapeLike, constant_value: Operand | None = None, mode: str = "constant") -> Tensor:
     """`pads` lists every axis's leading amount, then every trailing one. Modes: constant, edge, reflect, wrap."""
     x = strong(x)
@@ -295,15 +305,18 @@ def Pad(x: Operand, pads: ShapeLike, constant_value: Operand | None = None, mode
     return make("Pad", [x, operand, fill], x.dtype, shape, {"mode": mode}, fold=fold)
 
 
+@declare(Trait.MOVES)
 def Trilu(x: Operand, k: Operand = 0, upper: int = 1) -> Tensor:
     x = strong(x)
     return make("Trilu", [x, integer(k)], x.dtype, x.dims, {"upper": int(upper)}, fold=np.triu if upper else np.tril)
 
 
+@declare(Trait.RANDOM | Trait.FLAT)
 def RandomUniformLike(x: Operand, low: float = 0.0, high: float = 1.0, dtype: DTypeLike | None = None) -> Tensor:
     return _random("RandomUniformLike", tensor(x), dtype, low=float(low), high=float(high))
 
 
+@declare(Trait.RANDOM | Trait.FLAT)
 def RandomNormalLike(x: Operand, mean: float = 0.0, scale: float = 1.0, dtype: DTypeLike | None = None) -> Tensor:
     return _random("RandomNormalLike", tensor(x), dtype, mean=float(mean), scale=float(scale))
 

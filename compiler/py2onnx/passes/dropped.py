@@ -14,8 +14,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Graph, Node, Region, TensorType
-from py2onnx.ops import Builder, Tensor
-from py2onnx.ops.failures import BROADCASTING
+from py2onnx.ops import Builder, Tensor, Trait
 from py2onnx.passes.prune import computed_nodes
 from py2onnx.passes.sizes import compute
 
@@ -57,7 +56,7 @@ def _requirements(node: Node) -> Iterator[Tensor]:
     xs = [Tensor(value) for value in node.inputs if value is not None and isinstance(value.type, TensorType)]
     attributes = node.attributes
     match node.op:
-        case name if name in BROADCASTING:
+        case _ if op.has(node, Trait.BROADCASTS):
             yield from _broadcast(*(x.shape for x in xs))
         case "MatMul":
             a, b = xs

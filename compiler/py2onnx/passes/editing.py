@@ -12,7 +12,6 @@ from py2onnx import ops as op
 from py2onnx.ir import Node, OptionalType, Region, Size, TensorType, Type, Value, dims
 from py2onnx.ops import Builder, Tensor
 
-RANDOM_OPS = frozenset({"RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike", "Dropout"})
 ENTERED = "entered"  # an attribute of a Loop that certainly makes its first trip
 FITS = "fits"  # an attribute of a Loop whose values are known, at run time, to fit in memory for all trips at once
 PLAIN = "plain"  # an attribute of a Loop that is the fallback of a faster form, so it is left as a Loop
@@ -144,7 +143,7 @@ def dependents(region: Region, sources: Iterable[Value]) -> set[Value]:
     """`sources`, and the values of `region` that follow from them or from chance."""
     found = set(sources)
     for node in region.nodes:
-        if not found.isdisjoint(reads(node)) or contains(node, RANDOM_OPS):
+        if not found.isdisjoint(reads(node)) or op.is_random(node):
             found.update(node.outputs)
     return found
 

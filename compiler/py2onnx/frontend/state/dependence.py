@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Value
 from py2onnx.passes.prune import live_values
 
@@ -40,7 +41,7 @@ def varying(body: Region) -> set[Value]:
     for node in body.nodes:
         inner = [node, *(each for region in node.regions for each in region.walk())]
         read = [v for each in inner for v in (*each.inputs, *(r for region in each.regions for r in region.results))]
-        if not found.isdisjoint(read) or any(each.op.startswith(("Random", "Dropout")) for each in inner):
+        if not found.isdisjoint(read) or op.is_random(node):
             found.update(node.outputs)
     return found
 

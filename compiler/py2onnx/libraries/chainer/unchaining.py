@@ -12,7 +12,7 @@ from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Array, Cell, Interpreter, PyValue
 
 _KEEP = Failure(AssertionError, "unchain")
-_WITHOUT_HISTORY = frozenset({"StopGradient", "Unchain", "RandomUniformLike", "RandomNormalLike"})
+_WITHOUT_HISTORY = frozenset({"StopGradient", "Unchain"})
 
 
 @library.define(Variable.unchain, plain=True)
@@ -54,7 +54,9 @@ def _cut_ancestors(vm: Interpreter, value: Value) -> None:
     while pending:
         found = pending.pop()
         if found and found not in holders and found.type.dtype.kind == "f" and (node := found.node):
-            if not node.regions and node.op not in _WITHOUT_HISTORY and not node.op.startswith("Sequence"):
+            if not (
+                node.regions or node.op in _WITHOUT_HISTORY or node.op.startswith("Sequence") or op.is_random(node)
+            ):
                 holders[found] = []
                 pending += [] if node.op == "CustomGradient" else node.inputs
     holders.pop(value, None)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Value, dims
-from py2onnx.ops import INT64_MAX, INT64_MIN
+from py2onnx.ops import INT64_MAX, INT64_MIN, Trait
 from py2onnx.ops.integers import EXACT, IDEAL, fits, operation
 from py2onnx.passes.editing import Loop, operands
 
@@ -17,11 +18,6 @@ from py2onnx.passes.editing import Loop, operands
 _COUNTLESS = 2**44
 _ROUNDS = 3  # each starts from what the last has proved, so stopping after any of them is sound
 _LARGEST_CONSTANT = 1 << 16  # elements that are worth looking through
-_COUNTING = frozenset("Shape Size SequenceLength ArgMax ArgMin NonZero".split())
-_MOVING = frozenset(
-    "Identity Reshape Squeeze Unsqueeze Transpose Expand Slice Gather GatherND GatherElements Compress Tile Split "
-    "SequenceAt SplitToSequence".split()
-)
 
 
 class Span(NamedTuple):
@@ -202,9 +198,9 @@ class Ranges:
                 return _hull(spans)
             case "Placeholder":
                 return Span(0, 0)
-            case name if name in _COUNTING:
+            case name if op.has(node, Trait.COUNTS):
                 return Span(0, _COUNTLESS)
-            case name if name in _MOVING or name == "Cast":
+            case name if op.has(node, Trait.COPIES) or name == "Cast":
                 return spans[0]
         return _ANY
 

@@ -8,24 +8,18 @@ from typing import Any, TypeAlias
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Value
-from py2onnx.ops import Tensor
-from py2onnx.passes.editing import RANDOM_OPS, move_axis
+from py2onnx.ops import Tensor, Trait
+from py2onnx.passes.editing import move_axis
 from py2onnx.passes.sizes import compute, is_visible
 
 Rule: TypeAlias = Callable[..., Tensor | Sequence[Tensor] | None]
 
-_ELEMENTWISE = """
-    Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast Ceil Clip Cos
-    Cosh Div Elu Equal Erf Exp Floor Greater GreaterOrEqual HardSigmoid IsInf IsNaN LeakyRelu Less LessOrEqual Log Max
-    Min Mod Mul Neg Not Or Pow Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt StopGradient Sub
-    Tan Tanh Where Xor""".split()
 _ALONG_AN_AXIS = "ArgMax ArgMin Softmax LogSoftmax LayerNormalization Split TopK".split()
 _AXES_OPERAND = {
     **dict.fromkeys("ReduceSum ReduceProd ReduceMax ReduceMin ReduceMean ReduceLogSumExp".split(), 1),
     **dict.fromkeys(["CumSum", "Squeeze", "Unsqueeze"], 1),
     "Slice": 3,
 }
-_PER_SAMPLE = "Conv ConvTranspose MaxPool AveragePool GlobalMaxPool GlobalAveragePool BatchNormalization LRN".split()
 
 
 class Batch:
@@ -40,7 +34,7 @@ class Batch:
         """Emit `node` for all trips, if there is a way."""
         inputs = [value and self.copies.get(value, value) for value in node.inputs]
         op.current().location = node.location
-        if node.op in RANDOM_OPS or not all(is_visible(output.type.shape) for output in node.outputs):
+        if op.has(node, Trait.RANDOM) or not all(is_visible(output.type.shape) for output in node.outputs):
             return False
         if not node.regions and not self.varies(*inputs):
             self.copies.update(zip(node.outputs, op.rebuild(node, inputs)))
@@ -214,10 +208,10 @@ def _branch(batch: Batch, node: Node, condition: Value) -> list[Tensor] | None:
 
 
 _RULES: dict[str, Rule] = {
-    **dict.fromkeys(_ELEMENTWISE, _elementwise),
+    **dict.fromkeys(op.operators_with(Trait.ELEMENTWISE), _elementwise),
     **dict.fromkeys(_ALONG_AN_AXIS, _along_an_axis),
     **dict.fromkeys(_AXES_OPERAND, _with_axes),
-    **dict.fromkeys(_PER_SAMPLE, _per_sample),
+    **dict.fromkeys(op.operators_with(Trait.PER_SAMPLE), _per_sample),
     "Check": _check,
     "Concat": _all_operands,
     "Einsum": _einsum,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Value
-from py2onnx.passes.editing import RANDOM_OPS, Loop, contains, is_small, operands, reads
+from py2onnx.passes.editing import Loop, contains, is_small, operands, reads
 from py2onnx.passes.sizes import number, symbol_of
 from py2onnx.passes.traversal import has_room, only_if_entered
 
@@ -33,7 +33,7 @@ def _invariant_nodes(loop: Loop) -> list[Node]:
     for node in loop.body.nodes:
         # Checks keep their order, and the loop that one guards might never end without it.
         waits = after_check and (node.failure is not None or contains(node, {"Check", "Loop"}))
-        if waits or not varying.isdisjoint(reads(node)) or contains(node, RANDOM_OPS):
+        if waits or not varying.isdisjoint(reads(node)) or op.is_random(node):
             varying.update(node.outputs)
             after_check = after_check or contains(node, {"Check"})
         else:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from py2onnx import ops as op
 from py2onnx.ir import Value
-from py2onnx.passes.editing import RANDOM_OPS, Loop, operands
+from py2onnx.passes.editing import Loop, operands
 from py2onnx.passes.sizes import number, progression
 
 _MOVING = frozenset("Cast Gather Slice Transpose Reshape Unsqueeze Squeeze Expand Tile".split())
@@ -74,9 +75,7 @@ class Trend:
                 if progression(number(inputs[1]), self._loop.trip) in ((0, 1), (1, 1)):
                     return self(inputs[0], node.attributes["axis"], depth - 1)
         return (
-            0
-            if axis is None and node.inputs and node.op not in RANDOM_OPS and all(of(x) == 0 for x in inputs)
-            else None
+            0 if axis is None and node.inputs and not op.is_random(node) and all(of(x) == 0 for x in inputs) else None
         )
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, Value
+from py2onnx.ops import Trait
 from py2onnx.ops.integers import TOO_WIDE
-from py2onnx.passes.editing import RANDOM_OPS, is_small, made_by, needed_nodes, operands, placeholder, with_sizes
+from py2onnx.passes.editing import is_small, made_by, needed_nodes, operands, placeholder, with_sizes
 from py2onnx.passes.simplify.structure import node_key
 from py2onnx.passes.sizes import is_visible
 
@@ -18,10 +19,6 @@ if TYPE_CHECKING:
     from py2onnx.passes.simplify.copier import Copier
 
 _MOST_SPECULATED = 8  # nodes in both arms together; an If costs about as much as three
-# The gradient of an arm that is not selected is 0 times its derivative, so that must be finite.
-_ALWAYS_FINITE = frozenset(
-    "Add Sub Neg Abs Min Max Where Cast Unsqueeze Squeeze Concat Gather Floor Ceil Round Sign StopGradient".split()
-)
 
 
 def copy_if(copier: Copier, node: Node) -> None:
@@ -126,7 +123,7 @@ def _copy_shared_nodes(copier: Copier, arms: Sequence[Region]) -> list[Node]:
 
 
 def _can_share(node: Node) -> bool:
-    return bool(node.inputs) and not node.regions and node.op not in RANDOM_OPS
+    return bool(node.inputs) and not node.regions and not op.is_random(node)
 
 
 def _speculate(copier: Copier, condition: Value, arms: Sequence[Region]) -> bool:
@@ -164,7 +161,7 @@ def _is_harmless(node: Node, for_gradient: bool) -> bool:
         return True
     if (
         node.regions
-        or node.op in RANDOM_OPS
+        or op.is_random(node)
         or op.may_raise(node)
         or not all(map(is_small, operands(node) + node.outputs))
     ):
@@ -173,7 +170,8 @@ def _is_harmless(node: Node, for_gradient: bool) -> bool:
         return operands(node)[1].const is not None
     if node.op == "Pow" and node.outputs[0].type.dtype.kind != "f":  # that is a loop of its own
         return False
-    if for_gradient and node.outputs[0].type.dtype.kind == "f" and node.op not in _ALWAYS_FINITE:
+    # The gradient of an arm that is not selected is 0 times its derivative, so that must be finite.
+    if for_gradient and node.outputs[0].type.dtype.kind == "f" and not op.has(node, Trait.FINITE_SLOPE):
         factor = operands(node)[-1].const
         return node.op in ("Mul", "Div") and factor is not None and bool(np.all(np.isfinite(factor) & (factor != 0)))
     return True

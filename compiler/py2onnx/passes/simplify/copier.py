@@ -12,7 +12,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Dim, Node, OptionalType, Region, Size, Symbol, TensorType, Type, Value, dims
 from py2onnx.ops.builder import claim_symbols
-from py2onnx.passes.editing import RANDOM_OPS, bare, contains, is_small, placeholder
+from py2onnx.passes.editing import bare, is_small, placeholder
 from py2onnx.passes.simplify import branches, loops, rules
 from py2onnx.passes.simplify.knowledge import Conditions, Scoped
 from py2onnx.passes.simplify.structure import deep_key
@@ -77,7 +77,7 @@ class Copier:
             self.values[old] = self._numbered(new)
 
     def _copy_control_flow(self, node: Node) -> None:
-        key = None if contains(node, RANDOM_OPS) else deep_key(node)
+        key = None if op.is_random(node) else deep_key(node)
         if key is not None and (earlier := self._seen.get(key)) is not None:
             for output, same in zip(node.outputs, earlier.outputs):
                 self.bind(output, self.values[same])

@@ -13,14 +13,13 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Failure, Node, TensorType, Value, dims
-from py2onnx.ops import Tensor
+from py2onnx.ops import Tensor, Trait
 from py2onnx.passes.editing import made_by, move_axis, operands
 from py2onnx.passes.sizes import compute, compute_shape, is_visible, number
 
 Rule: TypeAlias = Callable[..., Tensor | Value | list[Tensor] | None]
 _LONGEST_SIZE_IN_A_LOOP = 6  # atoms
 _OPPOSITES = {"Less": "GreaterOrEqual", "LessOrEqual": "Greater", "Greater": "LessOrEqual", "GreaterOrEqual": "Less"}
-_BROADCASTING = "Add Sub Mul Div Min Max And Or Where Equal Less LessOrEqual Greater GreaterOrEqual".split()
 
 
 def shape_from_its_sources(node: Node, x: Value) -> Tensor | None:
@@ -212,7 +211,7 @@ def table(algebra: bool, for_gradient: bool) -> dict[str, list[Rule]]:
     if algebra:
         for name, found in _ALGEBRA.items():
             rules.setdefault(name, []).extend(found)
-        for name in _BROADCASTING:
+        for name in op.operators_with(Trait.ELEMENTWISE | Trait.BROADCASTS):
             rules.setdefault(name, []).append(implicit_broadcast)
     if not for_gradient:
         rules["StopGradient"] = [drop]
