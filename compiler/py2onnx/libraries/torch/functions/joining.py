@@ -10,7 +10,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Failure, Value
 from py2onnx.kernels import copies
-from py2onnx.libraries.convention import Index, Sizes, Tensors
+from py2onnx.libraries.convention import Index, Tensors
 from py2onnx.libraries.torch import dtypes
 from py2onnx.libraries.torch.arguments import axis_of, require, sizes
 from py2onnx.libraries.torch.library import library, native
@@ -75,20 +75,3 @@ def upper_triangle(input: Tensor, diagonal: Index = 0) -> Tensor:
 @library.define(*native("tril"))
 def lower_triangle(input: Tensor, diagonal: Index = 0) -> Tensor:
     return op.Trilu(input, diagonal, upper=0)
-
-
-@library.define(*native("constant_pad_nd"))
-def pad_constant(input: Tensor, pad: Sizes, value: Tensor | None = None) -> Tensor:
-    if len(pad) % 2 or len(pad) > 2 * input.ndim:
-        raise Raised(RuntimeError("Padding length must be even, and at most two times the input's dimension"))
-    amounts = [*pad, *[0] * (2 * input.ndim - len(pad))]
-    return op.Pad(input, [*amounts[-2::-2], *amounts[::-2]], None if value is None else op.Cast(value, input.dtype))
-
-
-@library.define(torch._C._nn.pad)
-def pad(input: Tensor, pad: Sizes, mode: str = "constant", value: Tensor | None = None) -> Tensor:
-    if mode == "constant":
-        return pad_constant(input, pad, value)
-    amounts = [*pad, *[0] * (2 * input.ndim - len(pad))]
-    theirs = {"replicate": "edge", "reflect": "reflect", "circular": "wrap"}[mode]
-    return op.Pad(input, [*amounts[-2::-2], *amounts[::-2]], mode=theirs)
