@@ -67,7 +67,7 @@ REFUSED = [
     ("global settings", lambda a: np.seterr(all="raise")),  # here
     ("errstate", lambda a: np.errstate(all="raise")),  # here
     ("numpy.fft.fft", lambda a: np.fft.fft(a)),  # here
-    ("signs", lambda a: np.linalg.svd(a)),  # here
+    ("eig", lambda a: np.linalg.eig(a)),  # here
     ("complex", lambda a: a.astype(complex)),  # here
     ("string", lambda a: a.astype(str)),  # here
     ("object", lambda a: np.array([a, None], dtype=object)),  # here

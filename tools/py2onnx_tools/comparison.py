@@ -69,6 +69,12 @@ def _compare(where: str, actual: Any, expected: Any, tolerance: Tolerance) -> fl
     else:
         with np.errstate(all="ignore"):
             wrong = np.isinf(errors) | (errors > tolerance.allowance(_wide(expected), expected.itemsize <= 2))
+    if wrong.any() and (parts := _negated_parts(actual, expected, tolerance)):
+        raise Mismatch(
+            f"{where}: only signs differ, those of whole {parts}. Those of eigenvectors and singular vectors are "
+            "arbitrary:\n  if these come from `eigh` or `svd`, choose them in the program, as `v * np.sign(v[:1])` "
+            "does, or pass --no-verify"
+        )
     if wrong.any():
         index = np.unravel_index(np.argmax(np.where(wrong, errors, -1)), wrong.shape)
         raise Mismatch(
@@ -76,6 +82,19 @@ def _compare(where: str, actual: Any, expected: Any, tolerance: Tolerance) -> fl
             f"expected {element_text(expected[index])} ({wrong.sum()} of {wrong.size} differ)"
         )
     return float(errors.max())
+
+
+def _negated_parts(actual: np.ndarray[Any, Any], expected: np.ndarray[Any, Any], tolerance: Tolerance) -> str | None:
+    """The kind of vectors in `expected` of which each is in `actual` as it is, or negated."""
+    if expected.dtype.kind != "f":
+        return None
+    with np.errstate(all="ignore"):
+        allowed = tolerance.allowance(_wide(expected), expected.itemsize <= 2)
+    same, negated = (absolute_errors(candidate, expected) <= allowed for candidate in (actual, -actual))
+    for axis, name in [(-2, "columns"), (-1, "rows")] if expected.ndim > 1 else [(-1, "vectors")][: expected.ndim]:
+        if (expected.shape[axis] > 1) and (same.all(axis) | negated.all(axis)).all():
+            return name
+    return None
 
 
 def absolute_errors(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

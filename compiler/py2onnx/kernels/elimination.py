@@ -8,6 +8,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.kernels.axes import fit_like, moved
+from py2onnx.kernels.matrices import identity, transposed, triangle
 from py2onnx.ops import Tensor
 
 
@@ -65,3 +66,72 @@ def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
 
     _, [columns, pivots] = op.loop(a.size_of(-2), None, [a], step)
     return _by_column(columns, a, a.size_of(-2)), pivots
+
+
+def solve_triangular(a: Tensor, b: Tensor, lower: bool) -> Tensor:
+    """The solution of `a @ x = b` by substitution. `a` is triangular, and a zero on its diagonal gives infinities."""
+    count = a.size_of(-2)
+    b = op.Expand(b, [*a.shape[:-2], 1, 1])
+    numbers = op.arange(count)[:, None]
+
+    def step(trip: Tensor, rows: Tensor) -> Any:
+        index = (trip if lower else count - 1 - trip)[None]
+        column = op.Gather(a, index, -1)
+        row = op.Gather(rows, index, -2) / op.Gather(column, index, -2)
+        reduced = op.Where(numbers > index if lower else numbers < index, rows - column * row, rows)
+        return None, [op.Reshape(op.Where(op.equal(numbers, index), row, reduced), b.shape)], []
+
+    return op.tensor(op.loop(count, None, [b], step)[0][0])
+
+
+def solve_cholesky(factor: Tensor, b: Tensor, lower: bool) -> Tensor:
+    """The solution for a matrix whose Cholesky factor is in one triangle of `factor`."""
+    left = triangle(factor if lower else transposed(factor), lower=True)
+    return solve_triangular(transposed(left), solve_triangular(left, b, lower=True), lower=False)
+
+
+def lu(a: Tensor) -> tuple[Tensor, Tensor]:
+    """As LAPACK's `getrf`: both factors in one matrix, and the row that each step exchanged its own with."""
+    steps = op.known(op.minimum(a.size_of(-2), a.size_of(-1)))
+    numbers, columns = op.arange(a.size_of(-2))[:, None], op.arange(a.size_of(-1))
+
+    def step(index: Tensor, rows: Tensor) -> Any:
+        best = op.ArgMax(op.Where(numbers < index, -1.0, abs(op.Gather(rows, index[None], -1))), -2)
+        rows = _exchanged(rows, index, best)
+        row, column = op.Gather(rows, index[None], -2), op.Gather(rows, index[None], -1)
+        pivot = op.Gather(row, index[None], -1)
+        factors = column / op.Where(op.equal(pivot, 0), 1.0, pivot)
+        reduced = op.Where(columns > index, rows - factors * row, op.Where(op.equal(columns, index), factors, rows))
+        return None, [op.Reshape(op.Where(numbers > index, reduced, rows), a.shape)], [best]
+
+    [packed], [exchanges] = op.loop(steps, None, [a], step)
+    return packed, moved(op.Reshape(exchanges, [steps, *a.shape[:-2]]), 0, -1)
+
+
+def _exchanged(rows: Tensor, index: Tensor, other: Tensor) -> Tensor:
+    numbers = op.arange(rows.size_of(-2))[:, None]
+    source = op.Where(op.equal(numbers, index), other, op.Where(op.equal(numbers, other), index, numbers))
+    return op.Reshape(op.GatherElements(rows, op.Expand(source, rows.shape), -2), rows.shape)
+
+
+def permutation(exchanges: Tensor, count: int | Tensor) -> Tensor:
+    """The matrix `p` for which `p @ l @ u` is what `lu` was given."""
+    start = op.Expand(identity(count, count), [*exchanges.shape[:-1], count, count])
+
+    def step(index: Tensor, rows: Tensor) -> Any:
+        return None, [_exchanged(rows, index, op.Gather(exchanges, index, -1)[..., None, None])], []
+
+    return transposed(op.loop(exchanges.size_of(-1), None, [start], step)[0][0])
+
+
+def lu_factors(packed: Tensor) -> tuple[Tensor, Tensor]:
+    steps = op.known(op.minimum(packed.size_of(-2), packed.size_of(-1)))
+    return triangle(packed[..., :steps], lower=True, unit=True), triangle(packed[..., :steps, :], lower=False)
+
+
+def solve_lu(packed: Tensor, exchanges: Tensor, b: Tensor, transpose: bool = False) -> Tensor:
+    """The solution for the matrix that `lu` has factored, or for its transpose."""
+    p, (l, u) = permutation(exchanges, packed.size_of(-2)), lu_factors(packed)
+    if transpose:
+        return p @ solve_triangular(transposed(l), solve_triangular(transposed(u), b, lower=True), lower=False)
+    return solve_triangular(u, solve_triangular(l, transposed(p) @ b, lower=True), lower=False)

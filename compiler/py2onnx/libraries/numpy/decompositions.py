@@ -1,7 +1,4 @@
-"""Singular values, what follows from them, and QR, in plain NumPy.
-
-Singular vectors and eigenvectors are refused: their signs depend on the steps that LAPACK happens to take.
-"""
+"""Singular values, eigenvalues of symmetric matrices, QR, and what follows from them."""
 
 from __future__ import annotations
 
@@ -9,130 +6,105 @@ from typing import Any
 
 import numpy as np
 
-from py2onnx.libraries.numpy.defining import refuse
+from py2onnx import ops as op
+from py2onnx.errors import Raised
+from py2onnx.kernels import decompositions, elementary
+from py2onnx.kernels.axes import every
+from py2onnx.kernels.matrices import in_float64, mirrored
+from py2onnx.libraries.numpy.defining import only, refuse
 from py2onnx.libraries.numpy.library import library
+from py2onnx.libraries.numpy.linalg import result_dtype, square
+from py2onnx.ops import Tensor
 
 _QRResult = type(np.linalg.qr(np.eye(1)))
-_MOST_SWEEPS = 60  # Jacobi's method converges quadratically, and needs about ten
-_NO_SIGNS = "its vectors have signs that only LAPACK's own steps decide, so a graph could not agree with NumPy"
-_WHAT_WORKS = "`svdvals`, `eigvalsh`, `pinv`, `lstsq` and `qr` compile"
+_SVDResult = type(np.linalg.svd(np.eye(1)))
+_EighResult = type(np.linalg.eigh(np.eye(1)))
+_EPSILON = float(np.finfo(np.float64).eps)
 
 
-def _prepared(a: Any) -> tuple[Any, Any]:
-    """`a` in float64, and the dtype of the results."""
-    a = np.asarray(a)
+def _matrices(a: Tensor) -> Tensor:
     if a.ndim < 2:
-        raise np.linalg.LinAlgError("Array must be at least two-dimensional")
-    return a.astype(np.float64), np.float32 if a.dtype == np.float32 else np.float64
+        raise Raised(np.linalg.LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional"))
+    return in_float64(a)
 
 
-def _mirrored(a: Any) -> Any:
-    """The symmetric matrix with the lower triangle of `a`."""
-    return np.tril(a) + np.tril(a, -1).mT
+def _finite(a: Tensor) -> Tensor:
+    op.check(every(elementary.is_finite(a)), np.linalg.LinAlgError, "the decomposition did not converge")
+    return a
 
 
-def _orthogonal_rows(a: Any) -> tuple[Any, Any]:
-    """One-sided Jacobi, for a matrix no taller than wide: `rotation @ a` with orthogonal rows, and `rotation`.
-
-    Each step turns disjoint pairs of rows, paired as in a round-robin tournament.
-    """
-    if not np.isfinite(a).all():
-        raise np.linalg.LinAlgError("SVD did not converge")
-    count, width = a.shape[-2:]
-    rounds, players = count - 1 + count % 2, np.arange(count)
-    rows = np.concatenate([a, np.broadcast_to(np.eye(count), (*a.shape[:-1], count))], axis=-1)
-    noise = 1e-34 * (a * a).sum(axis=(-2, -1))[..., None]
-    for _ in range(_MOST_SWEEPS):
-        turned = False
-        for turn in range(rounds):
-            partner = (2 * turn - players) % rounds
-            if count > rounds:  # the last row meets the one that would sit out
-                partner = np.where(players == rounds, turn, np.where(players == turn, rounds, partner))
-            others, own = rows[..., partner, :], rows[..., :width]
-            lengths, overlap = (own * own).sum(axis=-1), (own * others[..., :width]).sum(axis=-1)
-            needed = (abs(overlap) > 1e-15 * np.sqrt(lengths * lengths[..., partner]) + noise) & (partner != players)
-            gap = (lengths[..., partner] - lengths) / 2
-            side = np.where(gap == 0, np.sign(partner - players), np.sign(gap))
-            tangent = np.where(needed, side * overlap / (abs(gap) + np.sqrt(gap * gap + overlap * overlap)), 0)[
-                ..., None
-            ]
-            rows = ((rows - tangent * others) / np.sqrt(1 + tangent * tangent)).reshape(rows.shape)
-            turned = turned | bool(needed.any())
-        if not turned:
-            break
-    return rows[..., :width], rows[..., width:]
+def _results(kind: Any, a: Tensor, parts: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return tuple.__new__(kind, [op.Cast(part, result_dtype(a)) for part in parts])
 
 
-def _singular_values(a: Any) -> Any:
-    rows, _ = _orthogonal_rows(a if a.shape[-2] <= a.shape[-1] else a.mT)
-    return -np.sort(-np.linalg.norm(rows, axis=-1))
+@library.define(np.linalg.svdvals, on_known="call")
+def _svdvals(x: Tensor, /) -> Tensor:
+    return op.Cast(decompositions.singular_values(_finite(_matrices(x))), result_dtype(x))
 
 
-def _pseudo_inverse(a: Any, cutoff: Any) -> tuple[Any, Any]:
-    """The pseudo-inverse, and the singular values in no order."""
-    is_wide = a.shape[-2] <= a.shape[-1]
-    rows, rotation = _orthogonal_rows(a if is_wide else a.mT)
-    values = np.linalg.norm(rows, axis=-1)
-    kept = values > np.asarray(cutoff)[..., None] * values.max(axis=-1, keepdims=True, initial=0)
-    inverse = (rows * np.where(kept, 1 / (values * values), 0)[..., None]).mT @ rotation
-    return (inverse if is_wide else inverse.mT).reshape(a.mT.shape), values
+@library.define(np.linalg.svd, on_known="call")
+def _svd(
+    a: Tensor, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Tensor | tuple[Tensor, ...]:
+    a = mirrored(op.Cast(square(a), a.dtype)) if hermitian else a
+    return (
+        _results(_SVDResult, a, decompositions.svd(_finite(_matrices(a)), full_matrices)) if compute_uv else _svdvals(a)
+    )
 
 
-@library.inline(np.linalg.svdvals)
-def _svdvals(x: Any, /) -> Any:
-    a, dtype = _prepared(x)
-    return _singular_values(a).astype(dtype)
+@library.define(np.linalg.eigh, on_known="call")
+def _eigh(a: Tensor, UPLO: str = "L") -> tuple[Tensor, ...]:
+    if UPLO.upper() not in ("L", "U"):
+        raise Raised(ValueError("UPLO argument must be 'L' or 'U'"))
+    return _results(_EighResult, a, decompositions.eigh(_finite(mirrored(square(_matrices(a)), UPLO.upper() == "L"))))
 
 
-@library.inline(np.linalg.svd)
-def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    if compute_uv:
-        refuse(f"`numpy.linalg.svd` cannot be compiled: {_NO_SIGNS}", _WHAT_WORKS)
-    return np.linalg.svdvals(a)
+@library.define(np.linalg.eigvalsh, on_known="call")
+def _eigvalsh(a: Tensor, UPLO: str = "L") -> Tensor:
+    return _eigh(a, UPLO)[0]
 
 
-@library.inline(np.linalg.eigh)
-def _eigh(a: Any, UPLO: str = "L") -> Any:
-    refuse(f"`numpy.linalg.eigh` cannot be compiled: {_NO_SIGNS}", _WHAT_WORKS)
+@library.define(np.linalg.pinv, on_known="call")
+def _pinv(
+    a: Tensor,
+    rcond: Tensor | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: Tensor | None = 1e-15,  # type: ignore[assignment]
+) -> Tensor:
+    matrices, cutoff = mirrored(square(_matrices(a))) if hermitian else _matrices(a), rtol if rcond is None else rcond
+    if cutoff is None:
+        cutoff = op.maximum(a.size_of(-2), a.size_of(-1)) * float(np.finfo(result_dtype(a)).eps)
+    return op.Cast(decompositions.pseudo_inverse(_finite(matrices), cutoff)[0], result_dtype(a))
 
 
-@library.inline(np.linalg.eigvalsh)
-def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    """Shifted to be positive, the eigenvalues are singular values."""
-    a, dtype = _prepared(a)
-    symmetric = _mirrored(a if UPLO.upper() == "L" else a.mT)
-    shift = np.linalg.norm(symmetric, axis=(-2, -1))[..., None]
-    return (_singular_values(symmetric + shift[..., None] * np.eye(a.shape[-1]))[..., ::-1] - shift).astype(dtype)
+def least_squares(a: Tensor, b: Tensor, cutoff: op.Operand) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The solution, the residuals if `a` is tall and of full rank, the rank and the singular values, in float64."""
+    if a.ndim != 2 or b.ndim not in (1, 2):
+        raise Raised(np.linalg.LinAlgError("expected a matrix, and a vector or a matrix"))
+    (rows, columns), a, b = a.shape, _finite(in_float64(a)), in_float64(b)
+    op.check(op.equal(b.size_of(0), rows), np.linalg.LinAlgError, "Incompatible dimensions")
+    inverse, values, rank = decompositions.pseudo_inverse(a, cutoff)
+    solution = inverse @ b
+    residuals = op.Reshape(op.ReduceSumSquare(b - a @ solution, [0], 0), b.shape[1:] or [1])
+    has_residuals = op.equal(rank, columns) & op.greater(rows, columns)
+    return solution, residuals[: op.where(has_residuals, residuals.size, 0)], rank, values
 
 
-@library.inline(np.linalg.pinv)
-def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Any:
-    a, dtype = _prepared(a)
-    a = _mirrored(a) if hermitian else a
-    cutoff = rtol if rcond is None else rcond
-    return _pseudo_inverse(a, max(a.shape[-2:]) * np.finfo(dtype).eps if cutoff is None else cutoff)[0].astype(dtype)
-
-
-@library.inline(np.linalg.lstsq)
-def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    b = np.asarray(b)
-    a, dtype = _prepared(a)
-    dtype = dtype if b.dtype == np.float32 else np.float64
-    rows, columns = a.shape
-    eps = np.finfo(np.float64).eps
-    cutoff = eps * max(rows, columns) if rcond is None else np.where(rcond < 0, eps, rcond)
-    inverse, values = _pseudo_inverse(a, cutoff)
-    solution, rank = inverse @ b, (values > cutoff * values.max(initial=0)).sum(dtype=np.int32)
-    residuals = np.atleast_1d(((b - a @ solution) ** 2).sum(axis=0))
-    residuals = residuals[: len(residuals) if rank == columns and rows > columns else 0]
-    return solution.astype(dtype), residuals.astype(dtype), rank, -np.sort(-values).astype(dtype)
+@library.define(np.linalg.lstsq, on_known="call")
+def _lstsq(a: Tensor, b: Tensor, rcond: Tensor | None = None) -> tuple[Tensor, ...]:
+    longer = op.maximum(_matrices(a).size_of(-2), a.size_of(-1))
+    cutoff = longer * _EPSILON if rcond is None else op.where(rcond < 0, _EPSILON, rcond)
+    solution, residuals, rank, values = least_squares(a, b, cutoff)
+    dtype = result_dtype(a, b)
+    return op.Cast(solution, dtype), op.Cast(residuals, dtype), op.Cast(rank, np.int32), op.Cast(values, dtype)
 
 
 @library.inline(np.linalg.matrix_rank)
-def _matrix_rank(A: Any, tol: Any = None, *, rtol: Any = None) -> Any:
+def _matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
     if np.ndim(A) < 2:
         return int(np.any(A))
-    values = np.linalg.svdvals(A)
+    values = np.linalg.svd(A, compute_uv=False, hermitian=hermitian)
     if tol is None:
         tol = values.max(axis=-1) * (max(np.shape(A)[-2:]) * np.finfo(values.dtype).eps if rtol is None else rtol)
     return np.count_nonzero(values > np.asarray(tol)[..., None], axis=-1)
@@ -147,23 +119,8 @@ def _cond(x: Any, p: Any = None) -> Any:
     return np.nan_to_num(ratio, nan=np.inf, posinf=np.inf)
 
 
-@library.inline(np.linalg.qr)
-def _qr(a: Any, mode: str = "reduced") -> Any:
-    """Householder's reflections, with LAPACK's choice of signs."""
-    if mode not in ("reduced", "complete", "r"):
-        refuse(f"`numpy.linalg.qr` is not supported with `mode={mode!r}`")
-    a, dtype = _prepared(a)
-    count, width = a.shape[-2:]
-    numbers = np.arange(count)[:, None]
-    both = np.concatenate([a, np.broadcast_to(np.eye(count), (*a.shape[:-1], count))], axis=-1)
-    for k in range(min(count, width)):
-        head, tail = both[..., k, k][..., None, None], np.where(numbers > k, both[..., k][..., None], 0)
-        rest = (tail * tail).sum(axis=-2, keepdims=True)
-        lead = head + np.copysign(np.sqrt(head * head + rest), head)
-        normal = np.where(numbers == k, lead, tail)
-        both = (both - np.where(rest > 0, 2 / (lead * lead + rest), 0) * normal * (normal.mT @ both)).reshape(
-            both.shape
-        )
-    both = both if mode == "complete" else both[..., : min(count, width), :]
-    r = np.triu(both[..., :width]).astype(dtype)
-    return r if mode == "r" else _QRResult(both[..., width:].mT.astype(dtype), r)
+@library.define(np.linalg.qr, on_known="call")
+def _qr(a: Tensor, mode: str = "reduced") -> Tensor | tuple[Tensor, ...]:
+    only(mode, "mode", "reduced", "complete", "r")
+    factors = _results(_QRResult, a, decompositions.qr(_matrices(a), mode == "complete"))
+    return factors[1] if mode == "r" else factors

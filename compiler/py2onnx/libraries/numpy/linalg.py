@@ -12,27 +12,25 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
-from py2onnx.kernels import elimination
+from py2onnx.kernels import elimination, norms
 from py2onnx.kernels.axes import diagonals, every, moved
-from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy import reductions
 from py2onnx.libraries.numpy.casting import DType, inexact
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.ops import Tensor
-from py2onnx.parser.interface import Interpreter
 
 Order = Any  # of a norm: None, a number or a string
 _SlogdetResult = type(np.linalg.slogdet(np.eye(1)))
 
 
-def _result_dtype(*xs: Tensor) -> DType:
+def result_dtype(*xs: Tensor) -> DType:
     if any(x.dtype == np.float16 for x in xs):
         raise Raised(TypeError("array type float16 is unsupported in linalg"))
     return np.dtype(np.float32 if all(x.dtype == np.float32 for x in xs) else np.float64)
 
 
-def _square(a: Tensor) -> Tensor:
+def square(a: Tensor) -> Tensor:
     if a.ndim < 2:
         raise Raised(np.linalg.LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional"))
     same = op.equal(a.size_of(-1), a.size_of(-2))
@@ -50,35 +48,35 @@ def _solve(a: Tensor, b: Tensor) -> Tensor:
 
 @library.define(np.linalg.solve, on_known="call")
 def _solve_system(a: Tensor, b: Tensor) -> Tensor:
-    solution = _solve(_square(a), b[:, None])[..., 0] if b.ndim == 1 else _solve(_square(a), b)
-    return op.Cast(solution, _result_dtype(a, b))
+    solution = _solve(square(a), b[:, None])[..., 0] if b.ndim == 1 else _solve(square(a), b)
+    return op.Cast(solution, result_dtype(a, b))
 
 
 @library.define(np.linalg.inv, on_known="call")
 def _inv(a: Tensor) -> Tensor:
-    matrix, count = _square(a), a.size_of(-2)
-    return op.Cast(_solve(matrix, op.equal(diagonals(count, count), 0)), _result_dtype(a))
+    matrix, count = square(a), a.size_of(-2)
+    return op.Cast(_solve(matrix, op.equal(diagonals(count, count), 0)), result_dtype(a))
 
 
 @library.define(np.linalg.det, on_known="call")
 def _det(a: Tensor) -> Tensor:
-    sign, pivots = elimination.signed_pivots(_square(a))
-    return op.Cast(sign * reductions.product(pivots, -1), _result_dtype(a))
+    sign, pivots = elimination.signed_pivots(square(a))
+    return op.Cast(sign * reductions.product(pivots, -1), result_dtype(a))
 
 
 @library.define(np.linalg.slogdet, on_known="call")
 def _slogdet(a: Tensor) -> tuple[Tensor, ...]:
-    sign, pivots = elimination.signed_pivots(_square(a))
+    sign, pivots = elimination.signed_pivots(square(a))
     parts = sign * reductions.product(op.Sign(pivots), -1), reductions.total(op.Log(abs(pivots)), -1)
-    return tuple.__new__(_SlogdetResult, [op.Cast(part, _result_dtype(a)) for part in parts])
+    return tuple.__new__(_SlogdetResult, [op.Cast(part, result_dtype(a)) for part in parts])
 
 
 @library.define(np.linalg.cholesky, on_known="call")
 def _cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
-    matrix = moved(_square(a), -1, -2) if upper else _square(a)
+    matrix = moved(square(a), -1, -2) if upper else square(a)
     factor, pivots = elimination.cholesky(matrix)
     op.check(every(~(pivots <= 0)), np.linalg.LinAlgError, "Matrix is not positive definite")
-    return op.Cast(factor if upper else moved(factor, -1, -2), _result_dtype(a))
+    return op.Cast(factor if upper else moved(factor, -1, -2), result_dtype(a))
 
 
 @library.inline(np.linalg.matrix_power)
@@ -101,38 +99,30 @@ def _matrix_power(a: Any, n: Any) -> Any:
 def _vector_norm(x: Tensor, order: Order, axes: tuple[int, ...]) -> Tensor:
     if isinstance(order, str):
         raise Raised(ValueError(f"Invalid norm order '{order}' for vectors"))
-    if order in (None, 2):
-        return op.ReduceL2(x, axes)
-    if order == math.inf:
-        return op.Max(op.ReduceMax(abs(x), axes), 0)
     if order == -math.inf:
         return reductions.smallest(abs(x), axes, keepdims=True)
-    if order == 0:
-        return op.ReduceSum(op.Cast(op.Cast(x, bool), x.dtype), axes)
-    return op.ReduceSum(abs(x) ** float(order), axes) ** (1 / float(order))
+    return norms.of_vectors(x, 2 if order is None else order, axes)
 
 
-def _matrix_norm(vm: Interpreter, x: Tensor, order: Order, rows: int, columns: int) -> Tensor:
-    if order in (None, "fro", "f"):
-        return op.ReduceL2(x, (rows, columns))
-    if order in (1, -1, math.inf, -math.inf):
-        summed, compared = (rows, columns) if abs(order) == 1 else (columns, rows)
-        return _vector_norm(op.ReduceL1(x, [summed]), order * math.inf, (compared,))
-    if order not in (2, -2, "nuc"):
+def _matrix_norm(x: Tensor, order: Order, rows: int, columns: int) -> Tensor:
+    order = "fro" if order in (None, "f") else order
+    if order not in norms.MATRIX_ORDERS:
         raise Raised(ValueError("Invalid norm order for matrices."))
-    matrices = op.Transpose(x, [*(axis for axis in range(x.ndim) if axis not in (rows, columns)), rows, columns])
-    values = conversions.to_tensor(vm, vm.call(np.linalg.svdvals, vm.new_array(matrices)))
-    result = _vector_norm(values, 1 if order == "nuc" else order * math.inf, (-1,))
-    return op.Unsqueeze(op.Squeeze(result, [-1]), (rows, columns))
+    if order in (2, -2, "nuc"):
+        op.check(every(~op.IsNaN(x)), np.linalg.LinAlgError, "SVD did not converge")
+    if order in (-1, -2, -math.inf):
+        compared = {-1: [columns], -2: [rows, columns]}.get(order, [rows])
+        op.check(op.greater(math.prod(map(x.size_of, compared)), 0), ValueError, "zero-size array has no minimum")
+    return norms.of_matrices(x, order, rows, columns)
 
 
 @library.define(np.linalg.norm)
-def _norm(vm: Interpreter, x: Tensor, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def _norm(x: Tensor, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     axes = tuple(reductions.axes_of(x, axis))
     if len(axes) == 1 or (axis is None and ord is None):
         result = _vector_norm(inexact(x), ord, axes)
     elif len(axes) == 2:
-        result = _matrix_norm(vm, inexact(x), ord, *axes)
+        result = _matrix_norm(inexact(x), ord, *axes)
     else:
         raise Raised(ValueError("Improper number of dimensions to norm."))
     return result if keepdims else op.Squeeze(result, axes)
@@ -145,5 +135,5 @@ def _norm_of_vectors(x: Tensor, /, *, axis: Axes = None, keepdims: bool = False,
 
 
 @library.define(np.linalg.matrix_norm)
-def _norm_of_matrices(vm: Interpreter, x: Tensor, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
-    return _norm(vm, x, ord, (-2, -1), keepdims)
+def _norm_of_matrices(x: Tensor, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
+    return _norm(x, ord, (-2, -1), keepdims)
