@@ -4,7 +4,6 @@ import datetime
 import itertools
 import os
 import pathlib
-import random
 import subprocess
 import threading
 import time
@@ -15,7 +14,6 @@ from oracle import assert_refused, floats
 
 COUNTER = itertools.count()
 SQUARES = (n * n for n in range(9))
-DICE = random.Random(0)
 HERE = pathlib.Path(__file__)
 
 REFUSED = [
@@ -23,9 +21,6 @@ REFUSED = [
     (lambda x: HERE.read_text(), "read_text` cannot be compiled: a graph cannot read or write files"),  # here
     (lambda x: x + time.time(), "`time.time` cannot be compiled: a graph has no clock"),  # here
     (lambda x: x + datetime.datetime.now().second, "now` cannot be compiled: a graph has no clock"),  # here
-    (lambda x: x + random.random(), "`random.random` cannot be compiled"),  # here
-    (lambda x: x + random.randint(0, 3), "`random.randint` cannot be compiled"),  # here
-    (lambda x: x + DICE.gauss(0, 1), "`random.gauss` cannot be compiled"),  # here
     (lambda x: x * int(os.environ.get("SCALE", 1)), "`os.environ` cannot be compiled"),  # here
     (lambda x: x * int(os.environ["SCALE"]), "`os.environ` cannot be compiled"),  # here
     (lambda x: x * int(os.getenv("SCALE")), "`os.getenv` cannot be compiled"),  # here

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import json
 import re
+import secrets
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,6 +31,8 @@ def open_session(model: onnx.ModelProto, options: Any = None, providers: Sequenc
     if options is None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # a failure is raised, and need not be printed as well
+    if any(node.op_type.startswith("Random") for node in all_nodes(model.graph)):
+        onnxruntime.set_seed(secrets.randbits(31))  # or all sessions of one process would draw the same numbers
     session = _load(model, options, providers)
     if failed := [name for name in names if name not in session.get_providers()]:  # the runtime would use the CPU
         raise RunError(f"ONNX Runtime could not start {failed[0]}; are its drivers and libraries installed?")

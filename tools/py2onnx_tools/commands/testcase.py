@@ -20,7 +20,7 @@ def run(options: argparse.Namespace) -> int:
     if options.verify and (place := random_place(job.program.model)):
         raise CommandError(
             f"{place} draws random numbers, so no run could reproduce the expected outputs",
-            "set the dropout ratio to 0, or write the case all the same with --no-verify",
+            "pass the numbers in or switch dropout off; --no-verify writes the case all the same",
             REFUSED,
         )
     numbers = terminal.progress(range(options.sets), "Running the Python")

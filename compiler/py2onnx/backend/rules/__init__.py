@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from py2onnx.backend.rules import (
     arithmetic,
+    draws,
     dtypes,
     float64,
     long_sums,
@@ -22,7 +23,7 @@ __all__ = ["Call", "lower"]
 
 _RULES = {
     name: rule
-    for module in (arithmetic, movement, neural, pooling, recurrent, reductions, saturation)
+    for module in (arithmetic, draws, movement, neural, pooling, recurrent, reductions, saturation)
     for name, rule in module.RULES.items()
 }
 

@@ -10,6 +10,7 @@ from chainer import Variable
 
 from py2onnx import ops as op
 from py2onnx.ir import SequenceType, Value
+from py2onnx.libraries import randomness
 from py2onnx.libraries.chainer import memory, retaining
 from py2onnx.libraries.chainer.settings import setting
 from py2onnx.libraries.library import Args, Keywords, Library, Run
@@ -24,7 +25,8 @@ class ChainerLibrary(Library):
         return new_variable(vm, data)
 
     def around(self, target: Any, run: Run, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
-        result = run(vm, args, kwargs)
+        with randomness.only_if_unseeded(vm, randomness.NUMPY):
+            result = run(vm, args, kwargs)
         if any(result is arg for arg in args):
             return result
         if vm.gradient and not setting(vm, "enable_backprop"):

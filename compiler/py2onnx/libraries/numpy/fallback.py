@@ -70,8 +70,6 @@ def _call(vm: Interpreter, function: PyValue, args: Sequence[Any], kwargs: Mappi
     if home.partition(".")[0] != "numpy":
         return DECLINE
     name = f"`{parser.name_of(function)}`"
-    if home.startswith("numpy.random"):
-        raise Refusal(f"{name} cannot be compiled: a graph cannot follow NumPy's `random` generators", _OUTSIDE)
     if home != "numpy" and not home.startswith(_COMPUTING):
         raise Refusal(f"{name} is not supported")
     if _is_pure(function, args, kwargs) and vm.is_known(

@@ -22,7 +22,7 @@ _LOGGING = "debug info warning warn error exception critical fatal log"
 _PASS_IT_IN = "do it outside the compiled function, and pass the result in as an argument"
 _FILES = ("a graph cannot read or write files", _PASS_IT_IN)
 _CLOCK = ("a graph has no clock", "read the clock outside the compiled function")
-_RANDOM = ("a graph cannot repeat Python's random draws", "draw the numbers outside, and pass them in as an argument")
+_SECRET = ("a graph's random numbers are not fit for secrets", _PASS_IT_IN)
 _SYSTEM = ("a graph cannot reach the operating system", _PASS_IT_IN)
 _NETWORK = ("a graph cannot use the network", _PASS_IT_IN)
 _THREADS = ("a graph cannot start or wait for threads, processes or tasks", "call the function directly, in a loop")
@@ -30,7 +30,7 @@ _NATIVE = ("a graph cannot call native code", _PASS_IT_IN)
 _REFUSED_MODULES = {
     **dict.fromkeys("io shutil tempfile glob pickle shelve csv gzip zipfile tarfile sqlite3 mmap".split(), _FILES),
     **dict.fromkeys("time timeit".split(), _CLOCK),
-    **dict.fromkeys("random secrets uuid".split(), _RANDOM),
+    **dict.fromkeys("secrets uuid".split(), _SECRET),
     **dict.fromkeys("os posix nt genericpath subprocess signal platform getpass".split(), _SYSTEM),
     **dict.fromkeys("socket ssl http urllib requests".split(), _NETWORK),
     **dict.fromkeys("threading thread multiprocessing concurrent asyncio queue".split(), _THREADS),
@@ -102,8 +102,7 @@ def intercept(vm: Interpreter, function: PyValue, args: Sequence[PyValue]) -> Py
         raise _refusal(name, _FILES)
     if module in _REFUSED_MODULES and _is_installed(vm, function):
         shown = {"posix": "os", "nt": "os", "genericpath": "os.path"}.get(module, module)
-        bare = method if module == "random" else name
-        raise _refusal("open" if function is open else f"{shown}.{bare}", _REFUSED_MODULES[module])
+        raise _refusal("open" if function is open else f"{shown}.{name}", _REFUSED_MODULES[module])
     return DECLINE
 
 

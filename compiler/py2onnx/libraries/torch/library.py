@@ -15,7 +15,7 @@ import torch
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries import conversions
+from py2onnx.libraries import conversions, randomness
 from py2onnx.libraries.convention import Definition
 from py2onnx.libraries.library import Args, Keywords, Library, Run
 from py2onnx.libraries.torch import memory
@@ -49,7 +49,8 @@ class TorchLibrary(Library):
         return memory.new_tensor(vm, data)
 
     def around(self, target: Any, run: Run, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
-        return run(vm, [as_operand(arg) for arg in args], {name: as_operand(arg) for name, arg in kwargs.items()})
+        with randomness.only_if_unseeded(vm, torch.default_generator):
+            return run(vm, [as_operand(arg) for arg in args], {name: as_operand(arg) for name, arg in kwargs.items()})
 
     def extend(self, definition: Definition, run: Run) -> Run:
         name = getattr(definition.target, "__name__", "")

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
 
 _METHODS = (types.FunctionType, Closure, types.MethodDescriptorType, types.WrapperDescriptorType)
+_OTHER_METHODS = ("_lru_cache_wrapper", "cython_function_or_method")  # each Cython module may have its own class
 _PYTHON_FUNCTIONS = (types.FunctionType, Closure)
 _STAND_INS = (Tensor, Array, Rows, Text, Composite, Cell)  # values that are not real instances of their Python type
 _ARRAYS_ONLY = frozenset(
@@ -58,7 +59,7 @@ def bind(vm: Interpreter, found: PyValue, instance: PyValue, kind: type) -> PyVa
         return found.__func__
     if isinstance(found, (classmethod, types.ClassMethodDescriptorType)):
         return BoundMethod(getattr(found, "__func__", found), kind)
-    if isinstance(found, _METHODS) or type(found) is functools._lru_cache_wrapper:
+    if isinstance(found, _METHODS) or type(found).__name__ in _OTHER_METHODS:
         return found if instance is UNBOUND else BoundMethod(found, instance)
     getter = None if isinstance(found, (*_STAND_INS, Choice)) else lookup(vm, type(found), "__get__")
     if getter is None or isinstance(found, (types.MethodType, functools.partial)):

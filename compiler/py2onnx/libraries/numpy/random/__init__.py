@@ -1,0 +1,1 @@
+"""`np.random`: its global functions, `RandomState` and `Generator`."""
