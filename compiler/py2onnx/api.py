@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from py2onnx import backend, passes
 from py2onnx.frontend import driver
+from py2onnx.frontend.request import Request
 from py2onnx.program.program import Program
 
 
@@ -17,20 +18,27 @@ def compile_model(
     train: bool = False,
     *,
     optimize: bool = True,
+    kwargs: Mapping[str, Any] | None = None,
     stateful: bool | None = None,
+    output_names: Sequence[str] | None = None,
+    substitutions: Mapping[Any, Callable[..., Any]] | None = None,
 ) -> Program:
     """Compile `model` to an ONNX graph that agrees with it on every input of the same kinds as `inputs`.
 
     `inputs` lists example arguments, or `spec`s of them. `static_shapes` pins every size to the example's. `train` is
     the value of `chainer.config.train` in the program. `optimize=False` leaves out the optimiser.
 
+    `kwargs` holds example keyword arguments, which become inputs too. `output_names` names the result's leaves, in
+    order. `substitutions` maps callables to the Python functions that are compiled in their place.
+
     A model that keeps state between calls needs `stateful`: True carries the state as inputs and outputs (see
     `Program.stream`), and False starts every call from the model as it is now.
 
     Raises `CompileError`, at the user's line, for a program that has no such graph.
     """
+    request = Request(model, inputs, kwargs, static_shapes, stateful, output_names, substitutions)
     with driver.reporting(model):
-        parsed = driver.parse(model, inputs, static_shapes=static_shapes, train=train, stateful=stateful)
+        parsed = driver.parse(request, train=train)
         graph = passes.canonicalize(parsed.graph)
         if optimize:
             graph = passes.optimize(graph)

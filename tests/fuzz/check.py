@@ -18,6 +18,7 @@ from oracle import assert_same
 import py2onnx
 from py2onnx import backend, passes
 from py2onnx.frontend import driver
+from py2onnx.frontend.request import Request
 
 _LEVELS = (onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL, onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
 _RAISED = object()
@@ -138,7 +139,7 @@ def check(source, gradient=False):
 def _programs(function, example):
     """`compile_model` without the optimiser and with it. They share the parse, which is most of the time."""
     with driver.reporting(function):
-        parsed = driver.parse(function, example, stateful=True)
+        parsed = driver.parse(Request(function, example, stateful=True))
         graph = passes.canonicalize(parsed.graph)
         plain, optimized = backend.to_model(graph), backend.to_model(passes.optimize(graph))
     return [parsed.program(model) for model in (plain, optimized)]

@@ -24,7 +24,7 @@ from py2onnx.program.storage.cases import DataSet
 from py2onnx.program.storage.metadata import read_interface
 from py2onnx.program.storage.models import all_nodes
 from py2onnx.reference import eager
-from py2onnx.reference.testcase import random_place
+from py2onnx.reference.testcase import data_sets, random_place
 from py2onnx_tools import terminal
 from py2onnx_tools.binding import bind, parse_inputs
 from py2onnx_tools.comparison import Mismatch, Tolerance, compare, run_graph, summary
@@ -71,11 +71,9 @@ class Job:
         """For calls in a row. The state among the inputs is that of the first."""
         with users_code(f"running `{self.target.name}`"), warnings.catch_warnings(action="ignore"):
             try:
-                outputs = eager.expected_stream(self.target.model, calls, self.program, self.options.gradient)
+                return data_sets(self.target.model, calls, self.program, self.options.gradient)
             except eager.StructureMismatch as error:
                 raise _disagreement(str(error)) from None
-        state = self.program.initial_state
-        return [DataSet(self.program.feeds(*args) | state, want) for args, want in zip(calls, outputs, strict=True)]
 
     def _stream(self) -> Iterator[DataSet]:
         """Calls in a row, each of which is fed the state that the graph has left."""
@@ -183,6 +181,7 @@ def prepare(options: argparse.Namespace, runs_python: bool) -> Job:
             static_shapes=options.static_shapes,
             optimize=options.optimize,
             stateful=options.stateful,
+            output_names=options.output_names,
         )
     places = []
     for warning in caught:

@@ -133,6 +133,8 @@ def _add_model_options(parser: argparse.ArgumentParser, *gradient_flags: str) ->
     add("--example", metavar="NAME", help="a tuple of arguments in the same module, or a function that returns one")
     add("--weights", metavar="FILE", help="a save_npz or save_hdf5 file of the model, a Classifier or a trainer")
     add("--weights-prefix", metavar="PATH", help="where the model is in that file, if it fits in several places")
+    names = "the name of the result's next output; repeat it for each"
+    add("--output-name", action="append", dest="output_names", metavar="NAME", help=names)
     add("--static-shapes", action="store_true", help="fix every dimension at the example's size")
     add(*gradient_flags, action="store_true", dest="gradient", help="add an output for each parameter's gradient")
     add("--no-optimize", action="store_false", dest="optimize", help="keep the graph close to the source")

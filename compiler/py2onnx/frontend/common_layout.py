@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,10 +39,10 @@ def _cover(a: Layout, b: Layout) -> Layout:
         return _or_none(b if a == NONE else a)
     if isinstance(a, Maybe) or isinstance(b, Maybe):
         return _or_none(_cover(*(x.inner if isinstance(x, Maybe) else x for x in (a, b))))
-    if isinstance(a, Group) and isinstance(b, Group) and a.kind == b.kind and len(a.items) == len(b.items):
+    if isinstance(a, Group) and isinstance(b, Group) and _are_alike(a, b) and len(a.items) == len(b.items):
         if a.keys == b.keys:
             return replace(a, items=tuple(map(_cover, a.items, b.items)))
-        if a.kind == "dict" and set(a.keys) == set(b.keys):
+        if a.kind in ("dict", "record") and set(a.keys) == set(b.keys):
             return replace(
                 a,
                 items=tuple(
@@ -55,6 +56,10 @@ def _cover(a: Layout, b: Layout) -> Layout:
     if isinstance(a, Leaf) and isinstance(b, Leaf) and not _is_list(a) and not _is_list(b):
         return _cover_leaves(a, b)
     raise Mismatch
+
+
+def _are_alike(a: Group, b: Group) -> bool:
+    return a.kind == b.kind or {a.kind, b.kind} == {"dict", "record"}
 
 
 def _cover_leaves(a: Leaf, b: Leaf) -> Leaf:
@@ -193,7 +198,21 @@ def item_layout(form: item_types.Form) -> Layout:
             if form.kind is dict:
                 return Group("dict", items, form.keys)
             return Group("list", items) if form.kind is list else tuple_layout(form.kind, items)
+        case item_types.Record():
+            return _record_layout(form)
     raise Mismatch
+
+
+def _record_layout(form: item_types.Record) -> Group:
+    """Of an object in a list: as for a single one, a dataclass's fields or else the attributes that hold data."""
+    parts = dict(zip(form.keys, form.fields, strict=True))
+    if dataclasses.is_dataclass(form.kind):
+        keys = tuple(field.name for field in dataclasses.fields(form.kind) if field.name in parts)
+    else:
+        keys = tuple(key for key, part in parts.items() if item_types.slots(part))
+    is_none = {key: isinstance(part, item_types.Same) and part.value is None for key, part in parts.items()}
+    items = tuple(Constant(None) if is_none[key] else item_layout(parts[key]) for key in keys)
+    return Group("record", items, keys, form.kind.__name__)
 
 
 def describe(layout: Layout) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,16 +17,19 @@ from py2onnx import ops as op
 from py2onnx.errors import CompileError, CompileWarning, Location, Raised, Refusal
 from py2onnx.frontend import effects
 from py2onnx.frontend.inputs import Inputs
+from py2onnx.frontend.naming import name_outputs
 from py2onnx.frontend.outputs import Outputs
+from py2onnx.frontend.request import Request
 from py2onnx.frontend.state import search
 from py2onnx.frontend.state.carrying import Carrier, Plan
 from py2onnx.ir import Graph, Value
 from py2onnx.parser.flow import branches
 from py2onnx.parser.flow.loops import UnrollingFailed
 from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.substitutions import Substitutions
 from py2onnx.parser.syntax import abandoning
 from py2onnx.passes.dropped import keep_errors
-from py2onnx.program.arguments import describe
+from py2onnx.program import signature
 from py2onnx.program.layout import PAST_PREFIX, STATE_PREFIX, Interface, port_name
 from py2onnx.program.program import Program
 from py2onnx.program.storage.initial_state import write_initial_state
@@ -49,28 +52,17 @@ class Parsed:
 
 
 def parse(
-    model: Callable[..., Any],
-    inputs: Sequence[Any],
+    request: Request,
     *,
-    static_shapes: bool = False,
     train: bool = False,
     gradient: bool = False,
     variables: Mapping[str, type | None] | None = None,
-    stateful: bool | None = None,
 ) -> Parsed:
-    """Run `model` on symbolic arguments. The inputs in `variables` get those wrappers, so that they have gradients.
+    """Run the model on symbolic arguments. The inputs in `variables` get those wrappers, so that they have gradients.
 
     A refusal may name a remedy, such as unrolling some loop. Then the program is parsed again with it.
     """
-    if not callable(model):
-        raise UsageError(f"the model must be callable, not {type(model).__name__}")
-    if isinstance(model, type) and any("__call__" in vars(base) for base in model.__mro__):
-        raise UsageError(f"`{model.__name__}` is a class; pass an instance of it")
-    if not isinstance(inputs, (list, tuple)):
-        raise UsageError(f"`inputs` must be a list or tuple of arguments, not {type(inputs).__name__}; write `[x]`")
-    if not isinstance(stateful, bool | None):
-        raise UsageError(f"`stateful` must be True, False or None, not {stateful!r}")
-    layouts = describe(argument_names(model, len(inputs)), inputs, static=static_shapes)
+    model, stateful, layouts = request.model, request.stateful, request.layouts()
     remedies: frozenset[Hashable] = frozenset()
 
     def parse_with(plan: Plan) -> tuple[Parsed, Carrier]:
@@ -79,9 +71,10 @@ def parse(
         while True:
             graph = Graph(name=getattr(model, "__name__", type(model).__name__).strip("<>"))
             vm = Interpreter(libraries.registry(), graph.body, remedies, train, gradient)
+            vm.substitutions = Substitutions(request.substitutions or {})
             try:
                 with vm.builder.active():
-                    return _run(graph, model, Inputs(vm, layouts, inputs, variables or {}), plan, stateful)
+                    return _run(graph, request, Inputs(vm, layouts, request.examples, variables or {}), plan)
             except UnrollingFailed as failure:
                 raise earlier or failure from None
             except Refusal as refusal:
@@ -96,6 +89,10 @@ def parse(
         parsed.initial_state = carrier.initial_state()
         keys = tuple(name.removeprefix(f"{PAST_PREFIX}/") for name in parsed.initial_state)
         parsed.interface = replace(parsed.interface, state=keys)
+    parsed.interface = replace(parsed.interface, signature=signature.signature_of(model, request.keywords))
+    if request.output_names is not None:
+        result = name_outputs(parsed.graph, parsed.interface.result, request.output_names)
+        parsed.interface = replace(parsed.interface, result=result)
     keep_errors(parsed.graph, carrier.vm.builder.operations)
     for message, place in dict.fromkeys(carrier.vm.builder.warnings):
         place = place or next(iter(definition(model)), Location("<model>", 0))
@@ -103,10 +100,8 @@ def parse(
     return parsed
 
 
-def _run(
-    graph: Graph, model: Callable[..., Any], inputs: Inputs, plan: Plan, stateful: bool | None
-) -> tuple[Parsed, Carrier]:
-    vm = inputs.vm
+def _run(graph: Graph, request: Request, inputs: Inputs, plan: Plan) -> tuple[Parsed, Carrier]:
+    vm, model, stateful = inputs.vm, request.model, request.stateful
     vm.heap.journal.stack = vm.stack
     for start in vm.registry.hooks["start"]:
         start(vm, model)
@@ -116,13 +111,13 @@ def _run(
     carrier = Carrier(vm, graph, plan, {"": model, **inputs.constants})
     carrier.declare()
 
-    interface, outputs = _call(model, arguments, inputs)
+    interface, outputs = _call(request, arguments, inputs)
     graph.body.results, graph.output_names = list(outputs.values), outputs.names
     if not outputs.values:  # a graph needs an output
         graph.body.results, graph.output_names = [op.tensor(np.zeros(0, np.float32)).value], ["nothing"]
 
     def call_again() -> tuple[Interface, list[Value]]:
-        layouts, again = _call(model, arguments, inputs)
+        layouts, again = _call(request, arguments, inputs)
         return layouts, again.values
 
     if stateful is None:
@@ -133,10 +128,10 @@ def _run(
     return Parsed(graph, interface, vm.parameters), carrier
 
 
-def _call(model: Callable[..., Any], arguments: list[Any], inputs: Inputs) -> tuple[Interface, Outputs]:
+def _call(request: Request, arguments: list[Any], inputs: Inputs) -> tuple[Interface, Outputs]:
     vm, outputs = inputs.vm, Outputs(inputs)
     vm.frames.clear()
-    value = vm.apply(model, arguments, {})
+    value = vm.apply(request.model, *signature.split(arguments, request.keywords))
     abandoning.require_none_paused(vm)
     vm.frames += [vm.last_returned] if vm.last_returned else []  # what follows is reported at the `return`
     try:
@@ -155,29 +150,10 @@ def _call(model: Callable[..., Any], arguments: list[Any], inputs: Inputs) -> tu
     return Interface(inputs.layouts, result, written, separate, ordered, params=params), outputs
 
 
-def _entry_points(model: Any) -> list[Any]:
-    return [model] if inspect.isroutine(model) else [getattr(model, "forward", None), model]
-
-
-def argument_names(model: Callable[..., Any], count: int) -> list[str]:
-    """The names of the first `count` positional parameters of `model`."""
-    names: list[str] = []
-    rest = "args"
-    for function in reversed(_entry_points(model)):  # `__call__` decides, unless it only passes `*args` on
-        try:
-            parameters = inspect.signature(function).parameters.values()
-        except (TypeError, ValueError):
-            continue
-        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), rest)
-        if names:
-            break
-    return [*names[:count], *(f"{rest}.{index}" for index in range(count - len(names)))]
-
-
 def definition(model: Any) -> tuple[Location, ...]:
     """Where `model` is defined, for errors that belong to none of its lines."""
-    for function in (*_entry_points(model), getattr(model, "func", None), type(model).__call__):
+    forward = None if inspect.isroutine(model) else getattr(model, "forward", None)
+    for function in (forward, model, getattr(model, "func", None), type(model).__call__):
         if code := getattr(function, "__code__", None):
             return (Location(code.co_filename, code.co_firstlineno, function=code.co_qualname),)
     return ()
@@ -196,7 +172,7 @@ def reporting(model: Callable[..., Any]) -> Iterator[None]:
         raise CompileError(
             cause, raised.stack or definition(model), "Python raises this too, whatever the data"
         ) from None
-    except (CompileError, MemoryError, Warning, UsageError):
+    except (CompileError, MemoryError, Warning):
         raise
     except Exception as error:
         stack = getattr(error, "user_stack", None) or definition(model)
@@ -204,7 +180,3 @@ def reporting(model: Callable[..., Any]) -> Iterator[None]:
             raise CompileError("this is nested too deeply to compile", stack) from error
         cause = f"the compiler failed here ({type(error).__name__}: {error})"
         raise CompileError(cause, stack, "this is a fault in py2onnx; please report it") from error
-
-
-class UsageError(TypeError):
-    """The compiler was called wrongly, whatever the program."""

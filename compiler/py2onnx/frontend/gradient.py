@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,11 @@ from py2onnx import autodiff, backend, frameworks, passes
 from py2onnx.errors import Refusal
 from py2onnx.frontend import driver
 from py2onnx.frontend.common_layout import returned_as
+from py2onnx.frontend.request import Request
 from py2onnx.ir import Graph, Value
-from py2onnx.program.arguments import describe
-from py2onnx.program.layout import PARAM_PREFIX, Constant, Group, Layout, Leaf, leaves, port_name
+from py2onnx.program.layout import GRADIENT_PREFIX, PARAM_PREFIX, Constant, Group, Layout, Leaf, leaves, port_name
 from py2onnx.program.program import Program
 
-GRADIENT_PREFIX = "grad"
 _MOST_PEELED_TRIPS = 3  # a delay line of that length settles too
 
 
@@ -29,7 +28,10 @@ def compile_gradient(
     *,
     static_shapes: bool = False,
     optimize: bool = True,
+    kwargs: Mapping[str, Any] | None = None,
     stateful: bool | None = None,
+    output_names: Sequence[str] | None = None,
+    substitutions: Mapping[Any, Callable[..., Any]] | None = None,
 ) -> Program:
     """Compile `model` in training mode, with its backward pass: `program(*args)` gives `(result, gradients)`.
 
@@ -38,17 +40,12 @@ def compile_gradient(
     ones as `params`. The other arguments are those of `compile_model`.
     """
     names = _checked(wrt)
+    request = Request(model, inputs, kwargs, static_shapes, stateful, output_names, substitutions)
     with driver.reporting(model):
-        variables = _variables(model, inputs, names or [])
-        parsed = driver.parse(
-            model,
-            inputs,
-            static_shapes=static_shapes,
-            train=True,
-            gradient=True,
-            variables=variables,
-            stateful=stateful,
-        )
+        parsed = driver.parse(request, train=True, gradient=True, variables=_variables(request, names or []))
+        if parsed.parameters and "params" in request.keywords:
+            cause = "a gradient program takes new weights as `params=`, so no argument can have that keyword"
+            raise Refusal(cause, "pass it by position, or rename it")
         graph, result = parsed.graph, parsed.interface.result
         count = len(list(leaves(result)))
         _require_float_output(result)
@@ -99,12 +96,12 @@ def _checked(wrt: Iterable[str] | None) -> list[str] | None:
     return names
 
 
-def _variables(model: Callable[..., Any], inputs: Sequence[Any], names: list[str]) -> dict[str, type | None]:
+def _variables(request: Request, names: list[str]) -> dict[str, type | None]:
     """The graph's inputs that the model receives as tensors, since `names` asks for their gradients."""
-    framework = frameworks.wrapping_arrays(model)
-    if not names or framework is None or not callable(model) or not isinstance(inputs, (list, tuple)):
+    framework = frameworks.wrapping_arrays(request.model)
+    if not names or framework is None:
         return {}
-    parts = dict(_named_parts(describe(driver.argument_names(model, len(inputs)), inputs)))
+    parts = dict(_named_parts(request.layouts()))
     wanted = (leaf.name for name in names if name in parts for leaf in leaves(_floats_only(parts[name])))
     return dict.fromkeys(wanted, framework.tensor_type)
 

@@ -27,6 +27,7 @@ from py2onnx.parser.flow.branches import is_incidental
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.lists import item_types, lists
 from py2onnx.parser.state import value_kinds
+from py2onnx.parser.state.heap import CONTAINERS, Cell
 from py2onnx.parser.state.values import Array, Choice, Range, Rows, Text, is_number
 from py2onnx.program.layout import Constant, Given, Group, Layout, Leaf, Maybe, Table, leaves
 
@@ -41,7 +42,10 @@ class Outputs:
         self._taken = {parameter.name for parameter in self.vm.builder.region.parameters}
 
     def declare_result(self, value: Any) -> Layout:
-        return self._with_identities(value, self._declare(value, "output"))
+        layout = self._declare(value, "output")
+        if isinstance(layout, Group) and layout.kind == "record" and not layout.items and not isinstance(value, dict):
+            raise self._unreturnable(value)
+        return self._with_identities(value, layout)
 
     def declare_content(self, argument: Any, name: str) -> Layout:
         """Outputs for what `argument` holds now. What the caller has put in a list or a dict needs none."""
@@ -87,27 +91,44 @@ class Outputs:
         value = vm.narrow(vm.lift(value))
         if isinstance(value, (list, dict, collections.deque)):
             content = vm.read(vm.heap.contents_cell(value))
-            return self._options(content, self._content)
+            return self._options(content, lambda option: self._content(option, type(value)))
         if isinstance(value, Choice):
             return self._options(value, self._plain)
         if isinstance(value, tuple):
             return value_kinds.rebuild(value, [self._plain(item) for item in lists.content(vm, value)])  # type: ignore[union-attr]
         if isinstance(value, (range, Range)):
             return _List(lists.of_numbers(op.arange(value.start, value.stop, value.step), weak=True))
-        if dataclasses.is_dataclass(value) and vm.heap.birth(value):
-            fields = [field.name for field in dataclasses.fields(value)]
-            kind: Any = collections.namedtuple(type(value).__name__, fields, rename=True)  # type: ignore[misc]
-            return kind(*(self._plain(vm.getattr(value, name)) for name in fields))
+        if _is_made_object(vm, value):
+            return self._record(value)
         return _List(value) if isinstance(value, Rows) else value
+
+    def _record(self, value: Any) -> _Record:
+        """A dataclass's fields; of any other object, the attributes that hold data of the run."""
+        vm, kind = self.vm, type(value)
+        if dataclasses.is_dataclass(kind):
+            return _Record(kind, {f.name: self._plain(vm.getattr(value, f.name)) for f in dataclasses.fields(kind)})
+        attributes = vm.read(vm.heap.attributes_cell(value))
+        plain = {name: self._plain(item) for name, item in attributes.items()}
+        return _Record(kind, {name: item for name, item in plain.items() if self._holds_data(item)})
+
+    def _holds_data(self, plain: Any) -> bool:
+        if isinstance(plain, Choice):
+            return any(self._holds_data(option) for _, option in plain.options)
+        if isinstance(plain, _List):
+            return isinstance(plain.items, Rows) or any(self._holds_data(self._plain(item)) for item in plain.items)
+        if isinstance(plain, (tuple, dict)):
+            return any(map(self._holds_data, plain.values() if isinstance(plain, dict) else plain))
+        return isinstance(plain, (Array, Tensor))
 
     def _options(self, value: Any, convert: Callable[[Any], Any]) -> Any:
         if not isinstance(value, Choice):
             return convert(value)
         return replace(value, options=tuple((guard, convert(option)) for guard, option in value.options))
 
-    def _content(self, content: Any) -> Any:
+    def _content(self, content: Any, kind: type) -> Any:
         if isinstance(content, dict):
-            return {key: self._plain(item) for key, item in content.items()}
+            entries = {key: self._plain(item) for key, item in content.items()}
+            return _Record(kind, entries) if kind is not dict and all(type(key) is str for key in entries) else entries
         if not isinstance(content, Rows):
             return _List(tuple(map(self.vm.lift, content)))
         return _List(lists.filled_in(self.vm, content, is_result=True))
@@ -129,19 +150,24 @@ class Outputs:
             if isinstance(value.items, Rows):
                 return self._list_layout(value.items.form)
             return Group("list", tuple(self._layout(self._plain(item)) for item in value.items))
+        if isinstance(value, _Record):
+            return Group("record", tuple(map(self._layout, value.values())), tuple(value), value.kind.__name__)
         if isinstance(value, dict):
             return Group("dict", tuple(map(self._layout, value.values())), tuple(value))
         if isinstance(value, tuple):
             return common_layout.tuple_layout(type(value), tuple(map(self._layout, value)))
         if isinstance(value, (str, bytes, np.dtype, enum.Enum)):
             return Constant(value)
+        raise self._unreturnable(value)
+
+    def _unreturnable(self, value: Any) -> Refusal:
         what = (
             "a string that depends on run-time data"
             if isinstance(value, Text)
             else value_kinds.describe(self.vm, value)
         )
         what = f"{value}, which does not fit in 64 bits" if type(value) is int else what
-        raise Refusal(
+        return Refusal(
             f"the result holds {what}, which a graph cannot return",
             "return arrays and numbers, in tuples, lists or dicts",
         )
@@ -268,6 +294,16 @@ class _List:
     items: lists.Items
 
 
+class _Record(dict[str, Any]):
+    def __init__(self, kind: type, fields: dict[str, Any]) -> None:
+        super().__init__(fields)
+        self.kind = kind
+
+
+def _is_made_object(vm: Interpreter, value: Any) -> bool:
+    return not isinstance(value, (Cell, *CONTAINERS)) and bool(vm.heap.birth(value))
+
+
 def _type_of(leaf: Leaf) -> TensorType | SequenceType:
     dtype = np.dtype(leaf.dtype)
     if leaf.form in ("arrays", "lists"):
@@ -298,6 +334,9 @@ def _mapped(vm: Interpreter, rows: Rows, convert: Callable[[Any], Any]) -> Rows:
 
 
 def _field(vm: Interpreter, rows: Rows, row: Group, index: int) -> Rows:
+    if row.kind == "record":
+        name = row.keys[index]
+        return _mapped(vm, rows, lambda item: (vm.getitem if isinstance(item, dict) else vm.getattr)(item, name))
     if fields := lists.fields(vm, rows):
         return fields[index]
     return _mapped(vm, rows, lambda item: vm.getitem(item, row.keys[index] if row.kind == "dict" else index))

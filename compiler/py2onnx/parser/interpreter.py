@@ -24,6 +24,7 @@ from py2onnx.parser.state import arrays, orders, real_objects
 from py2onnx.parser.state.frames import Exit, Frame, Nesting, Outcome
 from py2onnx.parser.state.heap import Cell, Heap, State
 from py2onnx.parser.state.values import Array, Choice, Conflict, PyValue, Undecided, Unreadable, type_of
+from py2onnx.parser.substitutions import Substitutions
 from py2onnx.parser.syntax import attributes, calls, expressions, iteration, operators, statements
 
 _Scratch = TypeVar("_Scratch")
@@ -44,6 +45,7 @@ class Interpreter:
         gradient: bool = False,
     ) -> None:
         self.registry, self.remedies = registry, remedies
+        self.substitutions = Substitutions({})
         self.heap = Heap()
         self.builder = Builder(region, self.location)
         self.builder.trust_origins = True

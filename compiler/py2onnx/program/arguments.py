@@ -16,7 +16,7 @@ from py2onnx.program.fingerprints import Fingerprint, fingerprint, is_fixed, lab
 from py2onnx.program.layout import Constant, Group, Layout, Leaf
 from py2onnx.program.specs import DTYPES, NUMBER_DTYPES, Axis, Pattern, Spec, example_of
 
-__all__ = ["Array", "as_array", "check_sizes", "describe", "example_of", "freeze", "leaf_values"]
+__all__ = ["Array", "as_array", "check_sizes", "describe", "example_of", "freeze", "labels", "leaf_values"]
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Feed: TypeAlias = tuple[Leaf, Array | list[Array]]
@@ -151,16 +151,17 @@ def leaf_values(
     `given` is filled with the caller's own object for each argument and each of its parts, by name.
     """
     given = {} if given is None else given
-    if len(args) != len(layouts):
-        names = ", ".join(_name(layout, f"argument {index + 1}") for index, layout in enumerate(layouts))
-        plural = "" if len(layouts) == 1 else "s"
-        raise TypeError(f"the program takes {len(layouts)} argument{plural} ({names}), but got {len(args)}")
     feeds: list[Feed] = []
-    for layout, value in zip(layouts, args):
+    for layout, value in zip(layouts, args, strict=True):
         _flatten(layout, value, feeds, given)
     if sizes:
         check_sizes(feeds)
     return feeds
+
+
+def labels(layouts: Sequence[Layout]) -> list[str]:
+    """What errors call each argument."""
+    return [_name(layout, f"argument {index + 1}") for index, layout in enumerate(layouts)]
 
 
 def _name(layout: Layout, default: str = "argument") -> str:

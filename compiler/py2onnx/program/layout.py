@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from py2onnx.program.signature import Signature
+
 PAST_PREFIX = "past"  # the input "past/lstm/h" is the state as the last call left it
 STATE_PREFIX = "state"  # the output "state/lstm/h" is its new value, as "state/bn/avg_mean" is a running average's
 WRITTEN_PREFIX = "written"  # the output "written/x" is the argument `x` after the call
 PARAM_PREFIX = "param"  # the input "param/l1/W" overrides the parameter "/l1/W"
+GRADIENT_PREFIX = "grad"  # the output "grad/l1/W" is its gradient
 
 
 def port_name(prefix: str, path: str) -> str:
@@ -47,9 +50,12 @@ class Constant:
 
 @dataclass(frozen=True)
 class Group:
-    """A container of fixed size, flattened in order. `keys` are a dict's keys or a named tuple's fields."""
+    """A container of fixed size, flattened in order. `keys` are a dict's keys, or the names of the fields.
 
-    kind: Literal["tuple", "list", "dict", "namedtuple"]
+    A `record` stands for an object: a dataclass, an instance of a subclass of dict, or any other.
+    """
+
+    kind: Literal["tuple", "list", "dict", "namedtuple", "record"]
     items: tuple[Layout, ...]
     keys: tuple[Any, ...] = ()
     type_name: str = ""
@@ -116,6 +122,7 @@ class Interface:
     ordered: tuple[tuple[str, str], ...] = ()  # each argument that must be in C order, and the line that needs it
     state: tuple[str, ...] | None = None  # of a stateful program: K, for each `past/K` and `state/K`
     params: tuple[str, ...] = ()  # of a gradient program: the weights' paths that do not start with a slash
+    signature: Signature = field(default_factory=Signature)
 
 
 def leaves(*layouts: Layout) -> Iterator[Leaf]:

@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 
 from py2onnx.program import aliasing, runtime
-from py2onnx.program.arguments import Array, as_array, freeze, leaf_values
+from py2onnx.program.arguments import Array, as_array, freeze, labels, leaf_values
 from py2onnx.program.layout import (
     PARAM_PREFIX,
     PAST_PREFIX,
@@ -50,6 +50,7 @@ class Program:
         self._interface = dataclasses.replace(interface, arguments=arguments)
         write_interface(model, self._interface)
 
+        self._labels = labels(arguments)
         self._unused = [leaf.name for leaf in leaves(*arguments) if leaf.name not in required]
         paths = {port_name(PARAM_PREFIX, path): path for path in interface.params}
         self._params = {
@@ -67,15 +68,18 @@ class Program:
         }
         self._session: Any = None
 
-    def __call__(self, *args: Any, params: Mapping[str, Any] | None = None) -> Any:
-        """Run on ONNX Runtime, and return what the Python returns."""
-        return self.run_with_state(*args, params=params)[0]
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run on ONNX Runtime, and return what the Python returns. Arguments are bound as the function binds them.
 
-    def run_with_state(self, *args: Any, params: Mapping[str, Any] | None = None) -> tuple[Any, dict[str, Array]]:
+        A gradient program also takes `params`: new values of its weights, by path.
+        """
+        return self.run_with_state(*args, **kwargs)[0]
+
+    def run_with_state(self, /, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, Array]]:
         """The result, and a gradient program's new running averages, by path. Pass those back in `params`."""
         if self._interface.state is not None:
             raise TypeError("this program was compiled with `stateful=True`; call the result of `program.stream()`")
-        return self._run(args, params, {})[:2]
+        return self._run(args, kwargs, {})[:2]
 
     def stream(self) -> Stream:
         """A callable that holds the state from call to call. Each stream has its own."""
@@ -86,9 +90,9 @@ class Program:
         """A fresh copy of the `past/` inputs for the first call."""
         return read_initial_state(self.model)
 
-    def feeds(self, *args: Any, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    def feeds(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """The inputs of a stock `onnxruntime.InferenceSession`, but for the state. Sizes are left for it to check."""
-        return self._feeds(args, params, {}, sizes=False)
+        return self._feeds(args, kwargs, {}, sizes=False)
 
     @property
     def params(self) -> dict[str, Array]:
@@ -118,11 +122,11 @@ class Program:
         return _from_model, (self.model, "the model")
 
     def _run(
-        self, args: tuple[Any, ...], params: Mapping[str, Any] | None, past: Mapping[str, Any]
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], past: Mapping[str, Any]
     ) -> tuple[Any, dict[str, Array], dict[str, Any]]:
         """The result, the running averages, and the next call's `past`."""
         given: dict[str, Any] = {}
-        feeds = self._feeds(args, params, given, sizes=True) | dict(past)
+        feeds = self._feeds(args, kwargs, given, sizes=True) | dict(past)
         session = self._session or self.open_session()
         try:
             outputs: list[Any] = session.run(self._output_names, feeds)
@@ -135,9 +139,12 @@ class Program:
         return self._build(outputs), averages, {name: outputs[at] for name, at in self._state.items()}
 
     def _feeds(
-        self, args: tuple[Any, ...], params: Mapping[str, Any] | None, given: dict[str, Any], sizes: bool
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], given: dict[str, Any], sizes: bool
     ) -> dict[str, Any]:
-        values = leaf_values(self._interface.arguments, args, sizes=sizes, given=given)
+        signature = self._interface.signature
+        params = kwargs.pop("params", None) if kwargs and (self._params or not signature.takes("params")) else None
+        bound = signature.bind(self._labels, args, kwargs)
+        values = leaf_values(self._interface.arguments, bound, sizes=sizes, given=given)
         aliasing.check_memory(self._interface, given)
         feeds = {leaf.name: value for leaf, value in values}
         for name in self._unused:
@@ -169,12 +176,12 @@ class Stream:
         """Go back to the state that the model had when it was compiled."""
         self.state = self._program.initial_state
 
-    def __call__(self, *args: Any, params: Mapping[str, Any] | None = None) -> Any:
-        return self.run_with_state(*args, params=params)[0]
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.run_with_state(*args, **kwargs)[0]
 
-    def run_with_state(self, *args: Any, params: Mapping[str, Any] | None = None) -> tuple[Any, dict[str, Array]]:
+    def run_with_state(self, /, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, Array]]:
         """As `Program.run_with_state`."""
-        result, averages, self.state = self._program._run(args, params, self.state)
+        result, averages, self.state = self._program._run(args, kwargs, self.state)
         return result, averages
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from py2onnx import frameworks
 from py2onnx.program.layout import Constant, Given, Group, Layout, Leaf, Maybe, Table, leaves
+from py2onnx.program.record import Record
 
 Builder: TypeAlias = Callable[[Sequence[Any]], Any]
 GIVEN = -1  # after the runtime's outputs come the caller's arguments, by name
@@ -60,6 +61,8 @@ def _table_builder(table: Table, positions: Mapping[str, int]) -> Builder:
 def _packer(group: Group) -> Callable[[list[Any]], Any]:
     if group.kind == "dict":
         return lambda items: dict(zip(group.keys, items))
+    if group.kind == "record":
+        return lambda items: Record(zip(group.keys, items))
     if group.kind == "namedtuple":
         make: Any = collections.namedtuple
         name = group.type_name if group.type_name.isidentifier() else "Result"

@@ -17,6 +17,7 @@ from py2onnx.program.arguments import leaf_values
 from py2onnx.program.layout import STATE_PREFIX, Constant, Given, Group, Layout, Leaf, Maybe, Table, leaves, port_name
 from py2onnx.program.ports import Port
 from py2onnx.program.program import Program
+from py2onnx.program.signature import split
 from py2onnx.program.storage.metadata import read_interface
 from py2onnx.reference.snapshot import Snapshot
 
@@ -74,15 +75,18 @@ def _mode(train: bool, backprop: bool = False) -> Iterator[None]:
         yield
 
 
-def run(model: Any, args: Sequence[Any], train: bool = False) -> Any:
-    """What `model(*args)` returns. Parameters that the call initialises stay so; all else is left as it was."""
+def run(model: Any, args: Sequence[Any], train: bool = False, keywords: Sequence[str] = ()) -> Any:
+    """What `model` returns for `args`, the last of which are passed as `keywords`.
+
+    Parameters that the call initialises stay so; all else is left as it was.
+    """
     snapshot = Snapshot(model, args)
     modules = _modules(snapshot)
     lazy = [weight for weight in parameters(modules) if is_unset(weight)]
     keep = []
     try:
         with _mode(train):
-            result = _detached(model(*args))
+            result = _detached(_call(model, args, keywords))
         for framework in frameworks.active():
             if filled := [
                 weight for weight in lazy if frameworks.of(weight.module) is framework and not is_unset(weight)
@@ -93,11 +97,16 @@ def run(model: Any, args: Sequence[Any], train: bool = False) -> Any:
     return result
 
 
-def initialise(model: Any, args: Sequence[Any], train: bool = False) -> None:
+def _call(model: Any, values: Sequence[Any], keywords: Sequence[str]) -> Any:
+    args, kwargs = split(values, keywords)
+    return model(*args, **kwargs)
+
+
+def initialise(model: Any, args: Sequence[Any], train: bool = False, keywords: Sequence[str] = ()) -> None:
     """Run the model if it has parameters whose shapes wait for the first call."""
     for mode in (False, True) if train else (False,):  # training first would move the new running averages
         if has_uninitialised(model):
-            run(model, args, mode)
+            run(model, args, mode, keywords)
 
 
 def _detached(value: Any) -> Any:
@@ -110,15 +119,13 @@ def _detached(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def expected_outputs(model: Any, args: Sequence[Any], program: Program, gradient: bool = False) -> dict[str, Any]:
-    """The value that Python gives for each output of the graph, by name. `program` lends only its structure."""
-    return expected_stream(model, [args], program, gradient)[0]
-
-
 def expected_stream(
     model: Any, calls: Sequence[Sequence[Any]], program: Program, gradient: bool = False
 ) -> list[dict[str, Any]]:
-    """The same for several calls in a row. State is left out: it shows in the later results."""
+    """The value that Python gives for each output of the graph, by name, in calls in a row.
+
+    `program` lends only its structure. State is left out: it shows in the later results.
+    """
     interface = read_interface(program.model, "the program")
     state = {f"{STATE_PREFIX}/{key}" for key in interface.state or ()}
     snapshot, expected = Snapshot(model, calls), []
@@ -127,13 +134,14 @@ def expected_stream(
         for args in calls:
             given: dict[str, Any] = {}
             leaf_values(interface.arguments, args, sizes=False, given=given)
+            call = functools.partial(_call, model, args, interface.signature.keywords)
             if gradient:
                 assert isinstance(interface.result, Group)
-                values = _forward_and_backward(model, args, readers, *interface.result.items)
+                values = _forward_and_backward(call, readers, *interface.result.items)
                 values |= {port_name(STATE_PREFIX, path): read() for path, read in readers.items()}
             else:
                 with _mode(train=False):
-                    values = dict(_flatten(interface.result, model(*args)))
+                    values = dict(_flatten(interface.result, call()))
             for written in interface.written:
                 values.update(_flatten(written.layout, given[written.name]))
             # The one output that Python knows nothing of is `checks`, which is empty.
@@ -174,12 +182,12 @@ def _readers_of(owner: Any, name: str | None) -> dict[str, Callable[[], Any]]:
 
 
 def _forward_and_backward(
-    model: Any, args: Sequence[Any], readers: Mapping[str, Callable[[], Any]], result: Layout, gradients: Layout
+    call: Callable[[], Any], readers: Mapping[str, Callable[[], Any]], result: Layout, gradients: Layout
 ) -> dict[str, Any]:
     assert isinstance(gradients, Group)
     params = {leaf.name: readers[path]() for path, leaf in zip(gradients.keys, leaves(gradients))}
     with _mode(train=True, backprop=True):
-        values = dict(_flatten(result, model(*args)))
+        values = dict(_flatten(result, call()))
         first: Any = next(iter(values.values()), [])
         seeded = first if isinstance(first, (list, tuple)) else [first]
         for framework in frameworks.active():
@@ -206,7 +214,10 @@ def _flatten(layout: Layout, value: Any) -> Iterator[tuple[str, Any]]:
         case Table() if isinstance(value, (list, tuple)):
             rows = [dict(_flatten(layout.row, row)) for row in value]
             yield from ((leaf.name, [row[leaf.name] for row in rows]) for leaf in leaves(layout))
-        case Group(kind="dict") if isinstance(value, dict) and len(value) == len(layout.keys):
+        case Group(kind="record") if not isinstance(value, dict) and all(hasattr(value, key) for key in layout.keys):
+            for item, key in zip(layout.items, layout.keys):
+                yield from _flatten(item, getattr(value, key))
+        case Group(kind="dict" | "record") if isinstance(value, dict) and len(value) == len(layout.keys):
             in_order = [value[key] for key in layout.keys] if value.keys() == set(layout.keys) else value.values()
             for item, part in zip(layout.items, in_order):
                 yield from _flatten(item, part)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ import onnx
 import py2onnx
 from py2onnx.errors import CompileWarning
 from py2onnx.program.program import Program
+from py2onnx.program.signature import split
 from py2onnx.program.specs import example_of
 from py2onnx.program.storage import case_names
 from py2onnx.program.storage.cases import DataSet, check_replaceable, write_case
 from py2onnx.program.storage.files import PathLike
+from py2onnx.program.storage.metadata import read_interface
 from py2onnx.program.storage.models import all_nodes
 from py2onnx.reference import eager
 
@@ -29,18 +31,25 @@ def generate_testcase(
     subname: str | None = None,
     output_dir: PathLike | None = None,
     backprop: bool = False,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Path:
     """Compile `model`, and write it as a test case whose expected outputs come from running the Python.
 
     `model` may also be a class, or a function of no arguments that builds the model; it is called once. The folder is
     `output_dir`, or `output_dir/subname`; the default is `out/<script>_<model>[_backprop][_<subname>]`, with a number
-    after it if another case is there. With `backprop`, the outputs include Chainer's own gradient of each parameter.
+    after it if another case is there. With `backprop`, the outputs include the framework's own gradient of each
+    parameter. `kwargs` and the `options` are the keywords of `compile_model`, but for `stateful`.
     """
     if not isinstance(inputs, (list, tuple)):
         raise TypeError(f"`inputs` must be a list or tuple of arguments, not {type(inputs).__name__}; write [x]")
+    if "stateful" in options:
+        raise TypeError("a test case is one call from the model's present state, so it takes no `stateful`")
+    keywords = tuple(kwargs or ())
     if subname is not None and (Path(subname).name != subname or subname in ("", "..")):
         raise ValueError(f"`subname` must be a plain name, not {subname!r}")
-    if eager.is_factory(model, bool(inputs)):
+    if eager.is_factory(model, bool(inputs or keywords)):
         model = model()
     script = case_names.script_of(sys._getframe(1))
     if output_dir is None:
@@ -49,21 +58,25 @@ def generate_testcase(
         folder = Path(output_dir, subname or "")
     check_replaceable(folder)
 
-    args = example_of(inputs)
-    eager.initialise(model, args, train=backprop)
-    program = (py2onnx.compile_gradient if backprop else py2onnx.compile_model)(model, inputs, stateful=False)
+    args = example_of([*inputs, *dict(kwargs or {}).values()])
+    eager.initialise(model, args, backprop, keywords)
+    compile_ = py2onnx.compile_gradient if backprop else py2onnx.compile_model
+    program = compile_(model, inputs, kwargs=kwargs, stateful=False, **options)
     if place := random_place(program.model):
         message = f"{place} draws random numbers, so no run will reproduce this test case's outputs"
         warnings.warn(message, CompileWarning, stacklevel=2)
-    sets = [data_set(model, args, program, backprop)]
+    sets = data_sets(model, [args], program, backprop)
     if output_dir is None:
         return case_names.write_beside_others(folder, script, program.model, sets)
     return write_case(folder, program.model, sets)
 
 
-def data_set(model: Any, args: Sequence[Any], program: Program, gradient: bool) -> DataSet:
-    """The graph's inputs for `args`, and the outputs that the Python gives."""
-    return DataSet(program.feeds(*args) | program.initial_state, eager.expected_outputs(model, args, program, gradient))
+def data_sets(model: Any, calls: Sequence[Sequence[Any]], program: Program, gradient: bool) -> list[DataSet]:
+    """The graph's inputs for calls in a row, and the outputs that the Python gives. The state is the first call's."""
+    keywords, state = read_interface(program.model, "the program").signature.keywords, program.initial_state
+    outputs = eager.expected_stream(model, calls, program, gradient)
+    feeds = [program.feeds(*args, **kwargs) for args, kwargs in (split(call, keywords) for call in calls)]
+    return [DataSet(given | state, wanted) for given, wanted in zip(feeds, outputs, strict=True)]
 
 
 def random_place(model: onnx.ModelProto) -> str | None:

@@ -13,7 +13,9 @@ from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue, Text
 
 _CONSTANTS = {
-    "device": torch.device("cpu"), "layout": torch.strided, "is_cpu": True,
+    "device": torch.device("cpu"),
+    "layout": torch.strided,
+    "is_cpu": True,
     **dict.fromkeys("is_cuda is_xpu is_mps is_xla is_meta is_sparse is_sparse_csr is_quantized".split(), False),
     **dict.fromkeys("is_mkldnn is_nested".split(), False),
 }

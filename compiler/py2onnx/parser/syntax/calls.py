@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from py2onnx.errors import Raised, Refusal
+from py2onnx.parser import substitutions
 from py2onnx.parser.flow import branches, budget, recursion
 from py2onnx.parser.registry import DECLINE
 from py2onnx.parser.source import function_text
@@ -37,6 +38,9 @@ def call(vm: Interpreter, function: PyValue, args: tuple[PyValue, ...], kwargs: 
 
 
 def _call(vm: Interpreter, function: PyValue, args: tuple[PyValue, ...], kwargs: dict[str, PyValue]) -> PyValue:
+    if function in vm.substitutions:
+        with vm.substitutions.replacing(function) as replacement:
+            return _call(vm, replacement, args, kwargs)
     if type(function) is BoundMethod:
         return _call(vm, vm.settle(function.function), (function.receiver, *args), kwargs)
     if type(function) is Closure:
@@ -86,7 +90,7 @@ def unsupported(function: Any) -> Refusal:
     cause = (
         f"`{name_of(function)}` is not supported: it has no Python source, and no meaning in a graph is known for it"
     )
-    return Refusal(cause, "call it outside the compiled function, and pass its result in as an argument")
+    return Refusal(cause, f"{substitutions.HINT}, or call it outside and pass its result in as an argument")
 
 
 def _call_python(

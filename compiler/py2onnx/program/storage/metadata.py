@@ -11,6 +11,7 @@ import onnx
 
 from py2onnx.program.fingerprints import Fingerprint, fingerprint
 from py2onnx.program.layout import Constant, Given, Group, Interface, Layout, Leaf, Maybe, Separate, Table, Written
+from py2onnx.program.signature import Signature
 from py2onnx.program.specs import DTYPES
 from py2onnx.program.storage.files import FormatError
 
@@ -20,7 +21,7 @@ VERSION = 2
 _FIELDS = frozenset(
     {"version", "arguments", "result", "written", "separate", "ordered", "state"}
     | {"kind", "name", "form", "dtype", "shape", "optional", "item_form", "tuples", "value", "items", "keys"}
-    | {"type_name", "row", "inner", "argument", "framework", "params"}
+    | {"type_name", "row", "inner", "argument", "framework", "params", "signature"}
 )
 _FORMS = frozenset({"array", "variable", "scalar", "number", "arrays", "numbers", "lists"})
 
@@ -39,6 +40,7 @@ def write_interface(model: onnx.ModelProto, interface: Interface) -> None:
         "separate": [vars(pair) for pair in interface.separate],
         "ordered": dict(interface.ordered),
         "params": interface.params,
+        "signature": _encode_signature(interface.signature),
     }
     record = {
         "version": VERSION,
@@ -83,6 +85,22 @@ def _decode_interface(record: Any) -> Interface:
         tuple(record.get("ordered", {}).items()),
         tuple(record["state"]) if "state" in record else None,
         tuple(record.get("params", ())),
+        _decode_signature(record.get("signature", {})),
+    )
+
+
+def _encode_signature(signature: Signature) -> dict[str, Any]:
+    defaults = {name: _encode_value(value) for name, value in signature.defaults.items()}
+    return _given({**vars(signature), "defaults": defaults})
+
+
+def _decode_signature(record: Any) -> Signature:
+    _require_known(record.keys(), frozenset(vars(Signature())))
+    return Signature(
+        tuple(record.get("positional", ())),
+        record.get("positional_only", 0),
+        tuple(record.get("keywords", ())),
+        {name: _decode_value(value) for name, value in record.get("defaults", {}).items()},
     )
 
 
@@ -119,7 +137,7 @@ def _decode(record: Any) -> Any:
             return Leaf(name, form, dtype, tuple(shape), **extra)
         case "constant":
             return Constant(_decode_value(record["value"]), record.get("name", ""))
-        case "tuple" | "list" | "dict" | "namedtuple" as kind:
+        case "tuple" | "list" | "dict" | "namedtuple" | "record" as kind:
             items, keys = tuple(map(_decode, record["items"])), tuple(map(_decode_value, record.get("keys", ())))
             return Group(kind, items, keys, record.get("type_name", ""), record.get("name", ""))
         case "table":
