@@ -1,5 +1,6 @@
 """Keywords, output names, substitutions, and objects as results."""
 
+import collections
 import copy
 import dataclasses
 import pickle
@@ -100,10 +101,10 @@ def test_an_output_may_be_named_like_a_weight_or_a_variable():
 
 def test_gradient_and_test_case_take_the_keywords(tmp_path):
     def loss(x, *, params):
-        return (x * params).sum()
+        return x[1] * params[1] + x[2] * params[2]
 
     program = compile_gradient(loss, [X], ["params"], kwargs={"params": X}, output_names=["loss"])
-    assert_same(program(X + 1, params=X)[1]["params"], X + 1)
+    assert_same(program(X + 1, params=X)[1]["params"], [0, 2, 3])
     case = generate_testcase(loss, [X], output_dir=tmp_path / "a", kwargs={"params": X}, output_names=["l"])
     assert read_outputs(case)["l"] == 5
 
@@ -159,6 +160,11 @@ class Step:
 def objects(x):
     steps = [Step(i, x[:i]) for i in range(len(x))]
     return Output(logits=x * 3, cache=Cache(x), steps=steps, best=Step(1, x + 2) if x.sum() > 0 else None)
+
+
+def test_an_ordered_dict_keeps_its_entries():
+    got = compile_model(lambda x: collections.OrderedDict(b=x + 1, a=x), [X])(X)
+    assert list(got) == ["b", "a"] and got.a is X and got["b"][0] == 1
 
 
 def test_objects_become_records(tmp_path):

@@ -42,10 +42,7 @@ class Outputs:
         self._taken = {parameter.name for parameter in self.vm.builder.region.parameters}
 
     def declare_result(self, value: Any) -> Layout:
-        layout = self._declare(value, "output")
-        if isinstance(layout, Group) and layout.kind == "record" and not layout.items and not isinstance(value, dict):
-            raise self._unreturnable(value)
-        return self._with_identities(value, layout)
+        return self._with_identities(value, self._declare(value, "output"))
 
     def declare_content(self, argument: Any, name: str) -> Layout:
         """Outputs for what `argument` holds now. What the caller has put in a list or a dict needs none."""
@@ -78,10 +75,10 @@ class Outputs:
         if name := self._given(value):
             return Given(name, layout)
         parts = self.vm.narrow(value)
-        if type(parts) in (list, dict):
+        if isinstance(parts, (list, dict)):
             parts = self.vm.read(self.vm.heap.contents_cell(parts))
         if isinstance(layout, Group) and isinstance(parts, (tuple, dict)):
-            parts = parts.values() if isinstance(parts, dict) else parts
+            parts = [parts[key] for key in layout.keys] if isinstance(parts, dict) else parts
             return replace(layout, items=tuple(map(self._with_identities, parts, layout.items)))
         return layout
 
@@ -102,14 +99,14 @@ class Outputs:
             return self._record(value)
         return _List(value) if isinstance(value, Rows) else value
 
-    def _record(self, value: Any) -> _Record:
-        """A dataclass's fields; of any other object, the attributes that hold data of the run."""
+    def _record(self, value: Any) -> Any:
+        """A dataclass's fields; of any other object, the attributes that hold data of the run, if there are any."""
         vm, kind = self.vm, type(value)
         if dataclasses.is_dataclass(kind):
             return _Record(kind, {f.name: self._plain(vm.getattr(value, f.name)) for f in dataclasses.fields(kind)})
         attributes = vm.read(vm.heap.attributes_cell(value))
         plain = {name: self._plain(item) for name, item in attributes.items()}
-        return _Record(kind, {name: item for name, item in plain.items() if self._holds_data(item)})
+        return _Record(kind, {name: item for name, item in plain.items() if self._holds_data(item)}) or value
 
     def _holds_data(self, plain: Any) -> bool:
         if isinstance(plain, Choice):
@@ -135,7 +132,7 @@ class Outputs:
 
     # Layouts. A leaf's shape is that of a tensor, or of a list's items, with None for every size.
 
-    def _layout(self, value: Any) -> Layout:
+    def _layout(self, value: Any, in_record: bool = False) -> Layout:
         if value is None:
             return common_layout.NONE
         if is_number(value):
@@ -149,25 +146,25 @@ class Outputs:
         if isinstance(value, _List):
             if isinstance(value.items, Rows):
                 return self._list_layout(value.items.form)
-            return Group("list", tuple(self._layout(self._plain(item)) for item in value.items))
+            return Group("list", tuple(self._layout(self._plain(item), in_record) for item in value.items))
         if isinstance(value, _Record):
-            return Group("record", tuple(map(self._layout, value.values())), tuple(value), value.kind.__name__)
+            fields = tuple(self._layout(item, in_record=True) for item in value.values())
+            return Group("record", fields, tuple(value), value.kind.__name__)
+        if in_record and _is_made_object(self.vm, value):  # such as a cache that nothing has filled
+            return Group("record", (), (), type(value).__name__)
         if isinstance(value, dict):
             return Group("dict", tuple(map(self._layout, value.values())), tuple(value))
         if isinstance(value, tuple):
             return common_layout.tuple_layout(type(value), tuple(map(self._layout, value)))
         if isinstance(value, (str, bytes, np.dtype, enum.Enum)):
             return Constant(value)
-        raise self._unreturnable(value)
-
-    def _unreturnable(self, value: Any) -> Refusal:
         what = (
             "a string that depends on run-time data"
             if isinstance(value, Text)
             else value_kinds.describe(self.vm, value)
         )
         what = f"{value}, which does not fit in 64 bits" if type(value) is int else what
-        return Refusal(
+        raise Refusal(
             f"the result holds {what}, which a graph cannot return",
             "return arrays and numbers, in tuples, lists or dicts",
         )
@@ -238,7 +235,7 @@ class Outputs:
         if isinstance(layout, Constant):
             return []
         if isinstance(layout, Group):
-            parts = [value[key] for key in layout.keys] if isinstance(value, dict) else value
+            parts = [value[key] for key in layout.keys] if layout.kind in ("dict", "record") else value
             if isinstance(value, _List):
                 parts = [self._plain(item) for item in value.items] if isinstance(value.items, tuple) else []
             return [v for part, inner in zip(parts, layout.items, strict=True) for v in self._values(part, inner)]
