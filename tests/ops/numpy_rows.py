@@ -68,7 +68,7 @@ class Row:
                     raise
                 failing.append(args)
         tolerances = ({"rtol": 1e-9, "atol": 1e-11} if dtype == "f8" else {}) | self.tolerances
-        assert_agrees(self.function, *inputs, failing=failing, settings=(True,), **tolerances)
+        assert_agrees(self.function, *inputs, failing=failing, **tolerances)
 
 
 def table(*rows):

@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 from oracle import assert_agrees, run_python
 
-import py2onnx
-
 
 class Writer:
     def __init__(self, seed):
@@ -96,11 +94,9 @@ def check(seed, folder):
             good.append(args)
         except (IndexError, AssertionError):
             bad.append(args)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            assert_agrees(f, *good, failing=bad, rtol=1e-3, atol=1e-3) if good else None
-    except py2onnx.CompileError as error:
-        assert "the compiler failed" not in str(error), path.read_text()
+    assert good, f"Python raises on every input; choose another seed than {seed}"
+    with warnings.catch_warnings(action="ignore"):
+        assert_agrees(f, *good, failing=bad, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from py2onnx import ops as op
-from py2onnx.autodiff.regions import LoopParts
 from py2onnx.ir import Node, Region, Value
+from py2onnx.ir.loops import Loop
 from py2onnx.ops import Trait
 from py2onnx.ops.custom import NO_GRADIENT
 
@@ -44,10 +44,10 @@ def _flows(node: Node) -> Iterator[tuple[Value | None, Value]]:
         for arm in node.regions:
             yield from zip(arm.results, node.outputs)
     elif node.op == "Loop":
-        loop = LoopParts(node)
-        for initial, parameter, result, output in loop.carried:
-            yield from ((initial, parameter), (result, parameter), (parameter, output))
-        yield from loop.scanned
+        loop = Loop(node)
+        for slot in loop.carried:
+            yield from ((slot.initial, slot.parameter), (slot.result, slot.parameter), (slot.parameter, slot.output))
+        yield from ((scan.result, scan.output) for scan in loop.scanned)
     elif node.op == "CustomGradient":
         sources = node.inputs[len(node.outputs) :][: node.attributes["backward"].sources]
         yield from ((source, output) for source in sources for output in node.outputs)

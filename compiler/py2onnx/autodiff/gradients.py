@@ -12,11 +12,11 @@ from typing import TypeAlias
 
 from py2onnx import ops as op
 from py2onnx.autodiff.reach import either
-from py2onnx.autodiff.regions import bare
 from py2onnx.autodiff.sizes import Sizes
 from py2onnx.autodiff.terms import Term, merged
 from py2onnx.ir import Node, Region, SequenceType, TensorType, Type, Value
 from py2onnx.ops import Tensor
+from py2onnx.ops.inserting import bare
 
 
 @dataclass(frozen=True, eq=False)

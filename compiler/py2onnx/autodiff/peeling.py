@@ -10,10 +10,13 @@ from collections.abc import Sequence
 
 from py2onnx import ops as op
 from py2onnx.autodiff.activity import active_values
-from py2onnx.autodiff.regions import LoopParts, Renaming, copy_nodes, emitting, nested
 from py2onnx.autodiff.sizes import Sizes
 from py2onnx.ir import Graph, Node, Region, Size, Symbol, TensorType, Value, dims
+from py2onnx.ir.editing import Renaming, copy_nodes
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import nested
 from py2onnx.ops import Tensor
+from py2onnx.ops.inserting import emitting
 
 _DEEPEST = 20  # the new `If` must not take a loop past the nesting that ONNX can store
 
@@ -24,7 +27,7 @@ def peel_first_trips(graph: Graph, output: Value, inputs: Sequence[Value]) -> bo
     changed: list[Region] = []
     for region in reversed(nested(graph.body)):
         for node in [node for node in region.nodes if node.op == "Loop" and region.depth < _DEEPEST]:
-            loop = LoopParts(node)
+            loop = Loop(node)
             if _settles(loop, sizes, active) and set(nested(loop.body)).isdisjoint(changed):
                 position = region.nodes.index(node)
                 del region.nodes[position]
@@ -34,27 +37,27 @@ def peel_first_trips(graph: Graph, output: Value, inputs: Sequence[Value]) -> bo
     return bool(changed)
 
 
-def _settles(loop: LoopParts, sizes: Sizes, active: set[Value]) -> bool:
+def _settles(loop: Loop, sizes: Sizes, active: set[Value]) -> bool:
     """Whether some size of the state that has a gradient is the same after each trip."""
     initial: dict[Symbol, Size] = {}
     update: dict[Symbol, Size] = {}
     wanted = []
-    for start, parameter, result, _ in loop.carried:
-        for first, size, after in zip(start.type.shape, parameter.type.shape, result.type.shape):
+    for slot in loop.carried:
+        for first, size, after in zip(slot.initial.type.shape, slot.parameter.type.shape, slot.result.type.shape):
             symbol = dims.as_atom(size)
             if isinstance(symbol, Symbol) and sizes.born_in[symbol] is loop.body and None not in (first, after):
                 initial[symbol], update[symbol] = first, after  # type: ignore[assignment]
-                wanted += [symbol] if parameter in active else []
+                wanted += [symbol] if slot.parameter in active else []
     once = {symbol: dims.substitute(size, initial.get) for symbol, size in update.items()}
     twice = {symbol: dims.substitute(size, once.get) for symbol, size in update.items()}
     return any(initial[s] != once[s] == twice[s] and sizes.is_fixed([once[s]], loop.body) for s in wanted)
 
 
-def _peel(loop: LoopParts, sizes: Sizes) -> None:
+def _peel(loop: Loop, sizes: Sizes) -> None:
     builder, inside = op.current(), set(nested(loop.body))
     entered = op.And(True if loop.count is None else op.Greater(loop.count, 0), loop.condition or True)
     arms = [Region(builder.region), Region(builder.region)]
-    starts = [initial for initial, _, _, _ in loop.carried]
+    starts = [slot.initial for slot in loop.carried]
 
     def trip(number: Tensor, carried: Sequence[Value], renaming: Renaming) -> list[Value]:
         copies = dict(zip(loop.body.parameters, [number.value, *carried]))
@@ -77,7 +80,7 @@ def _peel(loop: LoopParts, sizes: Sizes) -> None:
         builder.add(Node("Loop", [count, go_on, *state], finals + stacks, {}, [body], loop.node.location))
         arms[0].results = finals + [_with_first_row(Tensor(stack), row) for stack, row in zip(stacks, rows)]
     with builder.inside(arms[1]):
-        empty = [TensorType(stack.type.dtype, (0, *stack.type.shape[1:])) for _, stack in loop.scanned]  # type: ignore[arg-type]
+        empty = [TensorType(scan.output.type.dtype, (0, *Tensor(scan.output).dims[1:])) for scan in loop.scanned]
         arms[1].results = starts + [sizes.filler(type_, loop.body) for type_ in empty]
     builder.add(Node("If", [entered.value], loop.node.outputs, {}, arms, loop.node.location))
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from py2onnx import ops as op
-from py2onnx.autodiff.regions import LoopParts, add_output, emitting, nested
 from py2onnx.autodiff.sizes import Sizes
 from py2onnx.ir import Dim, Node, OptionalType, Region, SequenceType, TensorType, Value
+from py2onnx.ir.editing import add_output
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import nested
 from py2onnx.ops import Tensor
+from py2onnx.ops.inserting import emitting
 
 
 def total(output: Value) -> Tensor:
@@ -47,9 +50,9 @@ def fill_placeholders(body: Region, sizes: Sizes) -> None:
                     with emitting(arm, node.location):
                         arm.results = [_filled(*pair, arm, sizes) for pair in zip(arm.results, node.outputs)]
             elif node.op == "Loop":
-                loop = LoopParts(node)
+                loop = Loop(node)
                 with emitting(region, node.location, region.nodes.index(node)):
-                    node.inputs[2:] = [_filled(first, slot, loop.body, sizes) for first, slot, _, _ in loop.carried]
+                    node.inputs[2:] = [_filled(x.initial, x.parameter, loop.body, sizes) for x in loop.carried]
 
 
 def _filled(value: Value, slot: Value, region: Region, sizes: Sizes) -> Value:

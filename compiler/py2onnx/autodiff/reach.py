@@ -18,9 +18,9 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.autodiff.activity import Flow, active_values, reachable
-from py2onnx.autodiff.regions import LoopParts
 from py2onnx.autodiff.terms import Term
 from py2onnx.ir import Graph, Node, Region, Value
+from py2onnx.ir.loops import Loop
 from py2onnx.ops import Tensor, Trait
 
 _KEEPING_ZEROS = frozenset("Add Sub Neg Cast Max Min Clip ReduceSum ReduceMax ReduceMin CumSum".split())
@@ -91,7 +91,7 @@ class Reach:
 
     def _through_loop(self, node: Node, outputs: list[_Use]) -> list[tuple[Value, _Use]]:
         """Nothing is sure of what the body reads from outside, since there may be no trips."""
-        loop = LoopParts(node)
+        loop = Loop(node)
         carried = outputs[: len(loop.carried)]
         rows = [use if use is _Use.WHOLE else _Use.PERHAPS for use in outputs[len(carried) :]]
         while True:
@@ -102,7 +102,7 @@ class Reach:
             carried = kept
         self.steady.difference_update(loop.body.parameters)
         self.steady.update(parameter for parameter, use in zip(loop.body.parameters[1:], carried) if use)
-        return [(slot[0], use) for slot, use in zip(loop.carried, carried)]
+        return [(slot.initial, use) for slot, use in zip(loop.carried, carried)]
 
 
 def _is_moved(value: Value) -> bool:

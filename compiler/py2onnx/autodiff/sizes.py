@@ -5,20 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 from py2onnx import ops as op
 from py2onnx.ir import Dim, Region, SequenceType, Size, Symbol, TensorType, Type, Value, dims
 from py2onnx.ops import Tensor
+from py2onnx.ops.sizes import evaluate, read_size
 
 _Type = TypeVar("_Type")
-_FUNCTIONS: dict[str, Any] = {
-    "floordiv": op.floor_divide,
-    "min": op.minimum,
-    "max": op.maximum,
-    "broadcast": lambda a, b: op.where(op.equal(a, 1), b, a),
-}
 
 
 class _Holder(NamedTuple):
@@ -27,7 +21,7 @@ class _Holder(NamedTuple):
     axis: int | None  # None if the value is the integer itself
 
     def read(self) -> Tensor:
-        return Tensor(self.value, weak=True) if self.axis is None else op.tensor(Tensor(self.value).size_of(self.axis))
+        return read_size(self.value, self.axis)
 
 
 class Sizes:
@@ -91,29 +85,16 @@ class Sizes:
 
     def compute(self, size: Size, region: Region) -> Tensor:
         """A size that is fixed in `region`, from the outermost values that tell it."""
-        if not isinstance(size, Dim):
-            return op.tensor(size)
-        atom = dims.as_atom(size)
-        if isinstance(atom, Symbol) or not self._follows_from_symbols(size, region):
-            holder = self._holder_before(size, region)
-            assert holder is not None
-            return holder.read()
-        if atom is not None:
-            operands = atom.operands if isinstance(atom.operands, tuple) else sorted(atom.operands, key=self._order)
-            result: Tensor = reduce(_FUNCTIONS[atom.function], [self.compute(part, region) for part in operands])
-        else:
-            result = op.tensor(0)
-            for monomial, factor in sorted(size.terms.items(), key=lambda term: self._order(Dim(dict([term])))):
-                factors = sorted((dims.of(atom) for atom, power in monomial for _ in range(power)), key=self._order)
-                result = result + reduce(
-                    op.multiply, [self.compute(part, region) for part in factors], op.tensor(factor)
-                )
-        if result.const is None and result.value.sizes is None:
-            result.value.sizes = (size,)
-        return result
+
+        def read(part: Size) -> Tensor | None:
+            if not isinstance(dims.as_atom(part), Symbol) and self._follows_from_symbols(part, region):
+                return None
+            holder = self._holder_before(part, region)
+            return None if holder is None else holder.read()
+
+        return evaluate(size, read, self._order)
 
     def _order(self, size: Size) -> tuple[list[int], str]:
-        """A key that does not depend on memory addresses, so that the same program gives the same bytes."""
         return sorted(self._serials[symbol] for symbol in dims.symbols(size)), str(size)
 
     def measure(self, x: Tensor, axis: int, region: Region) -> Tensor:

@@ -11,11 +11,12 @@ from py2onnx import ops as op
 from py2onnx.autodiff import rules
 from py2onnx.autodiff.gradients import Gradients, gradient_type
 from py2onnx.autodiff.reach import Reach, both, either, is_nonzero, is_sure
-from py2onnx.autodiff.regions import LoopParts, reads
 from py2onnx.autodiff.sizes import Sizes, filled_type
 from py2onnx.autodiff.tape import BranchTape, LoopTape
 from py2onnx.autodiff.terms import Term
 from py2onnx.ir import Node, Region, SequenceType, Size, TensorType, Value, dims
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import values_read
 from py2onnx.ops import Tensor
 
 
@@ -37,7 +38,7 @@ class Sweep:
 
     def captured_sequences(self, node: Node) -> list[Value]:
         """Their gradients pass through the backward node and are updated in it, since adding two takes a loop."""
-        found = (value for region in node.regions for value in reads(region) if region.parent.sees(value))  # type: ignore[union-attr]
+        found = (value for region in node.regions for value in values_read(region) if region.parent.sees(value))  # type: ignore[union-attr]
         return [x for x in dict.fromkeys(found) if x in self.active and isinstance(x.type, SequenceType)]
 
 
@@ -116,7 +117,7 @@ class _Branches:
 
 class _Loop:
     def __init__(self, sweep: Sweep, node: Node, outer: Gradients) -> None:
-        self.sweep, self.outer, self.loop = sweep, outer, LoopParts(node)
+        self.sweep, self.outer, self.loop = sweep, outer, Loop(node)
         self.builder, self.sizes = sweep.builder, sweep.sizes
         self.tape = LoopTape(self.loop, self.sizes)
         self.inner = Gradients(self.loop.body, sweep.active, self.sizes)
@@ -131,23 +132,24 @@ class _Loop:
     def emit(self) -> None:
         node, inner, outer = self.loop.node, self.inner, self.outer
         sequences = self.sweep.captured_sequences(node)
-        carried = [slot for slot in self.loop.carried if slot[1] in self.sweep.active]
-        slots = [self._carry(outer.take(output), parameter) for _, parameter, _, output in carried]
+        carried = [slot for slot in self.loop.carried if slot.parameter in self.sweep.active]
+        slots = [self._carry(outer.take(x.output), x.parameter) for x in carried]
         passing = [self._carry(outer.take(value), value) for value in sequences]
-        scanned = [(result, output, outer.take(output)) for result, output in self.loop.scanned if output in outer]
-        flags = {x: self._carry_flag(outer.reached(y)) for _, x, _, y in carried if x not in self.sweep.reach.steady}
+        scanned = [(x.result, x.output, outer.take(x.output)) for x in self.loop.scanned if x.output in outer]
+        unsteady = [x for x in carried if x.parameter not in self.sweep.reach.steady]
+        flags = {x.parameter: self._carry_flag(outer.reached(x.output)) for x in unsteady}
         with self.builder.inside(self.body):
-            for value, gradient in zip([*(result for _, _, result, _ in carried), *sequences], slots + passing):
+            for value, gradient in zip([*(x.result for x in carried), *sequences], slots + passing):
                 inner.add(value, gradient)
-            for _, parameter, result, _ in carried:
-                inner.mark(result, op.tensor(flags.get(parameter, True)))
+            for x in carried:
+                inner.mark(x.result, op.tensor(flags.get(x.parameter, True)))
             for result, output, gradient in scanned:
                 self._seed_row(result, output, op.Gather(gradient, self.tape.forward_trip(self.body)))
             self.sweep.run(self.loop.body, inner)
             self.builder.location = node.location
-            for (initial, parameter, _, _), slot in zip(carried, slots):
-                self.results[slot] = inner.take(parameter)
-                self.sums.append((initial, slot))
+            for x, slot in zip(carried, slots):
+                self.results[slot] = inner.take(x.parameter)
+                self.sums.append((x.initial, slot))
             for value, slot in zip(sequences, passing):
                 self.results[slot] = inner.take(value)
                 self.sums.append((value, slot))
@@ -160,8 +162,8 @@ class _Loop:
                 self._accumulate(value)
         stacks = [[(self._stack(part.value), part.dims) for part in term.parts] for _, term in regular]
         self._finish()
-        for initial, parameter, _, _ in carried:
-            outer.mark(initial, op.tensor(self.finals[flags[parameter]] if parameter in flags else True))
+        for x in carried:
+            outer.mark(x.initial, op.tensor(self.finals[flags[x.parameter]] if x.parameter in flags else True))
         for value, flag in read.items():
             outer.mark(value, self.tape.trips > 0 if flag is None else Tensor(flag))
         for value, slot in self.sums:

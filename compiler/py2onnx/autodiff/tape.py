@@ -15,10 +15,13 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.autodiff.regions import LoopParts, Renaming, add_output, bare, emitting, nested, reads, replace_reads
 from py2onnx.autodiff.sizes import Sizes
 from py2onnx.ir import Node, Region, SequenceType, TensorType, Value, dims
+from py2onnx.ir.editing import Renaming, add_output, replace_reads
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import nested, values_read
 from py2onnx.ops import Tensor, Trait
+from py2onnx.ops.inserting import bare, emitting
 
 _SELECTING = frozenset({"Gather", "Slice", "SequenceAt"})
 
@@ -31,7 +34,7 @@ class Tape:
 
     def close(self, backward: Region) -> None:
         self._measure_in_forward(backward)
-        wanted = [value for value in reads(backward) if value.region is self.forward]
+        wanted = [value for value in values_read(backward) if value.region is self.forward]
         repeated = self._repeated_nodes(wanted)
         restored: dict[Value, Value] = {}
 
@@ -118,12 +121,12 @@ class BranchTape(Tape):
 class LoopTape(Tape):
     """A body's values are stacked, or kept in a sequence if their shape may change from trip to trip."""
 
-    def __init__(self, loop: LoopParts, sizes: Sizes) -> None:
+    def __init__(self, loop: Loop, sizes: Sizes) -> None:
         super().__init__(loop.node, loop.body, sizes)
         self.loop = loop
         counts = loop.count.sizes if loop.count and loop.is_counted else None
         self.length = dims.maximum(counts[0], 0) if counts else dims.fresh()  # of the stacks
-        self._stacks = dict(loop.scanned)
+        self._stacks = {scan.result: scan.output for scan in loop.scanned}
 
     @cached_property
     def trips(self) -> Tensor:

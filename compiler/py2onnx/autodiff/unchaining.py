@@ -7,9 +7,9 @@ history only through the node's output, and refused elsewhere. This runs on the 
 from __future__ import annotations
 
 from py2onnx.autodiff.activity import Flow, reachable, refuse_forbidden_gradients
-from py2onnx.autodiff.regions import nested, reads
 from py2onnx.errors import Refusal
 from py2onnx.ir import Graph, Node, Region, Value
+from py2onnx.ir.queries import nested, values_read
 
 
 def settle_unchains(graph: Graph, output: Value, inputs: list[Value]) -> None:
@@ -82,7 +82,7 @@ class _Cut:
             made = {x for part in later for inner in nested(part) for x in _defined_in(inner)} | set(node.outputs)
             owner = self.owners.get(region)
             receivers = {*owner.outputs, *region.parameters} if owner else set()
-            for x in (x for part in later for x in reads(part) if x in affected and x not in made):
+            for x in (x for part in later for x in values_read(part) if x in affected and x not in made):
                 users = self.useful.intersection(self.flow.users[x])
                 is_returned = x in region.results and (bool(users & receivers) if owner else x in self.useful)
                 if is_returned or users & made:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure, find_exposures
-from py2onnx.backend.liveness import live_nodes, unanchored_nodes
 from py2onnx.backend.lowering import LoweringBuilder
-from py2onnx.backend.ordering import Ordering, Token
+from py2onnx.backend.ordering import Ordering, Token, unanchored_nodes
 from py2onnx.backend.sizes import SizeSources
 from py2onnx.errors import CompileError, Location, Raised, Refusal
 from py2onnx.ir import Graph, Node, Region, Value
+from py2onnx.ir.liveness import live_nodes
 from py2onnx.ops import Tensor
 
 CHECKS_OUTPUT = "checks"

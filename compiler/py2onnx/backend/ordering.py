@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.ir import Node, TensorType, Value, dims
+from py2onnx.ir import Node, Region, TensorType, Value, dims
 from py2onnx.ops import Tensor
 
 _FIRST_SITE = 900_001  # unlike any index that a program's own Gather is likely to fail on
@@ -91,6 +91,28 @@ class Ordering:
         result.sizes = x.sizes
         self._waited_for[result] = self.token.serial
         return result
+
+
+def unanchored_nodes(body: Region) -> set[Node]:
+    """The failing nodes that no result keeps alive, and the `If` and `Loop` nodes around them.
+
+    Feeding a `Shape` does not count: the runtime folds that, and removes what fed it.
+    """
+    found: set[Node] = set()
+    _find_unanchored(body, set(body.results), found)
+    return found
+
+
+def _find_unanchored(region: Region, read: set[Value | None], found: set[Node]) -> None:
+    for node in reversed(region.nodes):
+        anchored = node.op != "Shape" and not read.isdisjoint(node.outputs)
+        for inner in node.regions:
+            read.update(inner.results if anchored else ())
+            _find_unanchored(inner, read, found)
+        if (node.failure and not anchored) or any(not found.isdisjoint(inner.nodes) for inner in node.regions):
+            found.add(node)
+        if anchored or node in found:
+            read.update(node.inputs)
 
 
 def _opaque(x: Tensor) -> Tensor:

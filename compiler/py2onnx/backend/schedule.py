@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from py2onnx import ops as op
-from py2onnx.backend.liveness import live_nodes
 from py2onnx.ir import Graph, Node, Region, TensorType, Value
+from py2onnx.ir.liveness import live_nodes
 
 # What legalizing adds to a loop's body, and is safe on any operand, even a placeholder.
 _HOISTED = frozenset({"Cast", "Shape", "Transpose", "Unsqueeze", "Neg", "Not", "IsNaN", "Sign"})

@@ -28,7 +28,7 @@ from py2onnx.parser.flow.loops import UnrollingFailed
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.substitutions import Substitutions
 from py2onnx.parser.syntax import abandoning
-from py2onnx.passes.dropped import keep_errors
+from py2onnx.passes.canonicalize.dropped import keep_errors
 from py2onnx.program import signature
 from py2onnx.program.layout import PAST_PREFIX, STATE_PREFIX, Interface, port_name
 from py2onnx.program.program import Program

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from py2onnx import ops as op
-from py2onnx.autodiff.regions import Renaming, copy_nodes
 from py2onnx.autodiff.rules.step import Perhaps, Rule, Step
 from py2onnx.errors import Refusal
+from py2onnx.ir.editing import Renaming, copy_nodes
 from py2onnx.ops import Tensor
 from py2onnx.ops.custom import Backward
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.autodiff.gradients import Item, from_the_front
-from py2onnx.autodiff.regions import emitting
 from py2onnx.autodiff.rules.step import Rule, Step
 from py2onnx.ir import Value
 from py2onnx.ops import Tensor
+from py2onnx.ops.inserting import emitting
 
 
 def _item(s: Step, g: Tensor, position: op.Operand, item: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Value
-from py2onnx.passes.prune import live_values
+from py2onnx.ir.liveness import live_values
 
 _Key = TypeVar("_Key")
 

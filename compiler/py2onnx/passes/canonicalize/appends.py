@@ -7,27 +7,20 @@ from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, Region, SequenceType, Size, TensorType, Value, dims
+from py2onnx.ir.editing import replace_node
+from py2onnx.ir.loops import Carried, Loop
+from py2onnx.ir.queries import is_true, made_by, operands, readers
 from py2onnx.ops import Tensor
-from py2onnx.passes.editing import (
-    Carried,
-    Loop,
-    before,
-    define,
-    is_true,
-    made_by,
-    move_axis,
-    operands,
-    readers,
-    replace_node,
-)
-from py2onnx.passes.sizes import compute, compute_shape, is_visible, number
-from py2onnx.passes.traversal import rewrite
+from py2onnx.ops.inserting import before, define, move_axis
+from py2onnx.ops.sizes import compute, compute_shape, is_visible, number
+from py2onnx.passes.loops.traversal import rewrite
 
 Readers = dict[Value, list[Node | Region]]
 _FURTHEST_BACK = 8  # rows before the end that a trip may read
 
 
 def scan_appends(graph: Graph) -> bool:
+    """Loop(SequenceInsert(items, row)) -> Loop(scan row)"""
     uses = readers(graph.body)
 
     def rule(node: Node) -> bool:
@@ -138,10 +131,13 @@ class _Appends:
         if self.is_block:
             [block] = self._pieces(self.concats[0])
             shape.insert(self.axis, block.type.shape[self.axis])
-            self.stacks = [(loop.scan(block, shape), None)]
+            self.stacks = [(Tensor(loop.scan(block, shape)), None)]
             return
         rows = self._rows(self.slot.result, loop.body)[1]
-        self.stacks = [(loop.scan(row, shape), None if is_true(flag) else loop.scan(flag, ())) for row, flag in rows]
+        self.stacks = [
+            (Tensor(loop.scan(row, shape)), None if is_true(flag) else Tensor(loop.scan(flag, ())))
+            for row, flag in rows
+        ]
         if self.lookbacks:
             self._serve_lookbacks(rows[0][0])
 
@@ -181,7 +177,10 @@ class _Appends:
         lags = {node: distance - (node.inputs[0] is self.slot.result) for node, distance in self.lookbacks.items()}
         front = move_axis(Tensor(self.slot.initial), self.axis, 0)
         padded = op.Concat([op.full(compute_shape([max(lags.values()), *front.dims[1:]]), 0, front.dtype), front], 0)
-        history = [row, *self.loop.remember(row, [op.Gather(padded, -1 - lag) for lag in range(max(lags.values()))])]
+        history = [
+            row,
+            *self.loop.remember(row, [op.Gather(padded, -1 - lag).value for lag in range(max(lags.values()))]),
+        ]
         for node, lag in lags.items():
             region = node.outputs[0].region
             assert region is not None
@@ -251,7 +250,9 @@ class _StackedLater:
     def change_loop(self) -> None:
         assert self.slot.result.node is not None
         item = operands(self.slot.result.node)[1]
-        self.rows = self.loop.scan(item, [size if is_visible([size]) else dims.fresh() for size in item.type.shape])
+        self.rows = Tensor(
+            self.loop.scan(item, [size if is_visible([size]) else dims.fresh() for size in item.type.shape])
+        )
 
     def finish(self) -> None:
         assert self.rows is not None

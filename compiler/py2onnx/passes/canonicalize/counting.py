@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Size, dims
-from py2onnx.passes.editing import Loop, is_true
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import is_true
+from py2onnx.ops.sizes import compute, progression
 from py2onnx.passes.simplify.knowledge import margin
-from py2onnx.passes.sizes import compute, progression
 
 
 def _may_wrap(gap: Size, stride: int) -> bool:
@@ -16,6 +17,7 @@ def _may_wrap(gap: Size, stride: int) -> bool:
 
 
 def count_trips(node: Node) -> bool:
+    """while i < n: ...; i += k -> for i in range(start, n, k): ..."""
     loop = Loop(node)
     line = progression(margin(loop.go_on), loop.trip)
     if line is None or line[1] >= 0:

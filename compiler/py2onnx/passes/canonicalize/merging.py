@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, Region, Value
-from py2onnx.passes.editing import has_failure, operands, reads, replace_reads
+from py2onnx.ir.editing import replace_reads
+from py2onnx.ir.queries import has_failure, operands, reads
 
 
 def merge_branches(graph: Graph) -> bool:
+    """If(c, a, b), If(c, d, e) -> If(c, a then d, b then e)"""
     return _merge_in(graph.body)
 
 

@@ -11,10 +11,12 @@ from dataclasses import dataclass, field
 
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, Region, SequenceType, Size, Symbol, TensorType, Value, dims
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Builder
-from py2onnx.passes.editing import Loop, define, made_by, move_axis, operands
+from py2onnx.ops.inserting import define, move_axis
+from py2onnx.ops.sizes import is_visible, symbol_of
 from py2onnx.passes.simplify.loops import no_rows
-from py2onnx.passes.sizes import is_visible, symbol_of
 
 Shape = tuple[Size, ...]
 _TRIPS_TO_SETTLE = 3
@@ -28,6 +30,7 @@ class _Web:
 
 
 def stack_sequences(graph: Graph) -> bool:
+    """A sequence of equal shapes -> SplitToSequence(a tensor of its rows)"""
     with Builder(graph.body).active():
         survey = _Survey(graph.body)
         lowered = {value: shape for web in survey.webs() if (shape := survey.item_shape(web)) for value in web.values}

@@ -10,20 +10,22 @@ from collections.abc import Callable
 
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, Region
+from py2onnx.ir.liveness import prune
+from py2onnx.ir.queries import operands
+from py2onnx.ops.inserting import define
 from py2onnx.ops.integers import EXACT
-from py2onnx.passes.editing import define, operands
 from py2onnx.passes.integers import guards, residues
 from py2onnx.passes.integers.demand import needed_whole
 from py2onnx.passes.integers.ranges import Ranges
-from py2onnx.passes.prune import prune
 
 __all__ = ["settle_integers"]
 
 
-def settle_integers(graph: Graph) -> None:
+def settle_integers(graph: Graph) -> bool:
+    """Mul(a, b, exact) -> Mul(a, b), and a check for overflow where one is needed"""
     prune(graph)
     if not any(EXACT in node.attributes or guards.is_overflow_check(node) for node in graph.body.walk()):
-        return
+        return False
     ranges = Ranges(graph.body)
 
     def compute_exactly(node: Node) -> None:
@@ -48,6 +50,7 @@ def settle_integers(graph: Graph) -> None:
         node.attributes.pop(EXACT, None)
 
     _rewrite(graph.body, guard)
+    return True
 
 
 def _rewrite(body: Region, emit: Callable[[Node], None]) -> None:

@@ -7,8 +7,9 @@ from collections import defaultdict
 import numpy as np
 
 from py2onnx.ir import Node, Region, Value
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import operands
 from py2onnx.ops.integers import operation
-from py2onnx.passes.editing import Loop, operands
 from py2onnx.passes.integers.ranges import Ranges
 
 _WHOLE = 65  # bits: more than the graph has

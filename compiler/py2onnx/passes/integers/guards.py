@@ -11,9 +11,9 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node
+from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import INT64_MAX, INT64_MIN, Tensor
 from py2onnx.ops.integers import EXACT, IDEAL, check_width, fits, operation
-from py2onnx.passes.editing import made_by, operands
 from py2onnx.passes.integers.ranges import Ranges, Span
 
 _EXACT_IN_A_FLOAT = 2**53

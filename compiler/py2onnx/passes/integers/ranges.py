@@ -10,9 +10,10 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Value, dims
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import operands
 from py2onnx.ops import INT64_MAX, INT64_MIN, Trait
 from py2onnx.ops.integers import EXACT, IDEAL, fits, operation
-from py2onnx.passes.editing import Loop, operands
 
 # No array has more elements (16 TiB of bytes), and no statement runs more often (days of Python doing nothing else).
 _COUNTLESS = 2**44

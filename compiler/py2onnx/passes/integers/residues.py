@@ -9,9 +9,9 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Value
+from py2onnx.ir.queries import operands
 from py2onnx.ops import INT64_MAX, Tensor
 from py2onnx.ops.integers import EXACT, operation
-from py2onnx.passes.editing import operands
 from py2onnx.passes.integers.ranges import Ranges
 
 _RING = frozenset({"Add", "Sub", "Mul", "Neg", "Pow", "LEFT"})

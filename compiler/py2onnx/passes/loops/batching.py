@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Value
 from py2onnx.ops import Tensor, Trait
-from py2onnx.passes.editing import move_axis
-from py2onnx.passes.sizes import compute, is_visible
+from py2onnx.ops.inserting import move_axis
+from py2onnx.ops.sizes import compute, is_visible
 
 Rule: TypeAlias = Callable[..., Tensor | Sequence[Tensor] | None]
 

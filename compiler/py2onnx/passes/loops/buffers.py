@@ -7,9 +7,12 @@ from itertools import takewhile
 
 from py2onnx import ops as op
 from py2onnx.ir import Failure, Node, Region, Size, TensorType, Value
+from py2onnx.ir.editing import replace_node
+from py2onnx.ir.loops import Carried, Loop
+from py2onnx.ir.queries import made_by, operands, readers
 from py2onnx.ops import Tensor
-from py2onnx.passes.editing import Carried, Loop, before, define, made_by, operands, readers, replace_node
-from py2onnx.passes.sizes import compute, compute_shape, is_visible, number, progression
+from py2onnx.ops.inserting import before, define
+from py2onnx.ops.sizes import compute, compute_shape, is_visible, number, progression
 
 _FURTHEST_BACK = 8  # trips
 
@@ -27,7 +30,10 @@ def _is_inside(index: Size, length: Size) -> bool:
 
 
 def write_after_branch(node: Node) -> bool:
-    """Where the arms of an `If` write to one row or element, the `If` picks its value, and one write follows."""
+    """If(c, out[i] = a, out[i] = b) -> out[i] = If(c, a, b)
+
+    Where the arms of an `If` write to one row or element, the `If` picks its value, and one write follows.
+    """
     for position, output in enumerate(node.outputs):
         ends = [arm.results[position] for arm in node.regions]
         writes = [end.node if end.region is arm and _place(end.node) else None for end, arm in zip(ends, node.regions)]
@@ -70,7 +76,10 @@ def _pick(x: Tensor, place: tuple[Size, ...]) -> Tensor:
 
 
 def carry_transposed(node: Node) -> bool:
-    """`out[:, t] = h` is a write between two transpositions, which move out of the loop."""
+    """Loop(out[:, t] = h) -> Transpose(Loop(Transpose(out)[t] = h))
+
+    `out[:, t] = h` is a write between two transpositions, which move out of the loop.
+    """
     loop = Loop(node)
     for slot in loop.carried:
         back = made_by(slot.result, "Transpose")
@@ -165,7 +174,10 @@ def _tables(loop: Loop) -> list[_Table]:
 
 
 def carry_one_row(node: Node) -> bool:
-    """A loop that writes to the same row on every trip carries only that row."""
+    """Loop(out[k] = f(out[k])) -> out[k] = Loop(row = f(row))
+
+    A loop that writes to the same row on every trip carries only that row.
+    """
     loop = Loop(node)
     for table in _tables(loop):
         whole, index = Tensor(table.slot.initial), table.index
@@ -182,7 +194,10 @@ def carry_one_row(node: Node) -> bool:
 
 
 def scan_rows(node: Node) -> bool:
-    """A loop that writes to another row on every trip stacks them, and one write follows it."""
+    """Loop(out[t] = row) -> out[ts] = Loop(scan row)
+
+    A loop that writes to another row on every trip stacks them, and one write follows it.
+    """
     loop = Loop(node)
     finished = []
     for table in _tables(loop):
@@ -223,7 +238,7 @@ def _stack_rows(table: _Table, start: Size, step: int, lags: dict[Node, int]) ->
         old_row = op.Gather(whole, first + Tensor(loop.trip) * step).value
     row, failure = table.redirect(old_row)
     earlier = [_row_or_zeros(whole, start - step * (lag + 1)) for lag in range(max(lags.values(), default=0))]
-    history = loop.remember(row, earlier)
+    history = loop.remember(row, [x.value for x in earlier])
     for read, lag in lags.items():
         # Going up, a row that lies before a valid one is valid too.
         if read.failure and not (step > 0 and table.is_nonnegative(table.index - step * lag + 1, read)):
@@ -231,7 +246,7 @@ def _stack_rows(table: _Table, start: Size, step: int, lags: dict[Node, int]) ->
                 at, size = Tensor(operands(read)[1]), compute(length)
                 op.rebuild(Node("Check", [], [], failure=read.failure), [((at < size) & (at >= -size)).value])
         replace_node(read, history[lag - 1])
-    return loop.scan(row, whole.dims[1:]), failure
+    return Tensor(loop.scan(row, whole.dims[1:])), failure
 
 
 def _row_or_zeros(whole: Tensor, index: Size) -> Tensor:

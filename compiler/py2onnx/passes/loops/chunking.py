@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.ir import Dim, Graph, Node, Region, Symbol, TensorType, Value, dims
+from py2onnx.ir.editing import replace_node
+from py2onnx.ir.loops import ENTERED, FITS, PLAIN, Loop
+from py2onnx.ir.queries import operands, readers
 from py2onnx.ops import Tensor
-from py2onnx.passes.editing import ENTERED, FITS, PLAIN, Loop, before, define, operands, readers, replace_node
-from py2onnx.passes.sizes import is_visible, number, symbol_of
+from py2onnx.ops.inserting import before, define
+from py2onnx.ops.sizes import is_visible, number, symbol_of
 
 _CHUNK = "chunk"  # an attribute of the Loop over the trips of one chunk
 _TRIPS = 1 << 14
@@ -73,7 +76,10 @@ def _like(value: Value) -> Value:
 
 
 def sum_as_it_goes(graph: Graph) -> bool:
-    """`sum(term(k) for k in range(n))` carries its total, where the loop is long and would stack the terms."""
+    """ReduceSum(Loop(scan term)) -> Loop(total += term)
+
+    `sum(term(k) for k in range(n))` carries its total, where the loop is long and would stack the terms.
+    """
     uses, changed = readers(graph.body), False
 
     for node in [node for node in graph.body.walk() if node.op == "Loop"]:

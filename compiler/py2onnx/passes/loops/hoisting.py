@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Value
-from py2onnx.passes.editing import Loop, contains, is_small, operands, reads
-from py2onnx.passes.sizes import number, symbol_of
-from py2onnx.passes.traversal import has_room, only_if_entered
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import contains, is_small, operands, reads
+from py2onnx.ops.sizes import number, symbol_of
+from py2onnx.passes.loops.traversal import has_room, only_if_entered
 
 
 def hoist_invariants(node: Node) -> bool:
-    """What could fail, or is much work, runs only if the loop makes a trip, as in Python."""
+    """Loop(f(g(w), h)) -> v = g(w), Loop(f(v, h))
+
+    What could fail, or is much work, runs only if the loop makes a trip, as in Python.
+    """
     loop = Loop(node)
     invariant = _invariant_nodes(loop)
     if all(inner.op == "Placeholder" for inner in invariant):

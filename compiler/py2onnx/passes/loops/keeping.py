@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from py2onnx.ir import Graph, Node
-from py2onnx.passes.editing import PLAIN
+from py2onnx.ir.loops import PLAIN
 
 _FOR_NOW = "for now"
 

@@ -11,28 +11,16 @@ from math import prod
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Node, Region, Size, TensorType, Value, dims
+from py2onnx.ir.loops import FITS, PLAIN, Carried, Loop
+from py2onnx.ir.queries import contains, made_by, needed_nodes, operands, readers, reads
 from py2onnx.ops import Tensor
-from py2onnx.passes.editing import (
-    FITS,
-    PLAIN,
-    Carried,
-    Loop,
-    before,
-    contains,
-    define,
-    dependents,
-    made_by,
-    needed_nodes,
-    operands,
-    readers,
-    reads,
-)
+from py2onnx.ops.inserting import before, define
+from py2onnx.ops.sizes import compute, given_positive, is_visible, number
 from py2onnx.passes.integers.guards import is_overflow_check
 from py2onnx.passes.loops.batching import Batch
 from py2onnx.passes.loops.chunking import is_long, keeps_nothing, split_into_chunks
+from py2onnx.passes.loops.traversal import dependents, has_room, only_if_entered
 from py2onnx.passes.simplify import Copier
-from py2onnx.passes.sizes import compute, given_positive, is_visible, number
-from py2onnx.passes.traversal import has_room, only_if_entered
 
 _SMALL_ROW = 256  # elements that may be kept for each trip in any case
 _GROWTH = 16  # how much larger a value may be than the rows that the loop reads or stacks anyway
@@ -41,6 +29,7 @@ _REDUCTIONS = {"Add": op.ReduceSum, "Max": op.ReduceMax, "Min": op.ReduceMin, "O
 
 
 def move_outputs_after(node: Node, for_gradient: bool) -> bool:
+    """Loop(scan f(h)) -> f(Loop(scan h))"""
     loop = Loop(node)
     if node.attributes.get(PLAIN) or not has_room(node):
         return False
@@ -58,6 +47,7 @@ def move_outputs_after(node: Node, for_gradient: bool) -> bool:
 
 
 def move_inputs_before(node: Node, for_gradient: bool) -> bool:
+    """Loop(step(h, f(x[t]))) -> y = f(x), Loop(step(h, y[t]))"""
     loop = Loop(node)
     if not loop.is_counted or node.attributes.get(PLAIN) or not has_room(node):
         return False
@@ -246,7 +236,7 @@ class _After:
         loop.scanned = [scan for scan in loop.scanned if scan not in self.moved]
         loop.carried = [slot for slot in loop.carried if slot not in self.finished]
         loop.body.nodes = self.core
-        stacks = {source: loop.scan(source, source.type.shape) for source in self.sources or [loop.trip]}
+        stacks = {source: Tensor(loop.scan(source, source.type.shape)) for source in self.sources or [loop.trip]}
         op.current().add(loop.store())
         batch = _start_batch(loop, None if loop.is_counted else op.tensor(next(iter(stacks.values())).size_of(0)))
         for source in self.sources:

@@ -2,7 +2,7 @@
 
 `polynomials` puts the elementwise part of a trip into a normal form, and `affine` the arguments of its gates. `cells`
 compares the two with each operator's equations, once `masks` has taken out what freezes finished rows. `fusion` builds
-the operator, and `versions` the run-time tests that it may need.
+the operator, and `guarding` the run-time tests that it may need.
 """
 
 from py2onnx.passes.recurrence.guarding import fuse_recurrence

@@ -13,11 +13,11 @@ from math import prod
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, TensorType, Value
+from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor
-from py2onnx.passes.editing import made_by, operands
+from py2onnx.ops.sizes import compute, is_visible
 from py2onnx.passes.recurrence.polynomials import NoMatch, require
 from py2onnx.passes.simplify import Copier
-from py2onnx.passes.sizes import compute, is_visible
 
 COLUMN_OPS = frozenset({"Split", "Slice", "Gather", "Reshape", "Squeeze", "Unsqueeze"})
 _WIDEST_IDENTITY = 256  # beyond this, multiplying by an identity matrix costs more than the operator saves

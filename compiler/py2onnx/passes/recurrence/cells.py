@@ -8,11 +8,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 from py2onnx.ir import TensorType, Value
+from py2onnx.ir.loops import Carried, Loop
+from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor
-from py2onnx.passes.editing import Carried, Loop, dependents, made_by, operands
+from py2onnx.ops.sizes import is_visible
+from py2onnx.passes.loops.traversal import dependents
 from py2onnx.passes.recurrence.affine import COLUMN_OPS, Affine, AffineForms
 from py2onnx.passes.recurrence.polynomials import ONE, Expansion, NoMatch, Polynomial, require
-from py2onnx.passes.sizes import is_visible
 
 Found = TypeVar("Found")
 

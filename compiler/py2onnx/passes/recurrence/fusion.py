@@ -13,13 +13,15 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Value
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import contains, has_failure, needed_nodes, reads
 from py2onnx.ops import Tensor
-from py2onnx.passes.editing import Loop, bare, contains, has_failure, needed_nodes, reads
+from py2onnx.ops.inserting import bare
+from py2onnx.ops.sizes import compute, is_visible
 from py2onnx.passes.recurrence.cells import Cell, Matcher
 from py2onnx.passes.recurrence.masks import Trend, is_binary
 from py2onnx.passes.recurrence.polynomials import ZERO, NoMatch, Polynomial, require
 from py2onnx.passes.simplify import Copier
-from py2onnx.passes.sizes import compute, is_visible
 
 
 class Fusion:

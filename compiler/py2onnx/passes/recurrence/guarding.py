@@ -13,21 +13,24 @@ from functools import reduce
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Dim, Node, Region, Size, Symbol, TensorType, Value, dims
+from py2onnx.ir.loops import PLAIN, Loop
+from py2onnx.ir.queries import contains, made_by, operands, reads
 from py2onnx.ops import Tensor
-from py2onnx.passes.editing import PLAIN, Loop, contains, define, dependents, made_by, operands, reads
+from py2onnx.ops.inserting import define
+from py2onnx.ops.sizes import compute, compute_shape, is_visible, symbol_of
+from py2onnx.passes.loops.traversal import dependents, has_room
 from py2onnx.passes.recurrence.cells import find_cell, is_state
 from py2onnx.passes.recurrence.fusion import Fusion
 from py2onnx.passes.recurrence.polynomials import NoMatch, require
 from py2onnx.passes.simplify import Copier
 from py2onnx.passes.simplify.knowledge import Conditions
 from py2onnx.passes.simplify.loops import entry_test, no_rows
-from py2onnx.passes.sizes import compute, compute_shape, is_visible, symbol_of
-from py2onnx.passes.traversal import has_room
 
 _COPIES = 3  # each one settles what the last has found out about the carried sizes
 
 
 def fuse_recurrence(node: Node) -> bool:
+    """Loop(h = cell(x[t], h)) -> LSTM(x), GRU(x) or RNN(x)"""
     loop = Loop(node)
     if not loop.is_counted or node.attributes.get(PLAIN) or not any(map(is_state, loop.carried)) or not has_room(node):
         return False

@@ -6,8 +6,9 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Value
-from py2onnx.passes.editing import Loop, operands
-from py2onnx.passes.sizes import number, progression
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import operands
+from py2onnx.ops.sizes import number, progression
 
 _MOVING = frozenset("Cast Gather Slice Transpose Reshape Unsqueeze Squeeze Expand Tile".split())
 _DEPTH = 12

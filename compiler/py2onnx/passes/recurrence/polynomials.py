@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from py2onnx.ir import Node, Size, Value
-from py2onnx.passes.editing import operands
+from py2onnx.ir.queries import operands
 
 Monomial = frozenset[tuple[Value, int]]
 _MOST_TERMS = 32

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from py2onnx.ir import Graph, Region
 from py2onnx.ops import Builder
+from py2onnx.ops.sizes import number, symbol_of
 from py2onnx.passes.simplify.copier import Copier
-from py2onnx.passes.sizes import number, symbol_of
 
 __all__ = ["Copier", "simplify"]
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, Value
+from py2onnx.ir.editing import with_sizes
+from py2onnx.ir.queries import is_small, made_by, needed_nodes, operands
 from py2onnx.ops import Trait
+from py2onnx.ops.inserting import placeholder
 from py2onnx.ops.integers import TOO_WIDE
-from py2onnx.passes.editing import is_small, made_by, needed_nodes, operands, placeholder, with_sizes
+from py2onnx.ops.sizes import is_visible
 from py2onnx.passes.simplify.structure import node_key
-from py2onnx.passes.sizes import is_visible
 
 if TYPE_CHECKING:
     from py2onnx.passes.simplify.copier import Copier

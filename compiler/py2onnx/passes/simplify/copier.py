@@ -11,12 +11,13 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Dim, Node, OptionalType, Region, Size, Symbol, TensorType, Type, Value, dims
+from py2onnx.ir.queries import is_small
 from py2onnx.ops.builder import claim_symbols
-from py2onnx.passes.editing import bare, is_small, placeholder
+from py2onnx.ops.inserting import bare, placeholder
+from py2onnx.ops.sizes import compute, may_wrap, number, symbol_of
 from py2onnx.passes.simplify import branches, loops, rules
 from py2onnx.passes.simplify.knowledge import Conditions, Scoped
 from py2onnx.passes.simplify.structure import deep_key
-from py2onnx.passes.sizes import compute, may_wrap, number, symbol_of
 
 _INTEGER = TensorType(np.dtype(np.int64), ())
 _INEQUALITIES = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual"})

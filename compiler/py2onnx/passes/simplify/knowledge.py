@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 
 from py2onnx import ops as op
 from py2onnx.ir import Dim, Region, Size, Value
-from py2onnx.passes.editing import made_by, operands
-from py2onnx.passes.sizes import given_positive, number
+from py2onnx.ir.queries import made_by, operands
+from py2onnx.ops.sizes import given_positive, number
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")

@@ -9,10 +9,13 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, Symbol, TensorType, Value, dims
+from py2onnx.ir.editing import with_sizes
+from py2onnx.ir.loops import ENTERED, Carried, Loop
+from py2onnx.ir.queries import is_small, is_true, made_by, reads
 from py2onnx.ops import Tensor
 from py2onnx.ops.builder import claim_symbols
-from py2onnx.passes.editing import ENTERED, Carried, Loop, is_small, is_true, made_by, placeholder, reads, with_sizes
-from py2onnx.passes.sizes import compute, compute_shape, given_positive, is_visible, number, symbol_of
+from py2onnx.ops.inserting import placeholder
+from py2onnx.ops.sizes import compute, compute_shape, given_positive, is_visible, number, symbol_of
 
 if TYPE_CHECKING:
     from py2onnx.passes.simplify.copier import Copier

@@ -13,9 +13,10 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Failure, Node, TensorType, Value, dims
+from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor, Trait
-from py2onnx.passes.editing import made_by, move_axis, operands
-from py2onnx.passes.sizes import compute, compute_shape, is_visible, number
+from py2onnx.ops.inserting import move_axis
+from py2onnx.ops.sizes import compute, compute_shape, is_visible, number
 
 Rule: TypeAlias = Callable[..., Tensor | Value | list[Tensor] | None]
 _LONGEST_SIZE_IN_A_LOOP = 6  # atoms
@@ -23,7 +24,10 @@ _OPPOSITES = {"Less": "GreaterOrEqual", "LessOrEqual": "Greater", "Greater": "Le
 
 
 def shape_from_its_sources(node: Node, x: Value) -> Tensor | None:
-    """Read sizes where they were born, so that a shape neither keeps `x` alive nor ties a node to a loop."""
+    """Shape(x) -> its sizes, computed from their symbols
+
+    Read sizes where they were born, so that a shape neither keeps `x` alive nor ties a node to a loop.
+    """
     sizes = Tensor(x).dims[node.attributes.get("start", 0) : node.attributes.get("end")]
     limit = _LONGEST_SIZE_IN_A_LOOP if x.region is not None and x.region.parent is not None else 1
     if not is_visible(sizes) or any(dims.complexity(size) > limit for size in sizes):
@@ -44,11 +48,13 @@ def rows_of(sequence: Value) -> Tensor | None:
 
 
 def item_of_rows(node: Node, sequence: Value, position: Value) -> Tensor | None:
+    """SequenceAt(SplitToSequence(x), i) -> Gather(x, i)"""
     rows = rows_of(sequence)
     return None if rows is None else op.Gather(rows, position, 0, node.failure)
 
 
 def joined_rows(node: Node, sequence: Value) -> Tensor | None:
+    """ConcatFromSequence(SplitToSequence(x)) -> x, transposed and reshaped"""
     rows, axis = rows_of(sequence), node.attributes["axis"]
     if rows is None:
         return None
@@ -62,12 +68,16 @@ def joined_rows(node: Node, sequence: Value) -> Tensor | None:
 
 
 def reshape_once(node: Node, x: Value, shape: Value) -> Tensor | None:
+    """Reshape(Reshape(x, a), b) -> Reshape(x, b)"""
     inner = made_by(x, "Reshape", "Unsqueeze", "Squeeze")
     return op.Reshape(operands(inner)[0], shape) if inner and op.may_raise(inner) is None else None
 
 
 def implicit_broadcast(node: Node, *inputs: Value) -> Value | None:
-    """An elementwise operator needs no `Expand` to a shape that its other operands give it anyway."""
+    """Add(Expand(x, s), y) -> Add(x, y)
+
+    An elementwise operator needs no `Expand` to a shape that its other operands give it anyway.
+    """
     for position, value in enumerate(inputs):
         if (expand := made_by(value, "Expand")) and op.may_raise(expand) is None:
             narrow = [*inputs[:position], operands(expand)[0], *inputs[position + 1 :]]
@@ -79,7 +89,10 @@ def implicit_broadcast(node: Node, *inputs: Value) -> Value | None:
 
 
 def opposite_comparison(node: Node, x: Value) -> Tensor | None:
-    """Of integers only, since NaN fails both comparisons."""
+    """Not(Less(a, b)) -> GreaterOrEqual(a, b)
+
+    Of integers only, since NaN fails both comparisons.
+    """
     comparison = made_by(x, *_OPPOSITES)
     if comparison is None or operands(comparison)[0].type.dtype.kind == "f":
         return None
@@ -88,7 +101,7 @@ def opposite_comparison(node: Node, x: Value) -> Tensor | None:
 
 
 def select_extreme(node: Node, condition: Value, a: Value, b: Value) -> Tensor | None:
-    """`a if a < b else b` is `Min`, for integers."""
+    """Where(Less(a, b), a, b) -> Min(a, b), for integers"""
     comparison = made_by(condition, *_OPPOSITES)
     if comparison is None or a.type.dtype.kind not in "iu" or set(comparison.inputs) != {a, b}:
         return None
@@ -96,7 +109,7 @@ def select_extreme(node: Node, condition: Value, a: Value, b: Value) -> Tensor |
 
 
 def select_once(node: Node, condition: Value, a: Value, b: Value) -> Tensor | None:
-    """A choice inside a choice on the same condition has been made already."""
+    """Where(c, Where(c, a, _), b) -> Where(c, a, b)"""
 
     def chosen(value: Value, side: int) -> Value:
         inner = made_by(value, "Where")
@@ -108,7 +121,7 @@ def select_once(node: Node, condition: Value, a: Value, b: Value) -> Tensor | No
 
 
 def complementary(node: Node, a: Value, b: Value) -> Tensor | None:
-    """`c and not c`, `c or not c`."""
+    """And(c, Not(c)) -> False; Or(c, Not(c)) -> True"""
     for one, other in ((a, b), (b, a)):
         if not one.type.rank and (negation := made_by(one, "Not")) and negation.inputs[0] is other:
             return op.tensor(node.op == "Or")
@@ -116,6 +129,7 @@ def complementary(node: Node, a: Value, b: Value) -> Tensor | None:
 
 
 def gather_before_transposing(node: Node, x: Value, index: Value) -> Tensor | None:
+    """Gather(Transpose(x), i) -> Transpose(Gather(x, i))"""
     transpose = made_by(x, "Transpose")
     if transpose is None or index.type.rank:
         return None
@@ -130,6 +144,7 @@ def gather_before_transposing(node: Node, x: Value, index: Value) -> Tensor | No
 
 
 def gather_what_was_written(node: Node, x: Value, index: Value) -> Value | None:
+    """Gather(ScatterND(x, [i], row), i) -> row"""
     scatter, position = made_by(x, "ScatterND"), number(index)
     if scatter is None or position is None or node.attributes["axis"] or scatter.attributes["reduction"] != "none":
         return None
@@ -139,7 +154,7 @@ def gather_what_was_written(node: Node, x: Value, index: Value) -> Value | None:
 
 
 def gather_a_range(node: Node, x: Value, indices: Value) -> Tensor | None:
-    """Every index in order picks everything."""
+    """Gather(x, Range(len(x))) -> x"""
     span = made_by(indices, "Range")
     bounds = [number(value) for value in operands(span)] if span else None
     size = x.type.shape[node.attributes["axis"]]
@@ -153,7 +168,7 @@ def _counts_to(array: np.ndarray | None, size: object) -> bool:
 
 
 def scatter_everything(node: Node, x: Value, indices: Value, updates: Value) -> Value | None:
-    """Writing every row in order leaves nothing of the old ones."""
+    """ScatterND(x, Range(len(x)), rows) -> rows"""
     if node.attributes["reduction"] != "none" or indices.type.shape[1:] != (1,) or updates.type != x.type:
         return None
     column = made_by(indices, "Unsqueeze")
@@ -165,6 +180,7 @@ def scatter_everything(node: Node, x: Value, indices: Value, updates: Value) -> 
 
 
 def split_off_nothing(node: Node, x: Value, lengths: Value) -> list[Tensor] | None:
+    """Split(x, [0, len(x)]) -> x[:0], x"""
     axis, sizes = node.attributes["axis"], lengths.sizes
     if sizes is None or [size for size in sizes if size != 0] != [x.type.shape[axis]]:
         return None
@@ -172,7 +188,10 @@ def split_off_nothing(node: Node, x: Value, lengths: Value) -> list[Tensor] | No
 
 
 def check_for_elements(node: Node, x: Value, axes: Value) -> Value | None:
-    """A reduction that fails on an empty axis is a check of the shape, which can leave a loop, and a plain one."""
+    """ReduceMax(x, failure) -> Check(len(x) > 0), ReduceMax(x)
+
+    A reduction that fails on an empty axis is a check of the shape, which can leave a loop, and a plain one.
+    """
     if node.failure is None or op.current().region.parent is None or axes.const is None:
         return None
     sizes = [Tensor(x).dims[axis] for axis in axes.const]
@@ -183,6 +202,7 @@ def check_for_elements(node: Node, x: Value, axes: Value) -> Value | None:
 
 
 def drop(node: Node, x: Value) -> Value:
+    """StopGradient(x) -> x"""
     return x
 
 

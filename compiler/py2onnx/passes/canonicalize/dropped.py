@@ -14,9 +14,9 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Graph, Node, Region, TensorType
+from py2onnx.ir.liveness import computed_nodes
 from py2onnx.ops import Builder, Tensor, Trait
-from py2onnx.passes.prune import computed_nodes
-from py2onnx.passes.sizes import compute
+from py2onnx.ops.sizes import compute
 
 _MISMATCH = "the shapes of the operands do not fit this operation"
 

@@ -1,11 +1,12 @@
 """Symbolic sizes as run-time values, and as functions of a loop's trip number.
 
-`simplify` leaves every `Symbol.origin` up to date, and the other passes run after it.
+`evaluate` is the one way from a size to a tensor. Each stage tells it where a size can be read: `compute` reads at
+`Symbol.origin`, which `simplify` leaves up to date for the other passes, while autodiff and the back end keep surveys.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -67,30 +68,37 @@ def may_wrap(size: Size) -> bool:
     return False
 
 
-def compute(size: Size) -> Tensor:
-    """A visible size as an int64 scalar."""
+def evaluate(size: Size, read: Callable[[Size], Tensor | None], order: Callable[[Size], Any]) -> Tensor:
+    """`size` as an int64 scalar. `read` gives each symbol, and any other part that should not be taken apart.
+
+    `order` is a sort key that does not depend on memory addresses, so that the same program gives the same bytes. What
+    changes least often should come first, so that it can leave a loop.
+    """
+
+    def part(size: Size) -> Tensor:
+        return evaluate(size, read, order)
+
     if not isinstance(size, Dim):
         return op.tensor(size)
-    atom = dims.as_atom(size)
-    if isinstance(atom, Symbol):
-        return _read(atom)
-    if atom is not None:
-        parts = atom.operands if isinstance(atom.operands, tuple) else sorted(atom.operands, key=_order)
-        result: Tensor = reduce(_FUNCTIONS[atom.function], map(compute, parts))
+    if (result := read(size)) is not None:
+        return result
+    if (atom := dims.as_atom(size)) is not None:
+        assert isinstance(atom, dims.Derived), f"the size {size} cannot be read here"
+        operands = atom.operands if isinstance(atom.operands, tuple) else sorted(atom.operands, key=order)
+        result = reduce(_FUNCTIONS[atom.function], map(part, operands))
     else:
-        result = _sum(size)
+        for monomial, factor in sorted(size.terms.items(), key=lambda term: order(Dim({term[0]: 1}))):
+            atoms = sorted((dims.of(atom) for atom, power in monomial for _ in range(power)), key=order)
+            term = reduce(op.multiply, map(part, atoms), op.tensor(factor if result is None else abs(factor)))
+            result = term if result is None else result + term if factor > 0 else result - term
+    assert result is not None
     if result.const is None and result.value.sizes is None:
         result.value.sizes = (size,)
     return result
 
 
-def compute_shape(sizes: Sequence[Any]) -> Tensor:
-    return op.shape_tensor([compute(size) for size in sizes])
-
-
-def _read(symbol: Symbol) -> Tensor:
-    assert symbol.origin is not None
-    value, axis = symbol.origin
+def read_size(value: Value, axis: int | None) -> Tensor:
+    """The size of `value` along `axis`; with None, the integer that `value` is."""
     if axis is None:
         return Tensor(value, weak=True)
     if isinstance(value.type, SequenceType):  # an input, whose items all have this size
@@ -100,20 +108,21 @@ def _read(symbol: Symbol) -> Tensor:
     return op.tensor(Tensor(value).size_of(axis))
 
 
-def _sum(size: Dim) -> Tensor:
-    """What changes least often is added first, so that it can leave a loop."""
-    total = None
-    for monomial, factor in sorted(size.terms.items(), key=lambda term: _order(Dim({term[0]: 1}))):
-        atoms = sorted((dims.of(atom) for atom, power in monomial for _ in range(power)), key=_order)
-        scale = factor if total is None else abs(factor)
-        term = reduce(op.multiply, map(compute, atoms), op.tensor(scale))
-        total = term if total is None else total + term if factor > 0 else total - term
-    assert total is not None
-    return total
+def compute(size: Size) -> Tensor:
+    """A visible size as an int64 scalar."""
+    return evaluate(size, _read_at_origin, _order)
+
+
+def compute_shape(sizes: Sequence[Any]) -> Tensor:
+    return op.shape_tensor([compute(size) for size in sizes])
+
+
+def _read_at_origin(size: Size) -> Tensor | None:
+    symbol = symbol_of(size)
+    return read_size(*symbol.origin) if symbol and symbol.origin else None
 
 
 def _order(size: Size) -> tuple[Any, ...]:
-    """A key that does not depend on memory addresses, so that the same program gives the same bytes."""
     return sorted(map(_birthplace, dims.symbols(size)), reverse=True), str(size)
 
 

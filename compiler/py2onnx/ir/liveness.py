@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from py2onnx.ir import Graph, Node, Region, Value
-from py2onnx.passes.editing import Loop
+from py2onnx.ir.graph import Graph, Node, Region, Value
+from py2onnx.ir.loops import Loop
 
 
 def prune(graph: Graph) -> None:
@@ -17,6 +17,11 @@ def prune(graph: Graph) -> None:
 def computed_nodes(graph: Graph) -> set[Node]:
     """The nodes that are sure to run. Feeding a `Shape` is not enough, since the sizes may be known without it."""
     return _Liveness(graph.body, graph.body.results, through_shapes=False).nodes
+
+
+def live_nodes(body: Region) -> set[Node]:
+    """The nodes that a run needs, if each `If` and `Loop` that it needs keeps all of its outputs."""
+    return _Liveness(body, body.results, whole_regions=True).nodes
 
 
 def live_values(body: Region, results: Iterable[Value], must_run: Callable[[Node], bool]) -> set[Value]:
@@ -31,8 +36,9 @@ class _Liveness:
         results: Iterable[Value],
         must_run: Callable[[Node], bool] = lambda node: node.failure is not None,
         through_shapes: bool = True,
+        whole_regions: bool = False,
     ) -> None:
-        self._must_run = must_run
+        self._must_run, self._whole_regions = must_run, whole_regions
         self.nodes: set[Node] = set()
         self.values: set[Value] = set()
         self._sources: dict[Value, list[Value]] = {}  # of the outputs and parameters of If and Loop
@@ -69,6 +75,7 @@ class _Liveness:
         if node not in self.nodes:
             self.nodes.add(node)
             self._pending += [*node.inputs[:2], node.regions[0].results[0]] if node.op == "Loop" else node.inputs
+            self._pending += node.outputs if node.regions and self._whole_regions else ()
 
 
 def _sweep(region: Region, nodes: set[Node], values: set[Value]) -> None:

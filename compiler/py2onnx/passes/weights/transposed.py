@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, TensorType, Value
+from py2onnx.ir.editing import replace_node
+from py2onnx.ir.queries import operands, readers
 from py2onnx.ops import Tensor
-from py2onnx.passes.editing import before, operands, readers, replace_node
+from py2onnx.ops.inserting import before
 
 
 def read_weights_directly(graph: Graph) -> bool:

@@ -7,10 +7,12 @@ from collections import Counter
 import numpy as np
 
 from py2onnx.ir import Graph, Node, TensorType, Value
-from py2onnx.passes.editing import made_by, operands, readers, replace_node
+from py2onnx.ir.editing import replace_node
+from py2onnx.ir.queries import made_by, operands, readers
 
 
 def fold_batch_norms(graph: Graph) -> bool:
+    """BatchNormalization(Conv(x, W, b)) -> Conv(x, W * scale, shift)"""
     norms = [node for node in graph.body.walk() if node.op == "BatchNormalization"]
     uses = readers(graph.body) if norms else {}
     sharing: Counter[int] = Counter()

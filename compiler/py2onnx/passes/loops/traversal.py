@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, Region, Value
+from py2onnx.ir.loops import ENTERED, Loop
+from py2onnx.ir.queries import nesting, operands, reads
 from py2onnx.ops import Builder
-from py2onnx.passes.editing import ENTERED, Loop, nesting, operands
+from py2onnx.ops.sizes import given_positive, number
 from py2onnx.passes.simplify.knowledge import Conditions
 from py2onnx.passes.simplify.loops import entry_test, no_rows
-from py2onnx.passes.sizes import given_positive, number
 
 _DEEPEST = 24  # ONNX stores 31 levels, and the back end adds a few
 
@@ -59,6 +60,15 @@ def _learn(node: Node, region: Region) -> None:
         Conditions().learn(operands(node)[0], region is node.regions[0])
     elif (count := number(node.inputs[0])) is not None and (trip := number(region.parameters[0])) is not None:
         op.current().assume(given_positive(count) - 1 - trip)
+
+
+def dependents(region: Region, sources: Iterable[Value]) -> set[Value]:
+    """`sources`, and the values of `region` that follow from them or from chance."""
+    found = set(sources)
+    for node in region.nodes:
+        if not found.isdisjoint(reads(node)) or op.is_random(node):
+            found.update(node.outputs)
+    return found
 
 
 def has_room(node: Node) -> bool:
