@@ -62,7 +62,7 @@ def assert_same(got, want, where="result", rtol=1e-4, atol=1e-5):
         got, want = np.asarray(got), np.asarray(want)
         assert got.shape == want.shape, f"{where}: shape {got.shape}, Python gives {want.shape}"
         assert not has_dtype or got.dtype == want.dtype, f"{where}: {got.dtype}, Python gives {want.dtype}"
-        if want.dtype.kind != "f":
+        if want.dtype.kind not in "fc":
             np.testing.assert_array_equal(got, want, err_msg=where)
         elif want.dtype == np.float16:
             np.testing.assert_allclose(got, want, max(rtol, 1e-2), max(atol, 1e-2), err_msg=where)

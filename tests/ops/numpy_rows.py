@@ -1,8 +1,8 @@
 """Rows of the NumPy tables: a small program, and the kinds of its arguments.
 
 An argument is a literal, a function of the sizes, or a description: a dtype code, then the shape, as in `"f4 n m"`.
-`x` for the dtype stands for each of the row's `dtypes` in turn. `int` and `float` make a Python number, and a bare
-size name such as `"n"` gives that size as a Python int. A `!` after a float dtype sprinkles in NaN, infinities and
+`x` for the dtype stands for each of the row's `dtypes` in turn. `int`, `float` and `complex` make Python numbers, and a
+bare size name such as `"n"` gives that size as a Python int. A `!` after a float dtype sprinkles in NaN, infinities and
 zeros, and a `?` NaN alone. `i8<n` draws indices that are valid for the size `n`, and `i8+n` non-negative ones.
 """
 
@@ -14,6 +14,7 @@ from oracle import assert_agrees, run_python
 
 FLOATS = ("f4", "f8")
 NUMBERS = ("f4", "i4", "u1")
+COMPLEX = ("c8", "c16")
 EVERY = ("?", "i1", "u1", "i4", "i8", "f2", "f4", "f8")
 SIZES = [
     {"n": 5, "m": 4, "k": 3},
@@ -33,13 +34,18 @@ def draw(description, sizes, dtype):
     kind, *shape = description.split()
     if kind in sizes:
         return sizes[kind]
+    if kind == "complex":
+        return complex(*np.random.uniform(-2, 2, 2))
     if kind in ("int", "float"):
         return int(np.random.randint(-3, 4)) if kind == "int" else float(np.random.uniform(-2, 2))
-    code, mark, bound = re.fullmatch(r"(\?|x|\w\d)([!?<+]?)(\w*)", kind).groups()
+    code, mark, bound = re.fullmatch(r"(\?|x|\w\d+)([!?<+]?)(\w*)", kind).groups()
     dtype, shape = np.dtype(dtype if code == "x" else code), [int(sizes.get(size, size)) for size in shape]
     if bound:
         limit = int(sizes.get(bound, bound))
         values = np.random.randint(-limit if mark == "<" else 0, max(limit, 1), shape)
+    elif dtype.kind == "c":
+        values = np.zeros(shape, dtype)
+        values.real, values.imag = (draw(" ".join([f"f8{mark}", *map(str, shape)]), sizes, "f8") for _ in range(2))
     elif dtype.kind == "f":
         values = np.random.uniform(-3, 3, shape)
         if mark:
@@ -67,7 +73,7 @@ class Row:
                 if not inputs:
                     raise
                 failing.append(args)
-        tolerances = ({"rtol": 1e-9, "atol": 1e-11} if dtype == "f8" else {}) | self.tolerances
+        tolerances = ({"rtol": 1e-9, "atol": 1e-11} if dtype in ("f8", "c16") else {}) | self.tolerances
         assert_agrees(self.function, *inputs, failing=failing, **tolerances)
 
 

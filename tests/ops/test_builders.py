@@ -116,7 +116,9 @@ def test_what_numpy_would_raise(g, build, kind):
     assert type(caught.value.exception) is kind
 
 
-@pytest.mark.parametrize("build", [bool, int, lambda x: x.astype(complex), lambda x: op.pin(x * 2, "the axis")])
+@pytest.mark.parametrize(
+    "build", [bool, int, lambda x: x.astype(complex).astype(float), lambda x: op.pin(x * 2, "the axis")]
+)
 def test_refusals(g, build):
     with pytest.raises(Refusal):
         build(g.input("int64"))

@@ -145,6 +145,7 @@ test_products = table(
         "x m k",
         dtypes=FLOATS,
     ),
+    Row(lambda a: np.einsum("ij,kj->ik", a, a), "f4 n m"),
     Row(lambda a: (np.einsum("...ii->...i", a), np.einsum("bij,bjk->bik", a, a, optimize=True)), "f4 k n n"),
     Row(
         lambda a, b: (np.kron(a, b), np.vecdot(a, a), np.linalg.multi_dot([a, a.T, a]), np.matvec(a, a.sum(0))),

@@ -68,7 +68,7 @@ REFUSED = [
     ("errstate", lambda a: np.errstate(all="raise")),  # here
     ("numpy.fft.fft", lambda a: np.fft.fft(a)),  # here
     ("eig", lambda a: np.linalg.eig(a)),  # here
-    ("complex", lambda a: a.astype(complex)),  # here
+    ("complex", lambda a: np.sort(a.astype(complex))),  # here
     ("string", lambda a: a.astype(str)),  # here
     ("object", lambda a: np.array([a, None], dtype=object)),  # here
     ("stat_length", lambda a: np.pad(a, 1, "mean", stat_length=1)),  # here

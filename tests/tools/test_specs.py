@@ -1,4 +1,5 @@
 import collections
+import fractions
 import re
 
 import chainer
@@ -90,7 +91,17 @@ def test_lists_of_one_kind_have_any_length_unless_static():
 
 
 @pytest.mark.parametrize(
-    "value", [[], X.astype(complex), np.array(["a"]), 2**70, 1j, np.ma.array(X), iter([1]), collections.Counter()]
+    "value",
+    [
+        [],
+        X.astype(np.clongdouble),
+        np.array(["a"]),
+        2**70,
+        fractions.Fraction(1, 2),
+        np.ma.array(X),
+        iter([1]),
+        collections.Counter(),
+    ],
 )
 def test_what_cannot_cross_the_boundary_is_refused_by_name(value):
     with pytest.raises(Refusal, match="`x.key`"):

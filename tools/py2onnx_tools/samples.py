@@ -103,7 +103,7 @@ def _resized(value: Any, resize: Callable[[str, int], int], seed: int, ragged_ax
         names = ["the sizes of a list's items" if axis in ragged_axes else None for axis in range(value.ndim)]
         return value[np.ix_(*map(picks, value.shape, names))]
     if type(value) is list and len({(type(item), getattr(item, "ndim", 0)) for item in value}) == 1:
-        if isinstance(value[0], (int, float, np.generic, np.ndarray)) or frameworks.is_tensor(value[0]):
+        if isinstance(value[0], (int, float, complex, np.generic, np.ndarray)) or frameworks.is_tensor(value[0]):
             columns = zip(*(getattr(item, "shape", ()) for item in value))
             differing = [axis for axis, sizes in enumerate(columns) if len(set(sizes)) > 1]
             return [_resized(value[index], resize, seed, differing) for index in picks(len(value))]

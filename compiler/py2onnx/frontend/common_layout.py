@@ -65,10 +65,10 @@ def _are_alike(a: Group, b: Group) -> bool:
 def _cover_leaves(a: Leaf, b: Leaf) -> Leaf:
     """A Python number has no dtype to keep, so it takes that of the other path, if that can hold it."""
     widest = max(
-        (a, b), key=lambda leaf: (leaf.form != "number", len(leaf.shape), "bif".find(np.dtype(leaf.dtype).kind))
+        (a, b), key=lambda leaf: (leaf.form != "number", len(leaf.shape), "bifc".find(np.dtype(leaf.dtype).kind))
     )
     other = b if widest is a else a
-    order = ["b", "iu", "f"]
+    order = ["b", "iu", "f", "c"]
     rank_of = [
         next(i for i, kinds in enumerate(order) if np.dtype(leaf.dtype).kind in kinds) for leaf in (other, widest)
     ]
@@ -223,5 +223,5 @@ def describe(layout: Layout) -> str:
     if not isinstance(layout, Leaf) or layout == NONE:
         return "None" if layout == NONE else "a list"
     if layout.form == "number":
-        return {"bool": "a Python bool", "int64": "a Python int", "float64": "a Python float"}[layout.dtype]
+        return f"a Python {type(np.dtype(layout.dtype).type(0).item()).__name__}"
     return f"a list of {layout.dtype}" if layout.form in LISTS else f"{layout.dtype} of rank {len(layout.shape)}"

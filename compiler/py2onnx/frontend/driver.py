@@ -15,7 +15,7 @@ import onnx
 from py2onnx import libraries
 from py2onnx import ops as op
 from py2onnx.errors import CompileError, CompileWarning, Location, Raised, Refusal
-from py2onnx.frontend import effects
+from py2onnx.frontend import effects, pairs
 from py2onnx.frontend.inputs import Inputs
 from py2onnx.frontend.naming import name_outputs
 from py2onnx.frontend.outputs import Outputs
@@ -30,6 +30,7 @@ from py2onnx.parser.substitutions import Substitutions
 from py2onnx.parser.syntax import abandoning
 from py2onnx.passes.canonicalize.dropped import keep_errors
 from py2onnx.program import signature
+from py2onnx.program.complex_data import packed
 from py2onnx.program.layout import PAST_PREFIX, STATE_PREFIX, Interface, port_name
 from py2onnx.program.program import Program
 from py2onnx.program.storage.initial_state import write_initial_state
@@ -86,7 +87,7 @@ def parse(
     parsed, carrier = search.settle(parse_with, carries=bool(stateful))
     if stateful:
         carrier.add_outputs()
-        parsed.initial_state = carrier.initial_state()
+        parsed.initial_state = {name: packed(value) for name, value in carrier.initial_state().items()}
         keys = tuple(name.removeprefix(f"{PAST_PREFIX}/") for name in parsed.initial_state)
         parsed.interface = replace(parsed.interface, state=keys)
     parsed.interface = replace(parsed.interface, signature=signature.signature_of(model, request.keywords))
@@ -94,6 +95,8 @@ def parse(
         result = name_outputs(parsed.graph, parsed.interface.result, request.output_names)
         parsed.interface = replace(parsed.interface, result=result)
     keep_errors(parsed.graph, carrier.vm.builder.operations)
+    parsed.parameters = {path: replace(value) for path, value in parsed.parameters.items()}  # with their own dtypes
+    pairs.lower(parsed.graph)
     for message, place in dict.fromkeys(carrier.vm.builder.warnings):
         place = place or next(iter(definition(model)), Location("<model>", 0))
         warnings.warn_explicit(message, CompileWarning, place.filename, place.lineno)

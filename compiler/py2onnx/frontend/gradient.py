@@ -145,7 +145,7 @@ def _named_parts(layouts: Iterable[Layout]) -> Iterator[tuple[str, Layout]]:
 
 def _has_floats(layout: Layout) -> bool:
     """Python's numbers do not count: a tensor in their place would promote differently."""
-    return any(np.dtype(leaf.dtype).kind == "f" and leaf.form not in ("number", "numbers") for leaf in leaves(layout))
+    return any(np.dtype(leaf.dtype).kind in "fc" and leaf.form not in ("number", "numbers") for leaf in leaves(layout))
 
 
 def _floats_only(layout: Layout) -> Layout:

@@ -20,14 +20,16 @@ def in_float64(kernel: Kernel) -> Kernel:
 
 
 def is_nan(x: Tensor) -> Tensor:
-    return op.IsNaN(x) if x.dtype.kind == "f" else op.zeros_like(x, bool)
+    return op.IsNaN(x) if x.dtype.kind in "fc" else op.zeros_like(x, bool)
 
 
 def is_inf(x: Tensor) -> Tensor:
-    return op.IsInf(x) if x.dtype.kind == "f" else op.zeros_like(x, bool)
+    return op.IsInf(x) if x.dtype.kind in "fc" else op.zeros_like(x, bool)
 
 
 def is_finite(x: Tensor) -> Tensor:
+    if x.is_complex:
+        return is_finite(op.Real(x)) & is_finite(op.Imag(x))
     return abs(x) < math.inf if x.dtype.kind == "f" else op.full(x.shape, True)
 
 

@@ -12,6 +12,7 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import SequenceType, Value
 from py2onnx.libraries import list_types
 from py2onnx.ops import Tensor
+from py2onnx.ops.core import dtype_of
 from py2onnx.ops.integers import check_width, require_fit
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import (
@@ -39,11 +40,11 @@ def to_tensor(vm: Interpreter, value: PyValue, dtype: np.dtype[Any] | None = Non
         return result
     value = vm.settle(value)
     if isinstance(value, Array):
-        return op.tensor(vm.data(value), dtype)
-    if isinstance(value, (Tensor, int, float, np.generic)):
+        return cast(vm.data(value), dtype)
+    if isinstance(value, (Tensor, int, float, complex, np.generic)):
         if isinstance(value, Tensor) and value.weak and dtype is not None:
             require_fit(value, dtype)
-        return op.tensor(value, dtype)
+        return cast(value, dtype)
     if isinstance(value, (range, Range)):
         return op.tensor(op.arange(value.start, value.stop, value.step), dtype)
     items = sequence_items(vm, value)
@@ -53,8 +54,17 @@ def to_tensor(vm: Interpreter, value: PyValue, dtype: np.dtype[Any] | None = Non
         raise Raised(TypeError("expected an array or a number, not 'NoneType'"))
     if parser.lookup(vm, vm.type_of(value), "__array__") is not None:
         return to_tensor(vm, vm.call_method(value, "__array__"), dtype)
-    kind = "string" if isinstance(value, (str, bytes, Text)) else "complex" if isinstance(value, complex) else "object"
+    kind = "string" if isinstance(value, (str, bytes, Text)) else "object"
     raise Refusal(f"{parser.describe(vm, value)} is used as an array, and {kind} arrays are not supported")
+
+
+def cast(x: op.Operand, dtype: np.dtype[Any] | None) -> Tensor:
+    """`x` in the `dtype` that the program asks for. NumPy drops an imaginary part where Python raises."""
+    if dtype is not None and dtype.kind not in "bc" and dtype_of(x).kind == "c":
+        if op.is_weak(x):
+            raise Raised(TypeError("a real number is needed, not 'complex'"))
+        x = op.Real(x)
+    return op.tensor(x, dtype)
 
 
 def sequence_items(vm: Interpreter, value: PyValue) -> lists.Items | None:
@@ -134,7 +144,7 @@ def to_tensors(vm: Interpreter, value: PyValue) -> list[Tensor] | Value:
 
 def to_number(vm: Interpreter, value: PyValue) -> Any:
     value = vm.settle(value)
-    if isinstance(value, (int, float, np.generic)):
+    if isinstance(value, (int, float, complex, np.generic)):
         return value
     data = to_tensor(vm, value)
     if data.ndim:

@@ -8,12 +8,20 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ops import Tensor
+from py2onnx.ops.core import real_dtype
 
 
 def fitted(data: Tensor, dtype: np.dtype[Any]) -> Tensor:
     """`data` in `dtype`. A float may be rounded, and nothing else may change."""
     if data.dtype in (dtype, bool) or 0 in data.dims:
         return op.tensor(data, dtype)
+    if data.is_complex or dtype.kind == "c":
+        real, imag = (fitted(part(data), real_dtype(dtype)) for part in (op.Real, op.Imag))
+        if dtype.kind == "c":
+            return op.Complex(real, imag)
+        is_real = ~op.ReduceMax(op.Imag(data).astype(bool), keepdims=0)
+        op.check(is_real, TypeError, "a value is complex, but real on other inputs")
+        return real
     data = Tensor(data.value)
     result = op.Cast(data, dtype)
     back = op.Cast(result, data.dtype)

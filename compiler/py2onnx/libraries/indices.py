@@ -39,7 +39,7 @@ def _item(vm: Interpreter, item: PyValue) -> PyValue:
     form = getattr(conversions.sequence_items(vm, item), "form", None)
     of_integers = isinstance(form, item_types.Number) and form.dtype.kind in "iu"  # even if there are none
     data = conversions.to_tensor(vm, item, np.dtype(np.int64) if of_integers else None)
-    if data.dtype.kind == "f":
+    if data.dtype.kind in "fc":
         if not is_sequence or 0 not in data.dims:
             raise Raised(IndexError(_INVALID))
         data = data.astype(np.int64)  # an empty list

@@ -12,6 +12,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.ir import SequenceType, Value
+from py2onnx.libraries import complex_guard
 from py2onnx.libraries.convention import Definition
 from py2onnx.ops import Tensor
 from py2onnx.parser import interface as parser
@@ -55,9 +56,11 @@ class Library:
     wrapper: type | None = None  # the class that holds this library's arrays, unless they are bare
     defined_on_known: OnKnown = "compile"
     inlined_on_known: OnKnown = "compile"
+    guards_complex = False  # whether a complex operand is refused, except by the callables in `allow_complex`
 
     def __init__(self) -> None:
         self.registry = Registry()
+        self._take_complex: dict[int, Any] = {}
 
     # What a subclass may change
 
@@ -150,6 +153,10 @@ class Library:
         for target in targets:
             self.registry.add(Implementation(target, functools.partial(run, target), refusal=because))
 
+    def allow_complex(self, *targets: Any) -> None:
+        """Declare that the definitions of `targets` are right for complex operands too."""
+        self._take_complex.update((id(target), target) for target in targets)
+
     def hook(self, kind: Hook) -> Callable[[_Function], _Function]:
         """Have the parser consult a function; `parser.registry` lists the occasions."""
 
@@ -173,9 +180,16 @@ class Library:
         return result
 
     def _add(self, style: Library, target: Any, run: Run, on_known: OnKnown) -> None:
+        if style.guards_complex:
+            run = functools.partial(self._run_guarded, target, run)
         if on_known != "compile":
             run = functools.partial(style._run_or_call, target, run, on_known)
         self.registry.add(Implementation(target, functools.partial(style.around, target, run)))
+
+    def _run_guarded(self, target: Any, run: Run, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
+        if id(target) not in self._take_complex and complex_guard.any_complex(vm, (*args, *kwargs.values())):
+            raise complex_guard.refusal(target)
+        return run(vm, args, kwargs)
 
     def _run_or_call(
         self, target: Any, run: Run, on_known: OnKnown, vm: Interpreter, args: Args, kwargs: Keywords

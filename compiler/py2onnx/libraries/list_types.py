@@ -122,6 +122,7 @@ def _decide(vm: Interpreter, cases: list[_Case], usual: np.dtype[Any]) -> np.dty
 
 
 def _narrowed(data: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    data = data if dtype.kind == "c" else op.Real(data)
     if data.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize >= data.dtype.itemsize:
         exact = op.ReduceMin(abs(data) < 2.0 ** (np.finfo(data.dtype).nmant + 1), keepdims=0)
         op.check(exact, OverflowError, "an integer is too large for a list that holds floats on other inputs")

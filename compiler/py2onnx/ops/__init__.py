@@ -13,6 +13,10 @@ Operators
     not weak, but sequences, optionals and placeholders are bare Values. Each builder infers symbolic sizes, folds
     constants (never weights), and may return an operand or emit other operators than the one it is named after.
     Operators take every dtype, and treat NaN and empty tensors as NumPy does: the back end makes that true.
+Complex numbers
+    They are dtypes like the others while a program is parsed; `frontend/pairs` then lowers them, and refuses an
+    operator that it has no rule for. `Real`, `Imag` and `Complex` go between them and their parts. `Cast` refuses to
+    drop an imaginary part.
 Errors
     A builder raises `Raised` where NumPy certainly would raise, and `Refusal` where no graph exists. `check` makes the
     run fail. So does `failure=` on the gathers, scatters, reductions (over an empty axis) and sequence operators.
@@ -51,6 +55,7 @@ from py2onnx.ops.arithmetic import (
 )
 from py2onnx.ops.builder import Builder, current
 from py2onnx.ops.checks import check, fail, force
+from py2onnx.ops.complex_parts import Complex, Imag, Real, conjugate
 from py2onnx.ops.control import cond, loop
 from py2onnx.ops.core import INT64_MAX, INT64_MIN, Operand, Tensor, is_weak, known, promote, result_type, tensor
 from py2onnx.ops.custom import Backward, CustomGradient
@@ -235,4 +240,5 @@ __all__ = [
     "normalize_axis", "not_equal", "pin", "power", "promote", "rebuild", "remainder", "result_type", "right_shift",
     "shape_tensor", "size_of", "slice_bounds", "subtract", "tensor", "where", "zeros_like",
     "Backward", "CustomGradient", "Trait", "has", "is_random", "operators_with",
+    "Complex", "Imag", "Real", "conjugate",
 ]  # fmt: skip

@@ -111,7 +111,7 @@ minimum, maximum = _operator(ew.Min, BOOL), _operator(ew.Max, BOOL)
 
 def divide(a: Operand, b: Operand) -> Tensor:
     dtype = result_type(a, b)
-    dtype = dtype if dtype.kind == "f" else FLOAT64
+    dtype = dtype if dtype.kind in "fc" else FLOAT64
     return Tensor(ew.Div(tensor(a, dtype), tensor(b, dtype)).value, is_weak(a) and is_weak(b))
 
 
@@ -124,7 +124,7 @@ def _comparison(build: Binary, on_numbers: np.ufunc) -> Binary:
     def apply(a: Operand, b: Operand) -> Tensor:
         weak = is_weak(a) and is_weak(b)
         a, b = known(a), known(b)
-        if dtype_of(a).kind == "f" or dtype_of(b).kind == "f":
+        if dtype_of(a).kind in "fc" or dtype_of(b).kind in "fc":
             return Tensor(build(a, b).value, weak)
         # Integers compare by value, even where neither dtype holds the other's.
         limits = np.iinfo(INT64 if result_type(a, b).kind in "bf" else result_type(a, b))

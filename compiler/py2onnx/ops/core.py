@@ -17,12 +17,12 @@ from py2onnx.ops.builder import current
 BOOL, INT64, FLOAT32, FLOAT64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32), np.dtype(np.float64)
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
-Operand: TypeAlias = "Tensor | Value | np.ndarray | np.generic | bool | int | float"
+Operand: TypeAlias = "Tensor | Value | np.ndarray | np.generic | bool | int | float | complex"
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
     def method(self: Tensor, other: Operand) -> Any:
-        if not isinstance(other, (Tensor, Value, np.ndarray, np.generic, int, float)):
+        if not isinstance(other, (Tensor, Value, np.ndarray, np.generic, int, float, complex)):
             return NotImplemented
         return getattr(op, name)(other, self) if reflected else getattr(op, name)(self, other)
 
@@ -30,7 +30,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Operand],
 
 
 class Tensor:
-    """An IR value with NumPy's operators. A `weak` one is a Python bool, int or float, and promotes as they do."""
+    """An IR value with NumPy's operators. A `weak` one is a Python number, and promotes as they do."""
 
     __slots__ = ("value", "weak")
     __array_ufunc__ = None
@@ -46,6 +46,10 @@ class Tensor:
     @property
     def ndim(self) -> int:
         return len(self.value.type.shape)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
 
     @property
     def const(self) -> np.ndarray | None:
@@ -130,7 +134,7 @@ class Tensor:
         return float(self._known("a number").item())
 
     def __index__(self) -> int:
-        if self.dtype.kind == "f" or self.ndim:
+        if self.dtype.kind in "fc" or self.ndim:
             raise Raised(TypeError("only integer scalars can be interpreted as an integer"))
         return int(self)
 
@@ -149,7 +153,7 @@ class Tensor:
 
 
 def is_weak(x: object) -> bool:
-    return x.weak if isinstance(x, Tensor) else isinstance(x, (int, float)) and not isinstance(x, np.generic)
+    return x.weak if isinstance(x, Tensor) else isinstance(x, (int, float, complex)) and not isinstance(x, np.generic)
 
 
 def known(x: Any) -> Any:
@@ -166,10 +170,15 @@ def constant(array: np.ndarray) -> Tensor:
 def checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """`dtype` in the machine's byte order, if a graph can hold it."""
     result = np.dtype(dtype)
-    if result.kind not in "biuf" or result.itemsize > 8:
-        kind = {"c": "complex", "U": "string", "S": "string", "O": "object"}.get(result.kind, str(result))
-        raise Refusal(f"{kind} arrays are not supported", "a graph holds bool, integer and float16/32/64 arrays")
+    if result.kind not in "biufc" or result.itemsize > (16 if result.kind == "c" else 8):
+        kind = {"U": "string", "S": "string", "O": "object"}.get(result.kind, str(result))
+        raise Refusal(f"{kind} arrays are not supported", "a graph holds booleans and numbers of up to 64 bits a part")
     return result if result.isnative else result.newbyteorder("=")
+
+
+def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype of the parts of a complex dtype; any other is its own."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def tensor(x: Any, dtype: DTypeLike | None = None) -> Tensor:
@@ -186,6 +195,8 @@ def tensor(x: Any, dtype: DTypeLike | None = None) -> Tensor:
         if isinstance(x, int) and not INT64_MIN <= x <= INT64_MAX:
             raise Refusal(f"the integer {x} does not fit in the 64 bits that a graph gives an int")
         return Tensor(constant(np.array(x, _python_dtype(x))).value, weak=True)
+    if dtype is not None and isinstance(x, (complex, np.ndarray, np.generic)) and np.iscomplexobj(x):
+        return op.Cast(x, dtype)
     try:
         with np.errstate(all="ignore"):
             return constant(np.asarray(x, dtype))
@@ -194,6 +205,8 @@ def tensor(x: Any, dtype: DTypeLike | None = None) -> Tensor:
 
 
 def _python_dtype(x: object) -> np.dtype[Any]:
+    if isinstance(x, complex):
+        return np.dtype(np.complex128)
     return BOOL if isinstance(x, bool) else INT64 if isinstance(x, int) else FLOAT64
 
 

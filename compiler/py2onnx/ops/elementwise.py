@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from py2onnx.errors import Raised
+from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Size, dims
 from py2onnx.ops.builder import current
-from py2onnx.ops.core import BOOL, Operand, Tensor, checked_dtype, constant, promote, result_type, tensor
+from py2onnx.ops.core import BOOL, Operand, Tensor, checked_dtype, constant, promote, real_dtype, result_type, tensor
 from py2onnx.ops.emission import (
     broadcast_dims,
     is_nonnegative,
@@ -36,6 +36,8 @@ def Cast(x: Operand, to: DTypeLike) -> Tensor:
     x, dtype = strong(x), checked_dtype(to)
     if x.dtype == dtype:
         return x
+    if x.is_complex and dtype.kind not in "bc":
+        raise Refusal(f"a complex number is used as {dtype}, which drops its imaginary part", "take its `.real`")
     if (source := producer(x, "Cast")) and source[0].dtype == dtype and _holds_exactly(x.dtype, dtype):
         return source[0]
     return make("Cast", [x], dtype, x.dims, {"to": dtype}, fold=lambda array: array)
@@ -64,7 +66,7 @@ def _rounding(name: str, fold: Callable[[np.ndarray], Any]) -> Unary:
     @declare(Trait.ELEMENTWISE | Trait.FLAT | Trait.FINITE_SLOPE)
     def build(x: Operand) -> Tensor:
         x = strong(x)
-        return make(name, [x], x.dtype, x.dims, fold=fold) if x.dtype.kind == "f" else x
+        return make(name, [x], x.dtype, x.dims, fold=fold) if x.dtype.kind in "fc" else x
 
     return build
 
@@ -123,7 +125,7 @@ def Abs(x: Operand) -> Tensor:
     x = strong(x)
     if x.dtype.kind in "bu" or ((sizes := sizes_of(x)) and all(map(is_nonnegative, sizes))):
         return x
-    return make("Abs", [x], x.dtype, x.dims, fold=np.abs)
+    return make("Abs", [x], real_dtype(x.dtype), x.dims, fold=np.abs)
 
 
 @declare(Trait.ELEMENTWISE | Trait.FLAT | Trait.FINITE_SLOPE)
@@ -153,7 +155,7 @@ def BitwiseNot(x: Operand) -> Tensor:
 
 
 def _require_integers(name: str, x: Tensor) -> None:
-    if x.dtype.kind == "f":
+    if x.dtype.kind in "fc":
         raise Raised(TypeError(f"ufunc '{name}' not supported for the input types"))
 
 
@@ -199,7 +201,7 @@ def Add(a: Operand, b: Operand) -> Tensor:
     a, b = map(strong, promote(a, b))
     if a.dtype == BOOL:
         return Or(a, b)
-    if a.dtype.kind != "f" and (_is_only(a, 0, b) or _is_only(b, 0, a)):  # -0.0 + 0.0 is 0.0
+    if a.dtype.kind in "iu" and (_is_only(a, 0, b) or _is_only(b, 0, a)):  # -0.0 + 0.0 is 0.0
         return b if _is_only(a, 0, b) else a
     return _binary("Add", a, b, np.add, operator.add)
 
@@ -209,7 +211,7 @@ def Sub(a: Operand, b: Operand) -> Tensor:
     a, b = map(strong, promote(a, b))
     if a.dtype == BOOL:
         raise Raised(TypeError("numpy boolean subtract, the `-` operator, is not supported"))
-    is_no_op = _is_only(b, 0, a) and b.const is not None and not np.signbit(b.const).any()  # -0.0 - -0.0 is 0.0
+    is_no_op = _is_only(b, 0, a) and b.const is not None and not any(b.const.tobytes())  # -0.0 - -0.0 is 0.0
     return a if is_no_op else _binary("Sub", a, b, np.subtract, operator.sub)
 
 
@@ -235,7 +237,7 @@ def Div(a: Operand, b: Operand) -> Tensor:
         quotient = dims.floordiv(x, y)
         return quotient if quotient * y == x or is_nonnegative(x) else None
 
-    return a if _is_only(b, 1, a) else _binary("Div", a, b, np.divide if a.dtype.kind == "f" else truncate, on_sizes)
+    return a if _is_only(b, 1, a) else _binary("Div", a, b, np.divide if a.dtype.kind in "fc" else truncate, on_sizes)
 
 
 @declare(Trait.ELEMENTWISE | Trait.BROADCASTS | Trait.SIGNALS)
@@ -390,6 +392,6 @@ def Identity(x: Any) -> Any:
 @declare(Trait.ELEMENTWISE | Trait.VIEWS | Trait.FLAT | Trait.FINITE_SLOPE)
 def StopGradient(x: Operand) -> Tensor:
     x = strong(x)
-    if x.const is not None or x.dtype.kind != "f" or producer(x, "StopGradient"):
+    if x.const is not None or x.dtype.kind not in "fc" or producer(x, "StopGradient"):
         return x
     return make("StopGradient", [x], x.dtype, x.dims)

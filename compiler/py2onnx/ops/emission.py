@@ -149,8 +149,8 @@ def name_sizes(x: Tensor) -> tuple[Size, ...]:
 def integer(x: Operand) -> Tensor:
     """`x` as int64, if Python would take it for an integer."""
     result = tensor(x)
-    if result.dtype.kind == "f" and 0 not in result.dims:
-        kind = "float" if result.weak else f"numpy.{result.dtype}"
+    if result.dtype.kind in "fc" and 0 not in result.dims:
+        kind = type(result.dtype.type(0).item()).__name__ if result.weak else f"numpy.{result.dtype}"
         raise Raised(TypeError(f"'{kind}' object cannot be interpreted as an integer"))
     return tensor(result, INT64)
 

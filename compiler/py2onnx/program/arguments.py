@@ -23,7 +23,7 @@ Feed: TypeAlias = tuple[Leaf, Array | list[Array]]
 
 _INT64 = range(-(2**63), 2**63)
 _DTYPE_OBJECTS = {name: np.dtype(name) for name in DTYPES}
-_PYTHON_NAMES = {"bool": "a bool", "int64": "an int", "float64": "a float"}
+_PYTHON_NAMES = {"bool": "a bool", "int64": "an int", "float64": "a float", "complex128": "a complex number"}
 
 
 def describe(names: Sequence[str], examples: Sequence[Any], *, static: bool = False) -> tuple[Layout, ...]:
@@ -78,7 +78,7 @@ class _Describer:
             return _pattern_leaf(name, value)
         if isinstance(value, np.generic) and not isinstance(value, (str, bytes)):
             return Leaf(name, "scalar", _checked_dtype(name, value))
-        if type(value) in (bool, int, float):
+        if type(value) in (bool, int, float, complex):
             if type(value) is int and value not in _INT64:
                 raise Refusal(f"the argument `{name}` does not fit in 64 bits")
             return Leaf(name, "number", NUMBER_DTYPES[type(value).__name__])
@@ -138,7 +138,7 @@ def _checked_dtype(name: str, array: Any) -> str:
     if array.dtype.name not in DTYPES:
         raise Refusal(
             f"the argument `{name}` has dtype {array.dtype}, which is not supported",
-            "use bool, an integer type, float16, float32 or float64",
+            "use bool, an integer type, float16, float32, float64, complex64 or complex128",
         )
     return str(array.dtype.name)
 
@@ -254,7 +254,7 @@ def _is_plain(value: Any) -> bool:
 
 def _as_numbers(name: str, values: Sequence[Any], dtype: str, is_python: bool, subject: str = "") -> Array:
     kind = _DTYPE_OBJECTS[dtype].kind
-    allowed = (bool,) if kind == "b" else (bool, int, float) if kind == "f" else (bool, int)
+    allowed = (bool, int, float, complex)[: {"b": 1, "f": 3, "c": 4}.get(kind, 2)]
     for value in values:
         if type(value) in allowed:
             continue

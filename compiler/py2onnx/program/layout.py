@@ -39,6 +39,11 @@ class Leaf:
     tuples: bool = False  # the `lists` are tuples in Python: shapes
     framework: str = ""  # the package whose tensor a `variable` is
 
+    @property
+    def is_complex(self) -> bool:
+        """The graph's tensor then has the dtype of the parts, and one more axis, of 2."""
+        return self.dtype.startswith("complex")
+
 
 @dataclass(frozen=True)
 class Constant:

@@ -7,9 +7,10 @@ import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 
-from py2onnx.program import aliasing, runtime
+from py2onnx.program import aliasing, complex_data, runtime
 from py2onnx.program.arguments import Array, as_array, freeze, labels, leaf_values
 from py2onnx.program.layout import (
     PARAM_PREFIX,
@@ -146,11 +147,12 @@ class Program:
         bound = signature.bind(self._labels, args, kwargs)
         values = leaf_values(self._interface.arguments, bound, sizes=sizes, given=given)
         aliasing.check_memory(self._interface, given)
-        feeds = {leaf.name: value for leaf, value in values}
+        feeds = {leaf.name: complex_data.packed(value) if leaf.is_complex else value for leaf, value in values}
         for name in self._unused:
             del feeds[name]
         for path, value in params.items() if params else ():
             wanted = self._param(path)
+            value = complex_data.packed(value) if isinstance(value, np.ndarray) else value
             array = feeds[wanted.name] = as_array(path, value, wanted.dtype.name, len(wanted.shape or ()))
             if array.shape != wanted.shape:
                 raise ValueError(f"`{path}` must have shape {wanted.shape}, not {array.shape}")
@@ -191,6 +193,7 @@ def _with_pinned_sizes(layout: Layout, ports: Mapping[str, Port]) -> Layout:
         return dataclasses.replace(layout, items=tuple(_with_pinned_sizes(item, ports) for item in layout.items))
     if isinstance(layout, Leaf) and layout.name in ports:
         declared = ports[layout.name].shape
+        declared = declared and declared[: -1 if layout.is_complex else None]
         if declared and len(declared) == len(layout.shape):
             shape = tuple(new if isinstance(new, int) else old for old, new in zip(layout.shape, declared))
             return dataclasses.replace(layout, shape=shape)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from py2onnx import frameworks
+from py2onnx.program.complex_data import unpacked
 from py2onnx.program.layout import Constant, Given, Group, Layout, Leaf, Maybe, Table, leaves
 from py2onnx.program.record import Record
 
@@ -21,7 +22,8 @@ def result_builder(layout: Layout, positions: Mapping[str, int]) -> Builder:
     match layout:
         case Leaf():
             position, convert = positions[layout.name], _converter(layout)
-            return lambda outputs: None if outputs[position] is None else convert(outputs[position])
+            read = unpacked if layout.is_complex else lambda value: value
+            return lambda outputs: None if outputs[position] is None else convert(read(outputs[position]))
         case Constant():
             return lambda outputs: layout.value
         case Group():

@@ -14,9 +14,10 @@ import numpy as np
 
 DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float16", "float32", "float64"),
+    *("float16", "float32", "float64", "complex64", "complex128"),
 )
-NUMBER_DTYPES = {"bool": "bool", "int": "int64", "float": "float64"}  # how Python's own numbers cross the boundary
+# How Python's own numbers cross the boundary
+NUMBER_DTYPES = {"bool": "bool", "int": "int64", "float": "float64", "complex": "complex128"}
 DEFAULT_SIZE = 4  # of a free dimension, and of a list, in a made-up example
 
 _FORMS = "write float32[batch,3], list[float32[T,64]], list[int], a Python literal such as 5, or @sample.npy"
@@ -118,7 +119,8 @@ def _dtype(name: str) -> str:
     if name in DTYPES:
         return name
     if name in NUMBER_DTYPES:
-        raise ValueError(f"`{name}` has no width; write {name}32 or {name}64")
+        narrow, wide = (64, 128) if name == "complex" else (32, 64)
+        raise ValueError(f"`{name}` has no width; write {name}{narrow} or {name}{wide}")
     if near := difflib.get_close_matches(name.lower(), DTYPES, 1):
         raise ValueError(f"`{name}` is not a dtype; did you mean `{near[0]}`?")
     raise ValueError(f"`{name}` is not a dtype ({', '.join(DTYPES)}); a string needs quotes")
@@ -187,6 +189,8 @@ def generate(
         data: Any
         if pattern.dtype.startswith("float"):
             data = random.uniform(*floats, shape)
+        elif pattern.dtype.startswith("complex"):
+            data = random.uniform(*floats, shape) + 1j * random.uniform(*floats, shape)
         elif pattern.dtype == "bool":
             data = random.integers(0, 2, shape)
         else:

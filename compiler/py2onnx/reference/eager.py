@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from py2onnx import frameworks
 from py2onnx.frameworks import Weight
 from py2onnx.frameworks.protocol import first_name
 from py2onnx.program.arguments import leaf_values
+from py2onnx.program.complex_data import packed
 from py2onnx.program.layout import STATE_PREFIX, Constant, Given, Group, Layout, Leaf, Maybe, Table, leaves, port_name
 from py2onnx.program.ports import Port
 from py2onnx.program.program import Program
@@ -144,6 +146,9 @@ def expected_stream(
                     values = dict(_flatten(interface.result, call()))
             for written in interface.written:
                 values.update(_flatten(written.layout, given[written.name]))
+            for leaf in leaves(interface.result, *(written.layout for written in interface.written)):
+                if leaf.is_complex and values.get(leaf.name) is not None:
+                    values[leaf.name] = _as_pairs(values[leaf.name], leaf)
             # The one output that Python knows nothing of is `checks`, which is empty.
             ports = [port for port in program.outputs if port.name not in state]
             expected.append({port.name: _as_output(values.get(port.name, []), port) for port in ports})
@@ -227,6 +232,14 @@ def _flatten(layout: Layout, value: Any) -> Iterator[tuple[str, Any]]:
         case _:
             names = ", ".join(leaf.name for leaf in leaves(layout))
             raise StructureMismatch(f"Python returns {value!r:.60}, which does not fit the outputs {names}")
+
+
+def _as_pairs(value: Any, leaf: Leaf) -> Any:
+    """As the graph holds it. Python's numbers and real ones take the leaf's dtype; a complex array keeps its own."""
+    if leaf.form in ("arrays", "lists"):
+        return [_as_pairs(item, dataclasses.replace(leaf, form="array")) for item in value]
+    value = _detached(value)
+    return packed(np.asarray(value, None if isinstance(value, np.ndarray) and np.iscomplexobj(value) else leaf.dtype))
 
 
 def _as_output(value: Any, port: Port) -> Any:

@@ -153,10 +153,7 @@ def _matmul(call: Call) -> Tensor | None:
     return None
 
 
-def _einsum(call: Call) -> list[Tensor] | None:
-    """The runtime sums an axis that only one operand has in float64. A product with ones is exact."""
-    if call.dtype.kind == "f":
-        return None
+def _einsum(call: Call) -> Tensor | None:
     left, output = call.attributes["equation"].split("->")
     terms, operands = left.split(","), [call[position] for position in range(len(call.inputs))]
     lengths: dict[str, Any] = {}
@@ -165,10 +162,25 @@ def _einsum(call: Call) -> list[Tensor] | None:
             lengths[letter] = (
                 op.known(op.where(op.equal(size, 1), lengths[letter], size)) if letter in lengths else size
             )
-    operands = [op.Expand(x, [lengths[letter] for letter in term]) for term, x in zip(terms, operands)]
-    lone = [letter for letter in lengths if letter not in output and sum(letter in term for term in terms) == 1]
-    operands += [op.full([lengths[letter]], 1, call.dtype) for letter in lone]
-    return call.on(*operands, equation=f"{','.join(terms + lone)}->{output}").native()
+    shared = [letter for letter in lengths if sum(letter in term for term in terms) > 1]
+
+    def kernel() -> Tensor:
+        if call.dtype.kind == "f":
+            return call.native()[0]
+        # The runtime sums an axis that only one operand has in float64. A product with ones is exact.
+        full = [op.Expand(x, [lengths[letter] for letter in term]) for term, x in zip(terms, operands)]
+        lone = [letter for letter in lengths if letter not in output and letter not in shared]
+        full += [op.full([lengths[letter]], 1, call.dtype) for letter in lone]
+        return call.on(*full, equation=f"{','.join(terms + lone)}->{output}").native()[0]
+
+    def zeros() -> Tensor:
+        sizes = [(size, lengths[letter]) for term, x in zip(terms, operands) for letter, size in zip(term, x.shape)]
+        fit = op.Min(True, *(op.equal(size, length) | op.equal(size, 1) for size, length in sizes))
+        op.check(fit, ValueError, "the operands of einsum could not be broadcast together")
+        return op.full([lengths[letter] for letter in output], 0, call.dtype)
+
+    # An empty axis that operands share kills the process, if one of them has to be transposed.
+    return op.tensor(op.cond(op.Min(True, *(op.greater(lengths[letter], 0) for letter in shared)), kernel, zeros))
 
 
 RULES: dict[str, Rule] = {

@@ -20,6 +20,7 @@ from py2onnx.parser.interface import Array, Interpreter, PyValue, Rows, lists
 
 class ChainerLibrary(Library):
     wrapper = Variable
+    guards_complex = True
 
     def wrap(self, vm: Interpreter, data: Tensor) -> PyValue:
         return new_variable(vm, data)

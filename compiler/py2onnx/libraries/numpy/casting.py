@@ -32,7 +32,7 @@ def strong(x: op.Operand) -> Tensor:
 
 def inexact(x: Tensor) -> Tensor:
     """Integers and booleans as float64, as in a mean."""
-    return strong(x) if x.dtype.kind == "f" else op.Cast(x, np.float64)
+    return strong(x) if x.dtype.kind in "fc" else op.Cast(x, np.float64)
 
 
 def convert(x: op.Operand, dtype: DType) -> Tensor:
@@ -40,7 +40,7 @@ def convert(x: op.Operand, dtype: DType) -> Tensor:
     x = op.known(x)
     if isinstance(x, Tensor) and x.weak:
         require_fit(x, dtype)
-    return strong(op.tensor(x, dtype))
+    return strong(conversions.cast(x, dtype))
 
 
 def converted(vm: Interpreter, value: PyValue, dtype: DType | None) -> Tensor:
@@ -59,16 +59,16 @@ def as_python(x: Tensor) -> Tensor:
     """`x` in the dtype that a graph gives Python's numbers of its kind."""
     if x.dtype == np.uint64:
         check_width(op.ReduceMin(x <= op.INT64_MAX, keepdims=0))
-    return op.Cast(x, {"b": bool, "f": np.float64}.get(x.dtype.kind, np.int64))
+    return op.Cast(x, {"b": bool, "f": np.float64, "c": np.complex128}.get(x.dtype.kind, np.int64))
 
 
 def python_number(x: Tensor) -> Any:
-    """The scalar `x` as a Python bool, int or float."""
+    """The scalar `x` as a Python number."""
     return x.const.item() if x.const is not None else Tensor(as_python(x).value, weak=True)
 
 
 def indices(x: Tensor) -> Tensor:
     """`x` as int64, for a parameter that takes no floats."""
-    if x.dtype.kind == "f" and 0 not in x.dims:
+    if x.dtype.kind in "fc" and 0 not in x.dims:
         raise Raised(TypeError(f"Cannot cast array data from {x.dtype!r} to dtype('int64')"))
     return op.Cast(x, np.int64)

@@ -126,7 +126,7 @@ def astype(
     data = conversions.to_tensor(vm, self)
     require_cast(data.dtype, to_dtype(dtype), casting)
     if not isinstance(self, Array):
-        return as_result(vm, op.Cast(data, to_dtype(dtype)))
+        return as_result(vm, conversions.cast(strong(data), to_dtype(dtype)))
     return array(vm, self, to_dtype(dtype), copy=bool(copy) or None, order=order)
 
 

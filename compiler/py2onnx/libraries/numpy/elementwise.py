@@ -63,16 +63,6 @@ def _isneginf(x: Tensor, out: None = None) -> Tensor:
     return op.IsInf(x, detect_positive=0)
 
 
-@library.define(np.isreal)
-def _isreal(x: Tensor) -> Tensor:
-    return op.full(x.shape, True)
-
-
-@library.define(np.iscomplex)
-def _iscomplex(x: Tensor) -> Tensor:
-    return op.full(x.shape, False)
-
-
 @library.define(np.sinc)
 def _sinc(x: Tensor) -> Tensor:
     angle = inexact(x) * math.pi
@@ -90,11 +80,16 @@ def _nan_to_num(
 ) -> PyValue:
     array = memory.as_ndarray(vm, x)
     data = result = vm.data(array)
-    if data.dtype.kind == "f":
-        limit = np.finfo(data.dtype).max
-        cases = [(op.IsNaN(data), nan, 0), (_isposinf(data), posinf, limit), (_isneginf(data), neginf, -limit)]
+
+    def mended(part: Tensor) -> Tensor:
+        limit = np.finfo(part.dtype).max
+        cases = [(op.IsNaN(part), nan, 0), (_isposinf(part), posinf, limit), (_isneginf(part), neginf, -limit)]
         for found, given, default in cases:
-            result = op.Where(found, op.tensor(default if given is None else given, data.dtype), result)
+            part = op.Where(found, op.tensor(default if given is None else given, part.dtype), part)
+        return part
+
+    if data.dtype.kind in "fc":
+        result = op.Complex(mended(op.Real(data)), mended(op.Imag(data))) if data.is_complex else mended(data)
     if not copy:
         memory.store(vm, array, result)
     return as_result(vm, result) if copy or not data.ndim else array
@@ -104,7 +99,7 @@ def _nan_to_num(
 def isclose(
     a: Tensor, b: Tensor, rtol: Tensor | None = None, atol: Tensor | None = None, equal_nan: bool = False
 ) -> Tensor:
-    b = b if b.dtype.kind == "f" else b * 1.0
+    b = b if b.dtype.kind in "fc" else b * 1.0
     tolerance = (1e-8 if atol is None else atol) + (1e-5 if rtol is None else rtol) * abs(b)
     close = ((abs(a - b) <= tolerance) & elementary.is_finite(b)) | op.equal(a, b)
     return close | (elementary.is_nan(a) & op.IsNaN(b)) if equal_nan else close

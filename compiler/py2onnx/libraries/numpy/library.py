@@ -42,6 +42,7 @@ class NumpyLibrary(Library):
 
     defined_on_known = "fall back"
     inlined_on_known = "call"
+    guards_complex = True
 
     def wrap(self, vm: Interpreter, data: Tensor) -> PyValue:
         return as_result(vm, data)

@@ -1,6 +1,6 @@
 """Norms, and what elimination gives: solutions, inverses, determinants and Cholesky's factor.
 
-Like NumPy, these work in float64 whatever they are given.
+Like NumPy, these work in double precision whatever they are given.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from py2onnx.libraries.numpy.casting import DType, inexact
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.ops import Tensor
+from py2onnx.ops.core import real_dtype
 
 Order = Any  # of a norm: None, a number or a string
 _SlogdetResult = type(np.linalg.slogdet(np.eye(1)))
@@ -27,7 +28,7 @@ _SlogdetResult = type(np.linalg.slogdet(np.eye(1)))
 def result_dtype(*xs: Tensor) -> DType:
     if any(x.dtype == np.float16 for x in xs):
         raise Raised(TypeError("array type float16 is unsupported in linalg"))
-    return np.dtype(np.float32 if all(x.dtype == np.float32 for x in xs) else np.float64)
+    return np.result_type(*(inexact(x).dtype for x in xs))
 
 
 def square(a: Tensor) -> Tensor:
@@ -35,13 +36,13 @@ def square(a: Tensor) -> Tensor:
         raise Raised(np.linalg.LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional"))
     same = op.equal(a.size_of(-1), a.size_of(-2))
     op.check(same, np.linalg.LinAlgError, "Last 2 dimensions of the array must be square")
-    return op.Cast(a, np.float64)
+    return op.Cast(a, np.promote_types(a.dtype, np.float64))
 
 
 def _solve(a: Tensor, b: Tensor) -> Tensor:
     count = a.size_of(-2)
     op.check(op.equal(b.size_of(-2), count), ValueError, "solve: the matrix and the right-hand side do not match")
-    solution, pivots = elimination.solve(a, op.Cast(b, np.float64))
+    solution, pivots = elimination.solve(*op.promote(a, b))
     op.check(every(pivots), np.linalg.LinAlgError, "Singular matrix")
     return solution
 
@@ -68,7 +69,7 @@ def _det(a: Tensor) -> Tensor:
 def _slogdet(a: Tensor) -> tuple[Tensor, ...]:
     sign, pivots = elimination.signed_pivots(square(a))
     parts = sign * reductions.product(op.Sign(pivots), -1), reductions.total(op.Log(abs(pivots)), -1)
-    return tuple.__new__(_SlogdetResult, [op.Cast(part, result_dtype(a)) for part in parts])
+    return tuple.__new__(_SlogdetResult, map(op.Cast, parts, (result_dtype(a), real_dtype(result_dtype(a)))))
 
 
 @library.define(np.linalg.cholesky, on_known="call")

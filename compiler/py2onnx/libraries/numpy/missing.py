@@ -11,7 +11,7 @@ from py2onnx.libraries.numpy.library import library
 
 def _replaced(a: Any, fill: float) -> Any:
     a = np.asarray(a)
-    return np.where(np.isnan(a), fill, a) if a.dtype.kind == "f" else a
+    return np.where(np.isnan(a), fill, a) if a.dtype.kind in "fc" else a
 
 
 @library.inline(np.nansum)

@@ -147,6 +147,12 @@ def _as_scalar(x: Tensor) -> Tensor:
     return sole_element(x, TypeError, "only length-1 arrays can be converted to Python scalars")
 
 
+def _as_real(x: Tensor) -> Tensor:
+    if x.is_complex:
+        raise Raised(TypeError("a real number is needed, not 'complex'"))
+    return _as_scalar(x)
+
+
 @library.define(np.ndarray.__bool__, plain=True)
 def _bool(self: Tensor, /) -> PyValue:
     message = "The truth value of an array with more or less than one element is ambiguous. Use a.any() or a.all()"
@@ -155,7 +161,7 @@ def _bool(self: Tensor, /) -> PyValue:
 
 @library.define(np.ndarray.__int__, plain=True)
 def _int(self: Tensor, /) -> PyValue:
-    x = _as_scalar(self)
+    x = _as_real(self)
     if x.dtype.kind == "f":
         op.check(
             abs(x) < (np.inf if x.dtype == np.float16 else 2.0**63), ValueError, "cannot convert this float to integer"
@@ -165,7 +171,12 @@ def _int(self: Tensor, /) -> PyValue:
 
 @library.define(np.ndarray.__float__, plain=True)
 def _float(self: Tensor, /) -> PyValue:
-    return casting.python_number(op.Cast(_as_scalar(self), np.float64))
+    return casting.python_number(op.Cast(_as_real(self), np.float64))
+
+
+@library.define(np.ndarray.__complex__, plain=True)
+def _complex(self: Tensor, /) -> PyValue:
+    return casting.python_number(op.Cast(_as_scalar(self), np.complex128))
 
 
 @library.define(np.ndarray.__index__, plain=True)
@@ -190,6 +201,8 @@ def _contains(vm: Interpreter, self: PyValue, item: PyValue, /) -> PyValue:
 
 def rounded(x: Tensor, decimals: Index) -> Tensor:
     """`np.round`."""
+    if x.is_complex:
+        return op.Complex(rounded(op.Real(x), decimals), rounded(op.Imag(x), decimals))
     if not isinstance(decimals, int):
         if x.dtype.kind != "f":
             raise Refusal("rounding integers needs a number of decimals that is known at compile time")

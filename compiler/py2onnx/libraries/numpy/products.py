@@ -33,7 +33,7 @@ def dot(a: Tensor, b: Tensor, out: None = None) -> Tensor:
 
 @library.define(np.vdot)
 def _vdot(a: Tensor, b: Tensor, /) -> Tensor:
-    return flat(a) @ flat(b)
+    return op.conjugate(flat(a)) @ flat(b)
 
 
 @library.define(np.inner)
@@ -54,7 +54,7 @@ def _matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
 @library.define(np.vecdot, np.linalg.vecdot)
 def _vecdot(x1: Tensor, x2: Tensor, /, out: None = None, *, axis: int = -1) -> Tensor:
     x1, x2 = (moved(x, op.normalize_axis(axis, x.ndim), -1) for x in (x1, x2))
-    return (x1[..., None, :] @ x2[..., None])[..., 0, 0]
+    return (op.conjugate(x1)[..., None, :] @ x2[..., None])[..., 0, 0]
 
 
 def _matvec(x1: Tensor, x2: Tensor, /, out: None = None) -> Tensor:
@@ -62,7 +62,7 @@ def _matvec(x1: Tensor, x2: Tensor, /, out: None = None) -> Tensor:
 
 
 def _vecmat(x1: Tensor, x2: Tensor, /, out: None = None) -> Tensor:
-    return op.Squeeze(x1[..., None, :] @ x2, [-2])
+    return op.Squeeze(op.conjugate(x1)[..., None, :] @ x2, [-2])
 
 
 _SINCE_2_2: dict[str, Callable[..., Tensor]] = {"matvec": _matvec, "vecmat": _vecmat}

@@ -12,7 +12,7 @@ from py2onnx.kernels import elementary
 from py2onnx.kernels.axes import flat
 from py2onnx.libraries import conversions
 from py2onnx.libraries.indices import index_items
-from py2onnx.libraries.numpy import casting, kernels, memory
+from py2onnx.libraries.numpy import casting, kernels
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.operators import sole_element
 from py2onnx.ops import Tensor
@@ -56,16 +56,6 @@ def _nbytes(a: Tensor) -> PyValue:
 @library.define(_MEMBERS["device"], plain=True)
 def _device(a: PyValue) -> PyValue:
     return "cpu"
-
-
-@library.define(_MEMBERS["real"], np.real, np.real_if_close, np.ndarray.conj, np.ndarray.conjugate)
-def _real(vm: Interpreter, val: PyValue) -> PyValue:
-    return val if is_number(val) else memory.as_ndarray(vm, val)
-
-
-@library.define(_MEMBERS["imag"], np.imag)
-def _imag(val: Tensor) -> Tensor:
-    return op.zeros_like(val)
 
 
 @library.define(np.ndarray.item)
@@ -116,16 +106,6 @@ def _iterable(vm: Interpreter, y: PyValue) -> PyValue:
     if is_number(y) or isinstance(y, Array):
         return conversions.to_tensor(vm, y).ndim > 0
     return any(parser.lookup(vm, vm.type_of(y), name) for name in ("__iter__", "__getitem__"))
-
-
-@library.define(np.iscomplexobj)
-def _iscomplexobj(x: Tensor) -> PyValue:
-    return False
-
-
-@library.define(np.isrealobj)
-def _isrealobj(x: Tensor) -> PyValue:
-    return True
 
 
 @library.define(np.result_type)

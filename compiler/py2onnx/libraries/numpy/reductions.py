@@ -147,9 +147,9 @@ def mean(
     *,
     where: Tensor | None = None,
 ) -> Tensor:
-    result = to_dtype(dtype, a.dtype if a.dtype.kind == "f" else np.float64)
+    result = to_dtype(dtype, a.dtype if a.dtype.kind in "fc" else np.float64)
     x = op.Cast(a, np.float32 if result == np.float16 else result)
-    if where is None and result.kind == "f":
+    if where is None and result.kind in "fc":
         return op.Cast(op.ReduceMean(x, axes_of(x, axis), keepdims), result)
     summed = inexact(total(x, axis, x.dtype, keepdims=keepdims, where=where))
     return op.Cast(summed / op.Cast(_count(x, axis, keepdims, where), summed.dtype), result)
@@ -173,9 +173,10 @@ def variance(
 ) -> Tensor:
     ddof = ddof if correction is None else correction
     centred = strong(a) - (_mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean)
+    squares = op.Real(centred) ** 2 + op.Imag(centred) ** 2 if centred.is_complex else centred * centred
     if ddof is None:
-        return _mean(centred * centred, axis, dtype, keepdims=keepdims, where=where)
-    summed = total(centred * centred, axis, dtype, keepdims=keepdims, where=where)
+        return _mean(squares, axis, dtype, keepdims=keepdims, where=where)
+    summed = total(squares, axis, dtype, keepdims=keepdims, where=where)
     freedom = op.maximum(_count(a, axis, keepdims, where) - ddof, 0)
     return op.Cast(summed / op.Cast(freedom, inexact(summed).dtype), summed.dtype)
 

@@ -15,9 +15,11 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Sizes
 from py2onnx.libraries.numpy import memory
 from py2onnx.libraries.numpy.casting import DTypeSpec, to_dtype
+from py2onnx.libraries.numpy.complex_numbers import interleaved
 from py2onnx.libraries.numpy.library import as_result, library
 from py2onnx.libraries.numpy.reductions import Axes
 from py2onnx.ops import Tensor
+from py2onnx.ops.core import real_dtype
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import Array, Interpreter, Order, PyValue, is_number, orders
 
@@ -132,7 +134,9 @@ def _view(vm: Interpreter, self: PyValue, /, dtype: DTypeSpec = None) -> PyValue
     new = old if dtype is np.ndarray else to_dtype(dtype, old)
     if new == old:
         return _keeping_scalars(vm, self, memory.reshaped(vm, self, op.Identity))
-    if old.kind == "f" or new.kind not in "iu" or old.itemsize != new.itemsize:
+    if real_dtype(old) == real_dtype(new) and isinstance(self, Array):
+        return interleaved(vm, self)
+    if old.kind in "fc" or new.kind not in "iu" or old.itemsize != new.itemsize:
         raise Refusal(f"viewing the bytes of {old} as {new} is not supported", "convert the values with `astype`")
     data = op.Cast(conversions.to_tensor(vm, self), new)
     return memory.view_or_copy(vm, self, data) if isinstance(self, Array) else as_result(vm, data)

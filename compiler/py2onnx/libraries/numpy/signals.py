@@ -68,7 +68,7 @@ def _slope(f: Any, spacing: Any, edge_order: int) -> Any:
 @library.inline(np.gradient)
 def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     f = np.asarray(f)
-    f = f if f.dtype.kind == "f" else f.astype(float)
+    f = f if f.dtype.kind in "fc" else f.astype(float)
     axes = range(f.ndim) if axis is None else axis if isinstance(axis, (tuple, list)) else (axis,)
     spacings = varargs if len(varargs) > 1 else (varargs or (1.0,)) * len(axes)
     if len(spacings) != len(axes) or edge_order > 2:
@@ -151,7 +151,7 @@ def _line(x: Tensor) -> Tensor:
 
 @library.define(np.correlate, on_known="call")
 def _correlate(a: Tensor, v: Tensor, mode: str = "valid") -> Tensor:
-    return _sliding_products(_line(a), _line(v), mode, False)
+    return _sliding_products(_line(a), op.conjugate(_line(v)), mode, False)
 
 
 @library.define(np.convolve, on_known="call")

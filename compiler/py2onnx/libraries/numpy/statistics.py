@@ -137,7 +137,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fal
             weights = weights.reshape([len(weights) if each == axis % a.ndim else 1 for each in range(a.ndim)])
         elif weights.shape != a.shape:
             raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
-        dtype = np.result_type(a, weights) if a.dtype.kind == "f" else np.result_type(a, weights, np.float64)
+        dtype = np.result_type(a, weights) if a.dtype.kind in "fc" else np.result_type(a, weights, np.float64)
         scale = weights.sum(axis, dtype, keepdims=keepdims)
         if np.any(scale == 0):
             raise ZeroDivisionError("Weights sum to zero, can't be normalized")

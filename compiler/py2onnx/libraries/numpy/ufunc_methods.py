@@ -126,7 +126,8 @@ def _at(vm: Interpreter, self: np.ufunc, a: PyValue, indices: PyValue, b: Tensor
     subscript = subscripts.parse(index_items(vm, indices), data.ndim)
     if b is not None and subscript.arrays and data.dtype != bool and np.can_cast(b.dtype, data.dtype, "same_kind"):
         # The runtime's maximum and minimum of floats would drop a NaN.
-        if self in (np.add, np.multiply, np.subtract) or (self in _SCATTERS and data.dtype.kind != "f"):
+        kinds = "iufc" if self in (np.add, np.subtract) else "iuf" if self is np.multiply else "iu"
+        if self in (*_SCATTERS, np.subtract) and data.dtype.kind in kinds:
             amounts = op.Cast(b, data.dtype)
             amounts, reduction = (-amounts, "add") if self is np.subtract else (amounts, _SCATTERS[self])
             return memory.store(vm, array, subscripts.write(data, subscript, amounts, reduction))

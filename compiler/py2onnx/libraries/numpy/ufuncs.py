@@ -9,8 +9,8 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
-from py2onnx.libraries import conversions
-from py2onnx.libraries.numpy import memory
+from py2onnx.libraries import complex_guard, conversions
+from py2onnx.libraries.numpy import complex_numbers, memory
 from py2onnx.libraries.numpy.casting import DType, DTypeSpec, convert, require_cast, strong, to_dtype
 from py2onnx.libraries.numpy.kernels import COMPARISONS, KERNELS
 from py2onnx.libraries.numpy.library import as_result, library
@@ -23,7 +23,7 @@ _ALL_KERNELS = {**KERNELS, np.matmul: op.MatMul}
 
 def loop_dtypes(ufunc: np.ufunc, xs: Sequence[Tensor], dtype: DTypeSpec = None, casting: Any = "same_kind") -> Any:
     """The dtypes of the operands and results of the loop that NumPy would run."""
-    python_types = {"i": int, "f": float}
+    python_types = {"i": int, "f": float, "c": complex}
     given = [python_types.get(x.dtype.kind, x.dtype) if x.weak and len(xs) > 1 else x.dtype for x in xs]
     options: dict[str, Any] = {"casting": casting}
     if dtype is not None:
@@ -37,12 +37,16 @@ def loop_dtypes(ufunc: np.ufunc, xs: Sequence[Tensor], dtype: DTypeSpec = None, 
 def compute(ufunc: np.ufunc, *operands: op.Operand, dtype: DTypeSpec = None, casting: Any = "same_kind") -> Any:
     """`ufunc(*operands)`: a Tensor, or a tuple of them."""
     xs = [op.tensor(x) for x in operands]
+    if ufunc in complex_numbers.ORDERING and any(x.is_complex for x in xs):
+        raise complex_guard.refusal(ufunc)
     if ufunc in COMPARISONS and dtype is None:
         return strong(COMPARISONS[ufunc](*xs))
     dtypes: Sequence[DType] = loop_dtypes(ufunc, xs, dtype, casting)
     xs = list(map(convert, xs, dtypes))
     if ufunc in KERNELS and (exact := try_fold(ufunc, xs, op.broadcast_dims(*(x.dims for x in xs)))) is not None:
         return tuple(map(op.tensor, exact)) if ufunc.nout > 1 else op.tensor(exact)
+    if xs[0].is_complex and ufunc in complex_numbers.KERNELS:
+        return complex_numbers.KERNELS[ufunc](*xs)
     return _ALL_KERNELS[ufunc](*xs)
 
 
@@ -57,7 +61,7 @@ def deliver(
     require_cast(data.dtype, old.dtype, casting)
     if data.ndim > old.ndim:
         raise Raised(ValueError("non-broadcastable output operand: the result has more dimensions than it has"))
-    data = op.Cast(data, old.dtype)
+    data = conversions.cast(strong(data), old.dtype)
     memory.store(vm, out, data if where is None else op.Where(where, data, old))
     return out
 
@@ -108,3 +112,4 @@ def _define(ufunc: np.ufunc) -> Callable[..., Any]:
 
 for _each in _ALL_KERNELS:
     _define(_each)
+library.allow_complex(*_ALL_KERNELS)

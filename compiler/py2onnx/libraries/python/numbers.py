@@ -269,6 +269,13 @@ def truncated(vm: Interpreter, x: Tensor) -> PyValue:
     return weak(x.astype(np.int64))
 
 
+def _real_scalar(vm: Interpreter, x: PyValue) -> Tensor:
+    data = conversions.to_tensor(vm, x)
+    if data.is_complex and (data.weak or not isinstance(x, Tensor)):
+        raise Raised(TypeError("a real number is needed, not 'complex'"))
+    return op.Real(data) if data.is_complex else data  # NumPy's scalars only warn
+
+
 def _converted(vm: Interpreter, x: Any, names: str, wanted: str) -> PyValue:
     for name in names.split():
         if parser.lookup(vm, vm.type_of(x), name) is not None:
@@ -281,7 +288,7 @@ def to_int(vm: Interpreter, x: PyValue = 0, /, *base: PyValue, **options: PyValu
     if vm.is_known(x) or isinstance(x, Text) or base or options:
         return vm.call_now(int, (x, *base), options)
     if is_scalar(vm, x):
-        return truncated(vm, conversions.to_tensor(vm, x))
+        return truncated(vm, _real_scalar(vm, x))
     return _converted(vm, x, "__int__ __index__", "int() argument must be a string or a real number")
 
 
@@ -290,7 +297,7 @@ def to_float(vm: Interpreter, x: PyValue = 0.0, /) -> PyValue:
     if vm.is_known(x) or isinstance(x, Text):
         return vm.call_now(float, (x,))
     if is_scalar(vm, x):
-        return weak(conversions.to_tensor(vm, x).astype(np.float64))
+        return weak(_real_scalar(vm, x).astype(np.float64))
     number = _converted(vm, x, "__float__ __index__", "float() argument must be a string or a real number")
     return vm.call(float, number)
 
@@ -303,7 +310,7 @@ def _rounding(function: Callable[..., Any], build: Callable[[Tensor], Tensor]) -
         if vm.is_known(x):
             return vm.call_now(function, (x,))
         if is_scalar(vm, x):
-            return truncated(vm, build(conversions.to_tensor(vm, x)))
+            return truncated(vm, build(_real_scalar(vm, x)))
         if parser.lookup(vm, vm.type_of(x), name) is not None:
             return parser.special(vm, name, x)
         return vm.call(function, _converted(vm, x, "__float__ __index__", "must be real number"))
@@ -322,6 +329,8 @@ def round_(vm: Interpreter, number: PyValue, ndigits: PyValue = None) -> PyValue
     if not isinstance(number, (Tensor, int, float, np.generic)):
         return parser.special(vm, "__round__", number, *([] if ndigits is None else [ndigits]))
     x = op.tensor(number)
+    if x.is_complex:
+        raise Raised(TypeError(f"type {vm.type_of(number).__name__} doesn't define __round__ method"))
     if ndigits is None:
         return truncated(vm, op.Round(x))
     digits = vm.constant(conversions.to_index(vm, ndigits), "the number of digits")

@@ -13,7 +13,6 @@ import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from py2onnx.errors import Refusal
 from py2onnx.libraries.python import effects
 from py2onnx.libraries.python.common import COMPARISONS, origin_of
 from py2onnx.libraries.python.library import library
@@ -27,7 +26,7 @@ _MODULES = frozenset(
 )
 _FUNCTIONS = frozenset(
     {
-        *(("builtins", name) for name in ("ord", "complex", "bytes")),
+        *(("builtins", name) for name in ("ord", "bytes")),
         *(("json", name) for name in ("loads", "dumps")),
         *(("posixpath", name) for name in ("join", "basename", "dirname", "split", "splitext", "normpath")),
         ("ast", "literal_eval"),
@@ -63,8 +62,7 @@ def call_really(vm: Interpreter, function: PyValue, args: Sequence[Any], kwargs:
         return dropped
     if not _is_pure(function):
         return DECLINE
-    if (owner := getattr(function, "__objclass__", None)) is complex and not vm.is_known(*args):
-        raise Refusal("complex numbers are not supported", "keep the real and imaginary parts in two arrays")
+    owner = getattr(function, "__objclass__", None)
     compares = owner in (types.NoneType, bytes, slice) and function.__name__.strip("_") in COMPARISONS
     if compares and vm.type_of(args[-1]) is not owner:
         return NotImplemented

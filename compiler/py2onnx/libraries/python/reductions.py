@@ -56,7 +56,7 @@ def _fold(vm: Interpreter, name: str, iterable: PyValue, start: Any) -> PyValue:
 
     def take(item: PyValue) -> None:
         waiting = lists.content(vm, numbers)
-        if isinstance(item, Tensor) or type(item) is float:
+        if isinstance(item, Tensor) or type(item) in (float, complex):
             return lists.append(vm, numbers, item)
         if not is_empty_form(waiting):
             include_all(waiting)

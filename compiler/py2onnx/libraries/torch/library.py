@@ -44,6 +44,7 @@ def native(*names: str, in_place: bool = True) -> list[Any]:
 
 class TorchLibrary(Library):
     wrapper = torch.Tensor
+    guards_complex = True
 
     def wrap(self, vm: Interpreter, data: Tensor) -> PyValue:
         return memory.new_tensor(vm, data)

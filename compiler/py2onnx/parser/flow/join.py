@@ -281,7 +281,7 @@ class Join:
         self._note(wrapper)
         storages = [value if value is DEAD else value.storage for value in values]
         readonly = all(array.readonly for array in present)
-        one_base = all(array.storage is present[0].storage and array.views for array in present)
+        one_base = all(array.storage is present[0].storage and arrays.has_positions(array) for array in present)
         if self.exact and one_base and present[0].storage.birth < self.since:
             places = self._tensor(self.each(values, lambda array: arrays.positions(self.vm, array)))
             view = arrays.at_positions(self.vm, present[0].storage, places)

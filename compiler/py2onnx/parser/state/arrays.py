@@ -61,13 +61,14 @@ def view(
     readonly: bool = False,
     first: Tensor | None = None,
     order: Order | None = None,
+    retypes: bool = False,
 ) -> Array:
     """A view of `array`. `reader` only moves elements about, whatever their dtype, and may be called again later.
 
     `first` is what it gives now, if the caller has that already. `order` is how it lies in memory, if that is
-    certain.
+    certain. A reader that `retypes` does more than move elements, and needs a `writer`.
     """
-    step = View(reader, writer, vm.heap.tick(), order=order)
+    step = View(reader, writer, vm.heap.tick(), order=order, retypes=retypes)
     result = Array(array.storage, (*array.views, step), wrapper, readonly=readonly or array.readonly, base=array)
     result.cache = None if first is None else (vm.read(array.storage), first)
     rank = read(vm, result).ndim  # a bad index fails here, not where the view is first used
@@ -93,6 +94,11 @@ def may_be(vm: Interpreter, new: Cell, old: Cell) -> None:
     for other in (old, *vm.heap.live_aliases(old)):
         if other is not new:
             vm.heap.link(new, other)
+
+
+def has_positions(array: Array) -> bool:
+    """Whether `array` is a view whose elements are some of its storage's."""
+    return bool(array.views) and not any(step.retypes for step in array.views)
 
 
 def positions(vm: Interpreter, array: Array) -> Tensor:

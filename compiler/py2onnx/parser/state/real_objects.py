@@ -71,7 +71,7 @@ def _content(vm: Interpreter, array: np.ndarray, name: str) -> Tensor | Conflict
     if type(array) not in (np.ndarray, np.memmap):
         return Conflict(f"`{type(array).__name__}` is not supported", "use a plain `numpy.ndarray`")
     if dtype not in DTYPES:
-        kind = {"c": "complex", "U": "string", "S": "string", "O": "object"}.get(dtype.kind, str(dtype))
+        kind = {"U": "string", "S": "string", "O": "object"}.get(dtype.kind, str(dtype))
         return Conflict(f"{kind} arrays are not supported", "a graph holds booleans, integers and floats")
     return Tensor(vm.stored.get(id(array)) or vm.builder.constant(np.asarray(array, dtype), name))
 

@@ -67,7 +67,7 @@ class Retention(Watcher):
 
     def keep_array(self, vm: Interpreter, array: Array) -> None:
         storage, whole = array.storage, vm.read(array.storage)
-        if not array.views:
+        if not arrays.has_positions(array):
             return self.keep(vm, storage)
         if self not in storage.aliases:
             self._parts[storage] = _Part(*(_beside(vm, storage, dtype) for dtype in (bool, whole.dtype)))
@@ -113,7 +113,7 @@ class Retention(Watcher):
             raise Refusal(f"this may change what {self._what}", remedies=[_CHECKED_WRITES])
         old = vm.read(part.elements)
         same = op.Equal(old, new)
-        same = same | (op.IsNaN(old) & op.IsNaN(new)) if old.dtype.kind == "f" else same
+        same = same | (op.IsNaN(old) & op.IsNaN(new)) if old.dtype.kind in "fc" else same
         changed = op.ReduceSum(op.Cast(vm.read(part.mask) & ~same, np.int32), keepdims=0)
         op.check(op.Equal(changed, 0), RuntimeError, f"this changes what {self._what}; give that function a copy")
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # Any value of the program: a real Python object, or one of the stand-ins below.
 PyValue: TypeAlias = Annotated[Any, "a value of the program"]
 
-DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()))
+DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()))
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class View:
     birth: int
     places: Tensor | None = None  # its positions in the flattened storage, if it was made from them
     order: Order | None = None
+    retypes: bool = False  # it goes between complex numbers and their parts, so its elements have no positions
 
 
 @dataclass(eq=False)
@@ -233,7 +234,7 @@ class Closure(Composite):
 def type_of(value: PyValue) -> Any:
     """What `type(value)` is in Python."""
     if isinstance(value, Tensor):
-        return {"b": bool, "i": int, "f": float}[value.dtype.kind] if value.weak else value.dtype.type
+        return {"b": bool, "i": int, "f": float, "c": complex}[value.dtype.kind] if value.weak else value.dtype.type
     if isinstance(value, Array):
         if value.wrapped is not None:
             raise Undecided(by_wrapping(value))
@@ -265,7 +266,7 @@ def by_wrapping(array: Array) -> Choice:
 def is_number(value: PyValue) -> bool:
     """Whether `value` is a scalar, known or not, that a tensor can hold."""
     kind = type(value)
-    if kind is Tensor or kind is float or kind is bool:
+    if kind is Tensor or kind is float or kind is bool or kind is complex:
         return True
     return -(2**63) <= value < 2**63 if kind is int else isinstance(value, np.generic) and value.dtype in DTYPES
 

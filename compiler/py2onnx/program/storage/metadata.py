@@ -154,6 +154,8 @@ def _encode_value(value: Any) -> Any:
         return value
     if type(value) is float:
         return {"float": repr(value)}  # JSON has no infinity and no NaN
+    if type(value) is complex:
+        return {"complex": repr(value)}
     if type(value) is bytes:
         return {"bytes": value.hex()}
     if type(value) is tuple:
@@ -170,6 +172,8 @@ def _decode_value(record: Any) -> Any:
     match record:
         case {"float": text}:
             return float(text)
+        case {"complex": text}:
+            return complex(text)
         case {"bytes": text}:
             return bytes.fromhex(text)
         case {"tuple": items}:
