@@ -176,8 +176,8 @@ def _einsum(call: Call) -> Tensor | None:
     def zeros() -> Tensor:
         sizes = [(size, lengths[letter]) for term, x in zip(terms, operands) for letter, size in zip(term, x.shape)]
         fit = op.Min(True, *(op.equal(size, length) | op.equal(size, 1) for size, length in sizes))
-        op.check(fit, ValueError, "the operands of einsum could not be broadcast together")
-        return op.full([lengths[letter] for letter in output], 0, call.dtype)
+        zero = op.Gather(np.zeros(1, call.dtype), op.Cast(~fit, np.int64))  # it fails where the kernel should
+        return op.full([lengths[letter] for letter in output], zero)
 
     # An empty axis that operands share kills the process, if one of them has to be transposed.
     return op.tensor(op.cond(op.Min(True, *(op.greater(lengths[letter], 0) for letter in shared)), kernel, zeros))
