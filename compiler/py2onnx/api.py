@@ -21,6 +21,7 @@ def compile_model(
     kwargs: Mapping[str, Any] | None = None,
     stateful: bool | None = None,
     output_names: Sequence[str] | None = None,
+    opset: int = backend.DEFAULT_OPSET,
     substitutions: Mapping[Any, Callable[..., Any]] | None = None,
 ) -> Program:
     """Compile `model` to an ONNX graph that agrees with it on every input of the same kinds as `inputs`.
@@ -29,17 +30,19 @@ def compile_model(
     the value of `chainer.config.train` in the program. `optimize=False` leaves out the optimiser.
 
     `kwargs` holds example keyword arguments, which become inputs too. `output_names` names the result's leaves, in
-    order. `substitutions` maps callables to the Python functions that are compiled in their place.
+    order. `substitutions` maps callables to the Python functions that are compiled in their place. `opset` is
+    ONNX's operator set, from 13 to 23.
 
     A model that keeps state between calls needs `stateful`: True carries the state as inputs and outputs (see
     `Program.stream`), and False starts every call from the model as it is now.
 
     Raises `CompileError`, at the user's line, for a program that has no such graph.
     """
+    opset = backend.checked_opset(opset)
     request = Request(model, inputs, kwargs, static_shapes, stateful, output_names, substitutions)
     with driver.reporting(model):
         parsed = driver.parse(request, train=train)
         graph = passes.canonicalize(parsed.graph)
         if optimize:
             graph = passes.optimize(graph)
-        return parsed.program(backend.to_model(graph))
+        return parsed.program(backend.to_model(graph, opset=opset))

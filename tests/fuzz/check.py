@@ -20,6 +20,7 @@ from py2onnx import backend, passes
 from py2onnx.frontend import driver
 from py2onnx.frontend.request import Request
 
+_OPSETS = (13, 17, 21)
 _LEVELS = (onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL, onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
 _RAISED = object()
 # (rows, integers, n, flag). The first is the example, and the last makes no trips.
@@ -110,7 +111,7 @@ def _gradients(model, args):
 def check(source, gradient=False):
     """Returns "agrees", "raises" (on every input, and the compiler says so) or "refused". Any fault is an exception."""
     seed = zlib.crc32(source.encode())
-    namespace = load(source)
+    namespace, opset = load(source), _OPSETS[seed // 2 % len(_OPSETS)]
     cases = list(inputs(seed, least_rows=int(gradient)))
     with warnings.catch_warnings(action="ignore"), chainer.using_config("train", True):
         if gradient:
@@ -123,9 +124,9 @@ def check(source, gradient=False):
             cases = with_edges(cases, seed)
             wanted = _in_streams(source, cases)
         try:
-            for optimize, program in enumerate(compile_it(model, copy.deepcopy(cases[0]))):
+            for optimize, program in enumerate(compile_it(model, copy.deepcopy(cases[0]), opset)):
                 level = _LEVELS[(seed + optimize) % 2]
-                _compare(source, program, cases, wanted, level, tolerance, f"optimize={bool(optimize)}")
+                _compare(source, program, cases, wanted, level, tolerance, f"optimize={bool(optimize)}, {opset=}")
         except py2onnx.CompileError as error:
             if error.__cause__ is not None:
                 raise  # an internal fault
@@ -136,17 +137,17 @@ def check(source, gradient=False):
     return "agrees"
 
 
-def _programs(function, example):
+def _programs(function, example, opset):
     """`compile_model` without the optimiser and with it. They share the parse, which is most of the time."""
     with driver.reporting(function):
         parsed = driver.parse(Request(function, example, stateful=True))
         graph = passes.canonicalize(parsed.graph)
-        plain, optimized = backend.to_model(graph), backend.to_model(passes.optimize(graph))
+        plain, optimized = backend.to_model(graph, opset=opset), backend.to_model(passes.optimize(graph), opset=opset)
     return [parsed.program(model) for model in (plain, optimized)]
 
 
-def _gradient_programs(model, example):
-    return [py2onnx.compile_gradient(model, example, optimize=optimize) for optimize in (False, True)]
+def _gradient_programs(model, example, opset):
+    return [py2onnx.compile_gradient(model, example, optimize=optimize, opset=opset) for optimize in (False, True)]
 
 
 def _ends(session, feeds, seconds=5):

@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 from ops.graphs import Compiled, Sketch, all_nodes, assert_matches, assert_same, compiled, sample
+from oracle import assert_agrees, floats
+from passes.inspection import in_loops
 
 from py2onnx import ops as op
 from py2onnx.backend import to_model
@@ -224,3 +226,28 @@ def test_verifier_and_printer():
     loop.inputs.pop()
     with pytest.raises(InvalidGraph, match="0 initial values for 1 places"):
         verify(graph)
+
+
+def growing_cache(cache, new, n):
+    for _ in range(n):
+        cache = np.concatenate([cache * 0.5, new])
+    return cache
+
+
+def joined_on_each_trip(x, n):
+    parts, total = [x[:0, :1]], x.sum()
+    for i in range(n):
+        total = total + np.concatenate([x[:i, : i + 1], x[:1, :1]]).sum()
+    for i in range(-n):
+        parts.append(x[:, : i + 2])
+        total = total + np.concatenate(parts).sum()
+    return total
+
+
+def test_a_part_without_elements_must_fit_inside_a_loop():
+    good = [(floats(2, 3), floats(1, 3), 2), (floats(0, 2), floats(1, 2), 3), (floats(0, 2), floats(1, 3), 0)]
+    bad = [(floats(0, 2), floats(1, 3), 1), (floats(2, 3), floats(0, 2), 2), (floats(2, 3), floats(1, 0), 1)]
+    program = assert_agrees(growing_cache, *good, failing=bad)
+    assert sum(in_loops(program).values()) <= 3  # the test of the sizes is made once
+    good, bad = [(floats(2, 1), 3), (floats(2, 1), -2), (floats(2, 3), 1)], [(floats(0, 3), 2), (floats(2, 3), -1)]
+    assert_agrees(joined_on_each_trip, *good, failing=bad)

@@ -180,6 +180,7 @@ def prepare(options: argparse.Namespace, runs_python: bool) -> Job:
             sampler.specs(),
             static_shapes=options.static_shapes,
             optimize=options.optimize,
+            opset=options.opset,
             stateful=options.stateful,
             output_names=options.output_names,
         )

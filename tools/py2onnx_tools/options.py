@@ -137,6 +137,13 @@ def _add_model_options(parser: argparse.ArgumentParser, *gradient_flags: str) ->
     add("--output-name", action="append", dest="output_names", metavar="NAME", help=names)
     add("--static-shapes", action="store_true", help="fix every dimension at the example's size")
     add(*gradient_flags, action="store_true", dest="gradient", help="add an output for each parameter's gradient")
+    add(
+        "--opset",
+        type=_bounded(int, 13, 23),
+        default=21,
+        metavar="N",
+        help="ONNX's operator set, 13 to 23 (default 21)",
+    )
     add("--no-optimize", action="store_false", dest="optimize", help="keep the graph close to the source")
     add("--no-verify", action="store_false", dest="verify", help="do not compare the graph with the Python")
     _add_tolerances(parser)

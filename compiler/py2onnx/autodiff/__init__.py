@@ -2,7 +2,7 @@
 
 unchaining    turns the cuts in a framework's history into gradient stops, or refuses them
 peeling       takes the first trip out of a loop where that makes its shapes constant
-preparation   makes the forward pass fit to be differentiated; `composites` spells out the operators that have no rule
+preparation   makes the forward pass fit to be differentiated, and spells out the operators that have no rule
 activity      finds the values that lie between the inputs and the loss
 reach         tells, at run time, the values that the loss has used from those that it has passed over
 sweep         walks a region backwards, and builds the backward `If` and `Loop` nodes
@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from py2onnx import ops as op
-from py2onnx.autodiff import composites, preparation
+from py2onnx.autodiff import preparation
 from py2onnx.autodiff.activity import active_values
 from py2onnx.autodiff.gradients import Gradients, with_item_shapes
 from py2onnx.autodiff.peeling import peel_first_trips
@@ -38,7 +38,7 @@ def differentiate(graph: Graph, output: Value, inputs: Sequence[Value]) -> list[
     body = graph.body
     with Builder(body).active():
         loss = preparation.total(output)
-    composites.expand(body, active_values(body, inputs, loss.value))
+    preparation.expand_composites(body, active_values(body, inputs, loss.value))
     sizes = Sizes(body)
     preparation.fill_placeholders(body, sizes)
     active = active_values(body, inputs, loss.value)

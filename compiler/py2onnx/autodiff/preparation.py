@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.autodiff.sizes import Sizes
+from py2onnx.errors import Refusal
 from py2onnx.ir import Dim, Node, OptionalType, Region, SequenceType, TensorType, Value
 from py2onnx.ir.editing import add_output
 from py2onnx.ir.loops import Loop
 from py2onnx.ir.queries import nested
 from py2onnx.ops import Tensor
+from py2onnx.ops.composites import DEFINITIONS
 from py2onnx.ops.inserting import emitting
 
 
@@ -36,6 +38,23 @@ def total(output: Value) -> Tensor:
 
 def _is_optional(value: Value) -> bool:
     return isinstance(value.type, OptionalType)
+
+
+def expand_composites(body: Region, active: set[Value]) -> None:
+    """Replace each composite that has a gradient by its definition, whose intermediate values the rules need."""
+    for region in nested(body):
+        nodes, region.nodes = region.nodes, []
+        for node in nodes:
+            if node.op not in DEFINITIONS or active.isdisjoint(node.outputs):
+                region.nodes.append(node)
+                continue
+            with emitting(region, node.location):
+                try:
+                    results = DEFINITIONS[node.op](node.attributes, *(x and Tensor(x) for x in node.inputs))
+                except Refusal as refusal:
+                    raise Refusal(refusal.cause, refusal.hint, [node.location] if node.location else []) from None
+            for result, output in zip(results, node.outputs):
+                region.add(Node("Identity", [result.value], [output], location=node.location))
 
 
 def fill_placeholders(body: Region, sizes: Sizes) -> None:

@@ -11,22 +11,27 @@ import onnx
 from py2onnx.backend.emit import emit
 from py2onnx.backend.error_modes import require_quiet_errors
 from py2onnx.backend.legalize import legalize
+from py2onnx.backend.opsets import DEFAULT_OPSET, OPSETS, checked_opset
+from py2onnx.backend.opsets.spelling import respell
 from py2onnx.backend.schedule import schedule
+from py2onnx.backend.storing import store_compactly
 from py2onnx.errors import CompileWarning
 from py2onnx.ir import Graph
 
-__all__ = ["CHECKS_KEY", "to_model"]
+__all__ = ["CHECKS_KEY", "DEFAULT_OPSET", "OPSETS", "checked_opset", "to_model"]
 
 CHECKS_KEY = "py2onnx.checks"  # metadata: {the `idx=` in the runtime's error: the check's message}
 
 
-def to_model(graph: Graph, metadata: Mapping[str, str] | None = None) -> onnx.ModelProto:
+def to_model(graph: Graph, metadata: Mapping[str, str] | None = None, opset: int = DEFAULT_OPSET) -> onnx.ModelProto:
     """The model that computes `graph`, which is left as it is."""
     require_quiet_errors(graph)
-    legal = legalize(graph)
+    legal = legalize(graph, opset)
     for message, location in dict.fromkeys(legal.warnings):
         filename, lineno = (location.filename, location.lineno) if location else ("<graph>", 0)
         warnings.warn_explicit(message, CompileWarning, filename, lineno)
     schedule(legal.graph)
+    store_compactly(legal.graph)
+    respell(legal.graph, opset)
     checks = {CHECKS_KEY: json.dumps(legal.messages)} if legal.messages else {}
-    return emit(legal.graph, {**(metadata or {}), **checks})
+    return emit(legal.graph, {**(metadata or {}), **checks}, opset)

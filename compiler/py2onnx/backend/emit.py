@@ -13,14 +13,14 @@ from py2onnx.backend.schedule import Names
 from py2onnx.errors import CompileError
 from py2onnx.ir import Graph, Node, OptionalType, Region, SequenceType, Size, Symbol, TensorType, Type, Value, dims
 
-OPSET, IR_VERSION = 21, 10
 MAX_DEPTH = 31  # protobuf cannot parse subgraphs nested deeper
 _LOCAL_CONSTANT_SIZE = 64  # shape inference reads only a subgraph's own initializers
 
 
-def emit(graph: Graph, metadata: Mapping[str, str]) -> onnx.ModelProto:
-    model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="py2onnx")
-    model.opset_import.add(domain="", version=OPSET)
+def emit(graph: Graph, metadata: Mapping[str, str], opset: int) -> onnx.ModelProto:
+    model = onnx.ModelProto(producer_name="py2onnx")
+    model.opset_import.add(domain="", version=opset)
+    model.ir_version = helper.find_min_ir_version_for(list(model.opset_import))
     for key, value in metadata.items():
         model.metadata_props.add(key=key, value=value)
     _Emitter(graph, model.graph).write_main()

@@ -8,7 +8,6 @@ from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure, find_exposures
 from py2onnx.backend.lowering import LoweringBuilder
 from py2onnx.backend.ordering import Ordering, Token, unanchored_nodes
-from py2onnx.backend.sizes import SizeSources
 from py2onnx.errors import CompileError, Location, Raised, Refusal
 from py2onnx.ir import Graph, Node, Region, Value
 from py2onnx.ir.liveness import live_nodes
@@ -24,9 +23,9 @@ class Legalized:
     warnings: list[tuple[str, Location | None]]
 
 
-def legalize(graph: Graph) -> Legalized:
+def legalize(graph: Graph, opset: int) -> Legalized:
     result = Graph(Region(), list(graph.output_names), graph.name)
-    builder = LoweringBuilder(result.body)
+    builder = LoweringBuilder(result.body, opset)
     with builder.active():
         copier = _Copier(graph.body, builder)
         copier.copy_region(graph.body)
@@ -44,7 +43,7 @@ class _Copier:
         self.ordering = Ordering()
         self._live, self._unanchored = live_nodes(body), unanchored_nodes(body)
         self._copies: dict[Value, Value] = {}
-        self._sizes = SizeSources()
+        self._sizes = builder.sizes
 
     def copy_region(self, source: Region) -> None:
         """Fill the builder's region from `source`. Its own parameters come before any that are there already."""

@@ -6,15 +6,25 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from py2onnx.backend.exposure import Exposure
+from py2onnx.backend.opsets.lowering import rules_for
 from py2onnx.backend.rules import Call, lower
+from py2onnx.backend.rules.call import RuleBuilder, first_result
+from py2onnx.backend.sizes import SizeSources
 from py2onnx.ir import Failure, Region, Type, Value
-from py2onnx.ops import Builder
 
 
-class LoweringBuilder(Builder):
+class LoweringBuilder(RuleBuilder):
     """Rules are written with the ordinary builders, so what they emit is lowered in its turn."""
 
     exposure = Exposure.NONE  # of the node that is being lowered
+
+    def __init__(self, region: Region, opset: int) -> None:
+        super().__init__(region)
+        self.opset, self.sizes = opset, SizeSources()
+
+    def emit_native(self, call: Call) -> list[Value]:
+        older = first_result(call, *rules_for(call.name, self.opset))
+        return older or super().emit(call.name, call.inputs, call.types, call.attributes, (), call.failure)
 
     def emit(
         self,

@@ -38,7 +38,7 @@ def _hoist(region: Region, live: set[Node]) -> None:
 def _is_invariant(node: Node, body: Region) -> bool:
     if node.failure is not None or any(x is not None and x.region is body for x in node.inputs):
         return False
-    if node.op == "Gather":  # one size of a shape
+    if node.op == "Gather":  # sizes from a shape
         source, index = node.inputs
         return bool(source and source.node and source.node.op == "Shape" and index and index.const is not None)
     return node.op in _HOISTED or (node.op in _HOISTED_ON_SCALARS and not node.outputs[0].type.rank)

@@ -26,14 +26,14 @@ class SizeSources:
         """`size` as a scalar, or None if it depends on something that is not visible."""
         if not isinstance(size, Dim):
             return size
-        return evaluate(size, self._read, self._key) if self._is_known(size) else None
+        return evaluate(size, self._read, self._key) if self.is_known(size) else None
 
-    def _is_known(self, size: Size) -> bool:
+    def is_known(self, size: Size) -> bool:
         if not isinstance(size, Dim) or self._place(size) is not None:
             return True
         if (atom := dims.as_atom(size)) is not None:
-            return isinstance(atom, dims.Derived) and all(map(self._is_known, atom.operands))
-        return all(self._is_known(dims.of(atom)) for monomial in size.terms for atom, _ in monomial)
+            return isinstance(atom, dims.Derived) and all(map(self.is_known, atom.operands))
+        return all(self.is_known(dims.of(atom)) for monomial in size.terms for atom, _ in monomial)
 
     def _read(self, size: Size) -> Tensor | None:
         # A value whose size is a formula may be a placeholder, while the first to have a symbol seldom is.

@@ -31,6 +31,7 @@ def compile_gradient(
     kwargs: Mapping[str, Any] | None = None,
     stateful: bool | None = None,
     output_names: Sequence[str] | None = None,
+    opset: int = backend.DEFAULT_OPSET,
     substitutions: Mapping[Any, Callable[..., Any]] | None = None,
 ) -> Program:
     """Compile `model` in training mode, with its backward pass: `program(*args)` gives `(result, gradients)`.
@@ -40,6 +41,7 @@ def compile_gradient(
     ones as `params`. The other arguments are those of `compile_model`.
     """
     names = _checked(wrt)
+    opset = backend.checked_opset(opset)
     request = Request(model, inputs, kwargs, static_shapes, stateful, output_names, substitutions)
     with driver.reporting(model):
         parsed = driver.parse(request, train=True, gradient=True, variables=_variables(request, names or []))
@@ -63,7 +65,7 @@ def compile_gradient(
         graph.output_names[count:count] = [leaf.name for leaf in leaves(gradients)]
         graph = _simplified(graph, optimize)
         parsed.interface = replace(parsed.interface, result=Group("tuple", (result, gradients)))
-        return parsed.program(backend.to_model(graph))
+        return parsed.program(backend.to_model(graph, opset=opset))
 
 
 def _simplified(graph: Graph, optimize: bool) -> Graph:

@@ -15,7 +15,7 @@ from py2onnx.backend.rules import (
     reductions,
     saturation,
 )
-from py2onnx.backend.rules.call import Call, Rule
+from py2onnx.backend.rules.call import Call, Rule, first_result
 from py2onnx.ir import Value
 from py2onnx.ops import Tensor
 
@@ -38,8 +38,4 @@ def _add_accurately(call: Call) -> Tensor | None:
 
 
 def _first_of(call: Call, *rules: Rule | None) -> list[Value]:
-    for rule in rules:
-        result = rule(call) if rule else None
-        if result is not None:
-            return [result.value] if isinstance(result, Tensor) else [x.value for x in result]
-    return [x.value for x in call.native()]
+    return first_result(call, *rules) or [x.value for x in call.native()]

@@ -10,8 +10,10 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure
+from py2onnx.backend.sizes import SizeSources
 from py2onnx.ir import Failure, OptionalType, Size, Type, Value
 from py2onnx.ops import Builder, Tensor
+from py2onnx.ops.composites import DEFINITIONS
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,8 @@ class Call:
         return replace(self, types=[*changed, *self.types[count:]])
 
     def native(self) -> list[Tensor]:
-        """Emit the operator as it stands."""
-        outputs = Builder.emit(op.current(), self.name, self.inputs, self.types, self.attributes, (), self.failure)
-        return [Tensor(value) for value in outputs]
+        """Emit the operator as it stands, or as the target's opset spells it out."""
+        return [Tensor(value) for value in builder().emit_native(self)]
 
     def lowered(self) -> list[Tensor]:
         """Emit the operator through the rules."""
@@ -57,8 +58,32 @@ class Call:
         return [Tensor(value) for value in outputs]
 
 
+class RuleBuilder(Builder):
+    """What rules ask of the builder that runs them."""
+
+    sizes: SizeSources
+
+    def emit_native(self, call: Call) -> list[Value]:
+        raise NotImplementedError
+
+
+def builder() -> RuleBuilder:
+    found = op.current()
+    assert isinstance(found, RuleBuilder)
+    return found
+
+
 # A rule returns what stands for the outputs, or None if the operator is fine as it is.
 Rule: TypeAlias = Callable[[Call], Tensor | Sequence[Tensor] | None]
+
+
+def first_result(call: Call, *rules: Rule | None) -> list[Value] | None:
+    """What the first of `rules` that takes `call` puts in its place."""
+    for rule in rules:
+        result = rule(call) if rule else None
+        if result is not None:
+            return [result.value] if isinstance(result, Tensor) else [x.value for x in result]
+    return None
 
 
 def is_positive(*sizes: Size) -> bool:
@@ -79,6 +104,10 @@ def pad_spatially(x: Tensor, pads: Sequence[op.Operand], fill: float) -> Tensor:
 def stored_array(x: Tensor) -> np.ndarray | None:
     """The elements of a constant, or of a weight that no input can replace."""
     return x.const if x.const is not None or x.value.region is not None else x.value.weight
+
+
+def by_definition(call: Call) -> list[Tensor]:
+    return list(DEFINITIONS[call.name](call.attributes, *map(call.get, range(len(call.inputs)))))
 
 
 def in_float64(call: Call) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure
 from py2onnx.backend.rules import float64_layers as layers
-from py2onnx.backend.rules.call import Call, Rule
+from py2onnx.backend.rules.call import Call, Rule, by_definition
 from py2onnx.ops import Tensor
 
 _HUGE = 1e8  # from here on, x * x + 1 is x * x
@@ -124,10 +124,10 @@ _LAYERS: dict[str, Rule] = {
     "Conv": layers.conv,
     "ConvTranspose": layers.conv_transpose,
     "Gemm": layers.gemm,
-    "LayerNormalization": layers.layer_normalization,
+    "LayerNormalization": by_definition,
     "Resize": layers.resize,
     **dict.fromkeys(("Cos", "Sin"), _sine_where_magnified),
-    **dict.fromkeys(("GRU", "LSTM", "RNN"), layers.recurrent),
+    **dict.fromkeys(("GRU", "LSTM", "RNN"), by_definition),
 }
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "Tan": lambda x: _sine("Sin", x) / _sine("Cos", x),

@@ -12,7 +12,6 @@ from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, pad_spatially
 from py2onnx.errors import Refusal
 from py2onnx.ops import Tensor
-from py2onnx.ops.recurrent import unrolled
 
 
 def _windows(x: Tensor, kernel: Sequence[int | Tensor], attributes: dict[str, Any]) -> Tensor:
@@ -67,21 +66,10 @@ def average_pool(call: Call) -> Tensor:
     return pool(x) if call.attributes["count_include_pad"] else pool(x) / pool(op.full(x.shape, 1, x.dtype))
 
 
-def recurrent(call: Call) -> list[Tensor]:
-    return unrolled(call.name, call.attributes, *map(call.get, range(len(call.inputs))))
-
-
 def batch_normalization(call: Call) -> Tensor:
     x = call[0]
     scale, bias, mean, variance = (op.Unsqueeze(call[position], range(1, x.ndim - 1)) for position in range(1, 5))
     return (x - mean) * op.Reciprocal(op.Sqrt(variance + call.attributes["epsilon"])) * scale + bias
-
-
-def layer_normalization(call: Call) -> Tensor:
-    x, bias, axes = call[0], call.get(2), range(call.attributes["axis"], call[0].ndim)
-    centred = x - op.ReduceMean(x, axes)
-    y = centred * op.Reciprocal(op.Sqrt(op.ReduceMean(centred * centred, axes) + call.attributes["epsilon"])) * call[1]
-    return y if bias is None else y + bias
 
 
 def gemm(call: Call) -> Tensor | None:

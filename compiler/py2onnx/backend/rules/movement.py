@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive
-from py2onnx.ir import Failure, OptionalType, SequenceType, Size, TensorType, Value
+from py2onnx.backend.rules.call import Call, Rule, builder, constant_ints, is_positive
+from py2onnx.ir import Failure, OptionalType, Region, SequenceType, Size, TensorType, Value
 from py2onnx.ops import Tensor
 
 _MISALIGNED = Failure(ValueError, "the shapes of the arrays that are joined do not match")
@@ -43,10 +43,13 @@ def _concat(call: Call) -> Tensor | None:
     first, *others = parts = [call[position] for position in range(len(call.inputs))]
     axes = [axis for axis in range(first.ndim) if axis != call.attributes["axis"]]
     doubtful = {(x.dims[axis], axis): x for x in others for axis in axes if x.dims[axis] != first.dims[axis]}
-    if not doubtful or all(is_positive(*x.dims) for x in parts) or _is_in_loop():
+    if not doubtful or all(is_positive(*x.dims) for x in parts):
         return None
-    same = [op.equal(x.size_of(axis), first.size_of(axis)) for (_, axis), x in doubtful.items()]
-    return _only_if(functools.reduce(op.And, same), call)
+    pairs = [(size, first.dims[axis]) for size, axis in doubtful]
+    with builder().inside(_outermost_region_that_knows([size for pair in pairs for size in pair])):
+        same = [op.equal(_measure(x, axis), _measure(first, axis)) for (_, axis), x in doubtful.items()]
+        shape = _shape_that_fits_if(functools.reduce(op.And, same), first.ndim)
+    return call.on(*parts[:-1], _unchanged(parts[-1], shape)).native()[0]
 
 
 def _concat_from_sequence(call: Call) -> Tensor | None:
@@ -55,28 +58,43 @@ def _concat_from_sequence(call: Call) -> Tensor | None:
     assert sequence is not None
     joined = None if call.attributes["new_axis"] else call.attributes["axis"]
     axes = [axis for axis, size in enumerate(sequence.type.shape) if size is None and axis != joined]
-    if not axes or _is_in_loop():
+    if not axes:
         return None
 
     def sizes(trip: Tensor) -> Any:
         return None, [], [op.Gather(op.Shape(op.SequenceAt(sequence, trip)), np.array(axes))]
 
     table = op.tensor(op.loop(op.SequenceLength(sequence), None, [], sizes)[1][0])
-    return _only_if(op.ReduceMin(op.equal(table, table[:1]), keepdims=0), call)
-
-
-def _is_in_loop() -> bool:
-    """There a test of shapes would be paid for on every trip."""
-    region = op.current().region
-    while region.parent is not None and not region.parameters:
-        region = region.parent
-    return region.parent is not None
-
-
-def _only_if(aligned: Tensor, call: Call) -> Tensor:
     [result] = call.native()
-    shape = op.Gather(op.Unsqueeze(op.Shape(result), [0]), op.Cast(op.Not(aligned), np.int64), failure=_MISALIGNED)
-    return Call("Reshape", [result.value, shape.value], call.types, {}).lowered()[0]
+    return _unchanged(result, _shape_that_fits_if(op.ReduceMin(op.equal(table, table[:1]), keepdims=0), result.ndim))
+
+
+def _outermost_region_that_knows(sizes: Sequence[Size]) -> Region:
+    """A test of sizes that no trip changes is made once, in front of the loop."""
+    region = builder().region
+    while region.parent is not None:
+        with builder().inside(region.parent):
+            if not all(map(builder().sizes.is_known, sizes)):
+                break
+        region = region.parent
+    return region
+
+
+def _measure(x: Tensor, axis: int) -> Tensor | int:
+    is_at_hand = x.value.region is None or builder().region.sees(x.value)
+    size = x.size_of(axis) if is_at_hand else builder().sizes.compute(x.dims[axis])
+    assert size is not None
+    return size
+
+
+def _shape_that_fits_if(aligned: Tensor, rank: int) -> Tensor:
+    """Without `allowzero`, zeros keep every size as it is. No shape has a -2."""
+    return op.Where(aligned, np.zeros(rank, np.int64), np.full(rank, -2, np.int64))
+
+
+def _unchanged(x: Tensor, shape: Tensor) -> Tensor:
+    """`x`, by one node that copies nothing, and that fails where `shape` does not fit."""
+    return Call("Reshape", [x.value, shape.value], [x.value.type], {}, _MISALIGNED).native()[0]
 
 
 def _pad(call: Call) -> Tensor | None:
@@ -84,12 +102,17 @@ def _pad(call: Call) -> Tensor | None:
     x, pads, mode = call[0], call[1], call.attributes["mode"]
     if mode in ("constant", "edge"):
         return None
-    widths = [(pads[axis], pads[axis + x.ndim]) for axis in range(x.ndim)]
-    amounts = [[op.as_size(width) for width in pair] for pair in widths]
+    amounts = [[op.as_size(pads[k]) for k in (axis, axis + x.ndim)] for axis in range(x.ndim)]
     if all(pair == [0, 0] or is_positive(*(n - amount for amount in pair)) for n, pair in zip(x.dims, amounts)):
         return None
-    for axis, (before, after) in enumerate(widths):
-        if amounts[axis] != [0, 0]:
+    return pad_by_gathering(call)
+
+
+def pad_by_gathering(call: Call) -> Tensor:
+    x, pads, mode = call[0], call[1], call.attributes["mode"]
+    for axis in range(x.ndim):
+        before, after = pads[axis], pads[axis + x.ndim]
+        if (op.as_size(before), op.as_size(after)) != (0, 0):
             length = x.size_of(axis)
             period = length if mode == "wrap" else 2 * length - 2
             phase = op.arange(-before, after + length) % period

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, TensorType, Value
 from py2onnx.ir.editing import replace_node
@@ -13,11 +15,12 @@ from py2onnx.ops.inserting import before
 def read_weights_directly(graph: Graph) -> bool:
     """Transpose(W) -> W stored the other way round; or, where W is also read as it is, MatMul(x, Wt) -> Gemm"""
     changed, uses = False, readers(graph.body)
+    holders = Counter(id(value.weight if value.const is None else value.const) for value in uses)
     for weight, found in uses.items():
         if weight.weight is None or weight.region is not None or weight.type.rank != 2:
             continue
         transposes = [node for node in found if isinstance(node, Node) and node.op == "Transpose"]
-        if len(transposes) == len(found):
+        if len(transposes) == len(found) and holders[id(weight.weight)] == 1:
             array = weight.weight.T
             stored = Value(TensorType(array.dtype, array.shape), weight.name, weight=array)
             for node in transposes:

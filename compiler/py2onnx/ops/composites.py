@@ -1,4 +1,4 @@
-"""Operators that are differentiated as the simpler ones that define them, whose intermediate values the rules need."""
+"""Operators in terms of the simpler ones that define them: for gradients, and where there is no kernel."""
 
 from __future__ import annotations
 
@@ -10,30 +10,10 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.autodiff.regions import emitting, nested
-from py2onnx.errors import Refusal
-from py2onnx.ir import Node, Region, Value
 from py2onnx.ops import Tensor
 from py2onnx.ops.recurrent import unrolled
 
 _Attributes = Mapping[str, Any]
-
-
-def expand(body: Region, active: set[Value]) -> None:
-    """Replace each such node that has a gradient."""
-    for region in nested(body):
-        nodes, region.nodes = region.nodes, []
-        for node in nodes:
-            if node.op not in DEFINITIONS or active.isdisjoint(node.outputs):
-                region.nodes.append(node)
-                continue
-            with emitting(region, node.location):
-                try:
-                    results = DEFINITIONS[node.op](node.attributes, *(x and Tensor(x) for x in node.inputs))
-                except Refusal as refusal:
-                    raise Refusal(refusal.cause, refusal.hint, [node.location] if node.location else []) from None
-            for result, output in zip(results, node.outputs):
-                region.add(Node("Identity", [result.value], [output], location=node.location))
 
 
 def _batch_normalization(attributes: _Attributes, x: Tensor, *operands: Tensor) -> list[Tensor]:
