@@ -32,18 +32,18 @@ def _reshape(call: Call) -> Tensor | None:
     if not call.attributes.get("allowzero"):
         return None
 
-    def plain() -> Tensor:
-        return call.on(allowzero=0).native()[0]
+    def plain(sizes: Tensor = shape) -> Tensor:
+        return call.on(x, sizes, allowzero=0).native()[0]
 
     def empty() -> Tensor:
-        if 0 in x.dims:
-            return op.full(shape, 0, x.dtype)
-        return op.full(op.Gather(op.Unsqueeze(shape, [0]), x.size, failure=_MISMATCH), 0, x.dtype)
+        tested = shape if 0 in x.dims else op.Gather(op.Unsqueeze(shape, [0]), x.size, failure=_MISMATCH)
+        return Call("ConstantOfShape", [tested.value], call.types, {"value": np.zeros(1, x.dtype)}).native()[0]
 
     sizes = shape.value.sizes
     if sizes is not None and all(n == -1 or is_positive(n) or (n,) == x.dims[k : k + 1] for k, n in enumerate(sizes)):
-        # Even a copied 0 leaves the size for -1 open, but so it does in NumPy.
         return plain()
+    if sizes is not None and -1 in sizes:  # beside it a 0 is an error, as -2 always is
+        return plain(op.Where(op.Equal(shape, 0), -2, shape))
     result = op.tensor(op.cond(op.ReduceMax(op.Equal(shape, 0), keepdims=0), empty, plain))
     if result.const is None:
         result.value.type = call.types[0]
