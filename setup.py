@@ -28,6 +28,7 @@ setup(
             "import-linter>=2.18,<3",
             "matplotlib",
             "mypy~=2.5.0",
+            "onnxscript",
             "pytest",
             "pytest-xdist",
             "requests",

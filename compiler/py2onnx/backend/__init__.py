@@ -13,6 +13,7 @@ from py2onnx.backend.error_modes import require_quiet_errors
 from py2onnx.backend.legalize import legalize
 from py2onnx.backend.opsets import DEFAULT_OPSET, OPSETS, checked_opset
 from py2onnx.backend.opsets.spelling import respell
+from py2onnx.backend.packing import bring_weights_near
 from py2onnx.backend.schedule import schedule
 from py2onnx.backend.storing import store_compactly
 from py2onnx.errors import CompileWarning
@@ -31,6 +32,7 @@ def to_model(graph: Graph, metadata: Mapping[str, str] | None = None, opset: int
         filename, lineno = (location.filename, location.lineno) if location else ("<graph>", 0)
         warnings.warn_explicit(message, CompileWarning, filename, lineno)
     schedule(legal.graph)
+    bring_weights_near(legal.graph.body)
     store_compactly(legal.graph)
     respell(legal.graph, opset)
     checks = {CHECKS_KEY: json.dumps(legal.messages)} if legal.messages else {}

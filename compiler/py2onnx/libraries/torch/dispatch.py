@@ -37,6 +37,13 @@ def is_not_so(*args: object) -> bool:
     return False
 
 
+@library.hook("call")
+def call_marker(vm: Interpreter, function: PyValue, args: Args, kwargs: Keywords) -> PyValue:
+    """Hints to torch's own compiler. Importing it takes seconds, so these are recognised by name."""
+    is_marker = getattr(function, "__module__", None) == "torch._dynamo.decorators"
+    return None if is_marker and function.__name__.startswith(("mark_", "maybe_mark_", "graph_break")) else DECLINE
+
+
 @library.define(torch._C._get_tracing_state, torch._C._log_api_usage_once, plain=True)
 def nothing(*args: object) -> None: ...
 
