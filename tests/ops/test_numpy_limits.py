@@ -66,7 +66,6 @@ REFUSED = [
     ("files", lambda a: np.load("weights.npy")),  # here
     ("global settings", lambda a: np.seterr(all="raise")),  # here
     ("errstate", lambda a: np.errstate(all="raise")),  # here
-    ("numpy.fft.fft", lambda a: np.fft.fft(a)),  # here
     ("eig", lambda a: np.linalg.eig(a)),  # here
     ("complex", lambda a: np.sort(a.astype(complex))),  # here
     ("string", lambda a: a.astype(str)),  # here

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 import chainer.functions as F
 import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.libraries import spectra
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.functions.elementwise import via_numpy
 from py2onnx.libraries.chainer.library import library
@@ -64,7 +63,6 @@ def batch_inv(vm: Interpreter, a: Tensor) -> Tensor:
 
 
 def _fourier(x: Tensors, inverse: bool) -> tuple[Tensor, Tensor]:
-    """As a product with the transform's matrix."""
     if not isinstance(x, list):
         op.check(op.equal(op.SequenceLength(x), 2), ValueError, "expected a real and an imaginary part")
         x = [op.SequenceAt(x, 0), op.SequenceAt(x, 1)]
@@ -72,13 +70,9 @@ def _fourier(x: Tensors, inverse: bool) -> tuple[Tensor, Tensor]:
         raise Raised(ValueError("expected a real and an imaginary part"))
     expect.floats(*x)
     expect.same_shape(*x)
-    real, imag = (part.astype(np.float64) for part in x)
-    count = real.size_of(-1)
-    op.check(count > 0, ValueError, "Invalid number of FFT data points (0) specified.")
-    steps = op.arange(count)
-    angles = steps[:, None] * steps % count * op.divide(math.tau if inverse else -math.tau, count)
-    cos, sin = (wave / count if inverse else wave for wave in (op.Cos(angles), op.Sin(angles)))
-    return (real @ cos - imag @ sin).astype(x[0].dtype), (real @ sin + imag @ cos).astype(x[0].dtype)
+    z = op.Complex(*x)
+    spectrum = spectra.transform("ifft" if inverse else "fft", z, spectra.along(z, None, -1, None))
+    return op.Real(spectrum).astype(x[0].dtype), op.Imag(spectrum).astype(x[0].dtype)
 
 
 @library.define(F.fft)

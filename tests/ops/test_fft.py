@@ -1,0 +1,75 @@
+"""`numpy.fft` and `scipy.fft`, at known lengths and at those of run time."""
+
+import numpy as np
+import pytest
+import scipy.fft
+import scipy.fftpack
+from ops.numpy_rows import Row, table
+from oracle import assert_agrees, floats, operators
+
+import py2onnx
+
+fft = np.fft
+LENGTHS = [{"n": n, "m": m, "k": 2} for n, m in [(6, 4), (37, 2), (2, 45), (1, 1), (0, 3), (3, 0)]]
+
+
+def known(function, *shape):
+    """`function`, on an array whose shape the compiler knows."""
+    return lambda x: function(x.reshape(shape))
+
+
+test_functions = table(
+    Row(lambda z: fft.ifft(z, axis=0), "x n m", dtypes=("c16",), sizes=LENGTHS),
+    Row(lambda x: fft.irfft(fft.rfft(x, norm="ortho")), "f4 n m", sizes=LENGTHS),
+    Row(lambda z, n: fft.hfft(z, n, norm="forward"), "c8 m", "n", sizes=LENGTHS),
+    Row(lambda x: (fft.fft(x, 5), fft.rfft(x, 8, 0), fft.ihfft(x, 7), fft.irfft(x, 6)), "x n m", dtypes=("f4", "f8")),
+    Row(
+        lambda z: (fft.fft2(z, (3, 4)), fft.ifftn(z, (2, 5), (2, 0)), fft.irfft2(z, (4, 5))), "x k n m", dtypes=("c16",)
+    ),
+    Row(known(lambda x: (fft.fftn(x), fft.ifft2(x), fft.rfft2(x), fft.irfftn(fft.rfftn(x))), 3, 5, 4), "f4 60"),
+    Row(lambda x: (fft.ifft(x, 4), fft.irfft(x, 4), fft.irfft2(x, (2, 4))), "x n m", dtypes=("f2", "i1")),
+    Row(lambda z: (fft.fftshift(z), fft.ifftshift(z, 1), scipy.fft.fftshift(z, [0])), "c8 n m"),
+    Row(lambda n, d: (fft.fftfreq(n), fft.rfftfreq(n, d), scipy.fft.fftfreq(n, d=d)), "n", "float"),
+    Row(
+        lambda x: (scipy.fft.rfft(x, 6, workers=-1), scipy.fftpack.ifft(x, 4), scipy.fftpack.fft2(x, (2, 3))), "f4 n m"
+    ),
+    Row(known(lambda x: (scipy.fft.ihfftn(x), scipy.fft.hfft2(x * 1j), scipy.fft.fftn(x, (-1, 6))), 5, 4), "f4 20"),
+    Row(lambda x: scipy.fft.dct(x, axis=0, norm="ortho"), "x n m", dtypes=("f8",), sizes=LENGTHS),
+    Row(lambda x: scipy.fft.idst(x, 1), "f4 n", sizes=LENGTHS),
+    Row(known(lambda z: (scipy.fft.dctn(z), scipy.fft.idstn(z, 3), scipy.fftpack.idctn(z)), 5, 4), "c8 20", atol=1e-4),
+    Row(lambda n: (scipy.fft.next_fast_len(n * 97), scipy.fft.prev_fast_len(n * 97, True)), "n"),
+    Row(lambda n: scipy.fftpack.next_fast_len(n * 97), "n"),
+)
+
+
+@pytest.mark.parametrize("length", [5, 130])
+@pytest.mark.parametrize("name", ["dct", "idct", "dst", "idst"])
+def test_every_type_of_cosine_and_sine_transform(name, length):
+    modern, legacy = getattr(scipy.fft, name), getattr(scipy.fftpack, name)
+
+    def every_type(x):
+        return [(modern(x, kind, length, norm="ortho"), legacy(x, kind, length)) for kind in (1, 2, 3, 4)]
+
+    assert_agrees(every_type, (floats(2, length, dtype=float),), rtol=1e-10, atol=1e-11, settings=(True,))
+
+
+def error(program, x):
+    want = fft.fft(x.astype(complex))
+    return np.abs(program(x) - want).max() / np.abs(want).max() / np.finfo(x.dtype).eps
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_precision_at_any_length_of_run_time(dtype):
+    program = py2onnx.compile_model(lambda x: fft.fft(x), [floats(4, dtype=dtype)], opset=13)
+    assert max(error(program, floats(n, dtype=dtype)) for n in (*range(1, 70), 400, 4096, 10007, 44100)) < 8
+
+
+@pytest.mark.parametrize("length", [400, 512, 127 * 3, 1031, 2**17])
+def test_a_known_length_needs_no_loop(length):
+    program = py2onnx.compile_model(lambda x: fft.fft(x), [floats(length)], static_shapes=True)
+    assert error(program, floats(length)) < 8
+    assert not operators(program)["Loop"]
+
+
+def test_real_terms_have_the_angle_that_numpy_gives_them():
+    assert_agrees(lambda x: np.angle(fft.rfft(x - 2))[[0, -1]], *((floats(n),) for n in (8, 74, 400)))
