@@ -139,6 +139,7 @@ def f(x, m, v, n, flag, huge, odd):
     s, z = 0, np.float32(1)
     a, b, c = x, x * 2, np.zeros_like(x)
     u = v.astype(np.uint8)
+    spin, wave = 1, x + 1j * x[::-1]
     p, q, pairs, rows, grown = [], [1, 2], [], [], m[:0]
     maybe, box, d, mode = None, Box(1), {"a": 0, "b": n}, "up"
     def bump(amount):
@@ -148,13 +149,13 @@ def f(x, m, v, n, flag, huge, odd):
 """
     epilogue = """\
     kind = 0 if isinstance(s, np.generic) else 1 if isinstance(s, int) else 2
-    up = mode == "up"
-    return i, j, k, float(s), kind, z, a, b, c, m, u, p, q, pairs, rows, grown, maybe, box.value, d, up, huge, odd
+    up, last = mode == "up", (huge, odd, complex(spin), wave)
+    return i, j, k, float(s), kind, z, a, b, c, m, u, p, q, pairs, rows, grown, maybe, box.value, d, up, last
 """
     # The variables that may outlive a call, as globals, and their values before the first.
     keepable = {
         **{"j": "1", "s": "0", "z": "np.float32(1)", "p": "[]", "q": "[1, 2]", "pairs": "[]", "rows": "[]"},
-        **{"maybe": "None", "box": "Box(1)", "d": '{"a": 0, "b": 2}', "mode": '"up"'},
+        **{"maybe": "None", "box": "Box(1)", "d": '{"a": 0, "b": 2}', "mode": '"up"', "spin": "1"},
     }
 
     def program(self):
@@ -168,7 +169,17 @@ def f(x, m, v, n, flag, huge, odd):
         self.prologue = f"{head}{values}\n{signature}    global {', '.join(kept)}\n{start}"
         return super().program()
 
-    atoms = {"int": 8, "condition": 3, "scalar": 3, "array": 3, "row": 1, "wide": 2, "special": 2}
+    atoms = {
+        "int": 8,
+        "condition": 3,
+        "scalar": 3,
+        "array": 3,
+        "row": 1,
+        "wide": 2,
+        "special": 2,
+        "phasor": 2,
+        "signal": 1,
+    }
     tables = {
         "counted": ["i", "j", "k"],
         "small": ["0", "1", "2", "3", "-1", "-2"],
@@ -251,6 +262,28 @@ def f(x, m, v, n, flag, huge, odd):
             float(np.append(a, {special}).max())
             ({special} if {condition} else 0.5)
         """),
+        "phasor": _lines("""
+            spin
+            1j
+            complex({int} % 5, {small})
+            ({phasor} + {phasor})
+            ({phasor} * {phasor})
+            ({phasor} / 2j)
+            1j ** ({int} % 4)
+            {phasor}.conjugate()
+            complex({signal}.sum())
+            ({phasor} if {condition} else {small})
+        """),
+        "signal": _lines("""
+            wave
+            ({signal} - {array})
+            ({signal} * 1j)
+            ({array} % 3 * {signal})
+            {signal}.conj()
+            {signal}[::-1]
+            np.where({array} > 0, {signal}, spin)
+            np.cumsum({signal})
+        """),
         "condition": _lines("""
             {counter} {order} {small}
             {counted} {order} {counter}
@@ -272,6 +305,7 @@ def f(x, m, v, n, flag, huge, odd):
             {wide} {order} {wide}
             {wide} {order} float(huge)
             {special} {order} {special}
+            {phasor} == {phasor}
         """),
         "scalar": _lines("""
             z
@@ -299,6 +333,7 @@ def f(x, m, v, n, flag, huge, odd):
             {array}[::-1]
             m[:, {int} % 3]
             np.cumsum({array})
+            ({signal}.imag + 0)
             ({array} if {condition} else {array})
         """),
         "row": [
@@ -308,7 +343,7 @@ def f(x, m, v, n, flag, huge, odd):
         ],
         "leave": [
             "return i, j, {int}, 0.5, 1, z, {array}, b, c, m, u, q, p, pairs, rows, grown, maybe, box.value, d, flag, "
-            "{wide}, {special}",
+            "({wide}, {special}, complex({phasor}), {signal})",
         ],
         "statement": _lines(r"""
             {counted} = {int} % 17
@@ -360,6 +395,10 @@ def f(x, m, v, n, flag, huge, odd):
             {counted} = {wide} % 17
             odd = {special} if odd != odd or abs(odd) == np.inf else -odd
             odd = {special} % 4
+            spin = {phasor}\nspin = complex(spin.real % 5, spin.imag % 3)
+            wave = {signal} + 0\nwave.real %= 5\nwave.imag %= 3
+            wave[{int} % 3 :] = spin
+            part = wave.imag\nwave *= 1j\npart[::2] = {small}
             {risky}
         """),
         "key": ["a", "b"],

@@ -7,8 +7,8 @@ import numpy as np
 from oracle import assert_agrees, floats, ints
 
 
-def example(name):
-    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))[name]
+def example(name, member=None):
+    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))[member or name]
 
 
 def test_beam_search():
@@ -18,6 +18,10 @@ def test_beam_search():
     assert_agrees(
         example("beam_search"), inputs(6, 4, 2, 5), inputs(30, 8, 5, 12), inputs(3, 2, 9, 4), inputs(4, 3, 1, 0)
     )
+
+
+def test_log_mel():
+    assert_agrees(example("log_mel", "LogMel")(), (floats(1600),), (floats(16001),), (floats(250),), atol=1e-4)
 
 
 def test_viterbi():

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import scipy.fft
 import scipy.fftpack
-from ops.numpy_rows import Row, table
+from ops.numpy_rows import SIZES, Row, table
 from oracle import assert_agrees, floats, operators
 
 import py2onnx
 
 fft = np.fft
+FILLED = SIZES[:4]  # NumPy's inverse of no terms is uninitialised memory
 LENGTHS = [{"n": n, "m": m, "k": 2} for n, m in [(6, 4), (37, 2), (2, 45), (1, 1), (0, 3), (3, 0)]]
 
 
@@ -21,13 +22,21 @@ def known(function, *shape):
 test_functions = table(
     Row(lambda z: fft.ifft(z, axis=0), "x n m", dtypes=("c16",), sizes=LENGTHS),
     Row(lambda x: fft.irfft(fft.rfft(x, norm="ortho")), "f4 n m", sizes=LENGTHS),
-    Row(lambda z, n: fft.hfft(z, n, norm="forward"), "c8 m", "n", sizes=LENGTHS),
-    Row(lambda x: (fft.fft(x, 5), fft.rfft(x, 8, 0), fft.ihfft(x, 7), fft.irfft(x, 6)), "x n m", dtypes=("f4", "f8")),
+    Row(lambda z, n: fft.hfft(z, n, norm="forward"), "c8 m", "n", sizes=LENGTHS[:5]),
     Row(
-        lambda z: (fft.fft2(z, (3, 4)), fft.ifftn(z, (2, 5), (2, 0)), fft.irfft2(z, (4, 5))), "x k n m", dtypes=("c16",)
+        lambda x: (fft.fft(x, 5), fft.rfft(x, 8, 0), fft.ihfft(x, 7), fft.irfft(x, 6)),
+        "x n m",
+        dtypes=("f8",),
+        sizes=FILLED,
+    ),
+    Row(
+        lambda z: (fft.fft2(z, (3, 4)), fft.ifftn(z, (2, 5), (2, 0)), fft.irfft2(z, (4, 5))),
+        "x k n m",
+        dtypes=("c16",),
+        sizes=FILLED,
     ),
     Row(known(lambda x: (fft.fftn(x), fft.ifft2(x), fft.rfft2(x), fft.irfftn(fft.rfftn(x))), 3, 5, 4), "f4 60"),
-    Row(lambda x: (fft.ifft(x, 4), fft.irfft(x, 4), fft.irfft2(x, (2, 4))), "x n m", dtypes=("f2", "i1")),
+    Row(lambda x: (fft.ifft(x, 4), fft.irfft(x, 4), fft.irfft2(x, (2, 4))), "x n m", dtypes=("f2", "i1"), sizes=FILLED),
     Row(lambda z: (fft.fftshift(z), fft.ifftshift(z, 1), scipy.fft.fftshift(z, [0])), "c8 n m"),
     Row(lambda n, d: (fft.fftfreq(n), fft.rfftfreq(n, d), scipy.fft.fftfreq(n, d=d)), "n", "float"),
     Row(

@@ -125,18 +125,18 @@ def _is_own_mirror(count: Length, length: Length) -> Tensor:
 
 def _roots(steps: Tensor, length: Length, dtype: Any) -> Tensor:
     """`exp(2j * pi * steps / length)`. Whole quarter turns are taken off in integers, so they are exact."""
-    quarters = (8 * steps + length) // (2 * length)
+    quarters = op.Cast(op.Round(4 * steps / length), np.int64)
     angle = (4 * steps - quarters * length) / length * (math.pi / 2)
     return (op.Complex(op.Cos(angle), op.Sin(angle)) * op.Gather(_QUARTER_TURNS, quarters % 4)).astype(dtype)
 
 
 def _transform(columns: Tensor, sign: int) -> Tensor:
-    length = columns.size_of(0)
-    if not isinstance(length, int):
-        ways = (lambda: _in_stages(columns, sign), lambda: _by_convolution(columns, sign))
-        result = op.Reshape(op.cond(_has_small_factors(length), *ways), columns.shape)
-    else:
-        result = (_in_stages if max(_radices(length)) <= _DENSE else _by_convolution)(columns, sign)
+    length, dtype = columns.size_of(0), _complex_dtype(columns)
+    is_direct = max(_radices(length)) <= _DENSE if isinstance(length, int) else _has_small_factors(length)
+    chirp = op.cond(is_direct, lambda: np.zeros((0, 1), dtype), lambda: _chirp(length, sign, dtype))
+    spectra = _in_stages(op.cond(is_direct, lambda: columns, lambda: _with_chirp(columns, chirp)), sign)
+    result = op.cond(is_direct, lambda: spectra, lambda: _convolved(spectra, chirp, length, sign))
+    result = op.Reshape(result, columns.shape)
     if columns.is_complex:
         return result
     # These are real. A rounding error would decide whether their angle is pi or -pi.
@@ -153,57 +153,61 @@ def _radices(length: int) -> list[int]:
     return [*_radices(radix), *_radices(length // radix)]
 
 
-def _largest_radix(length: Tensor) -> Tensor:
-    candidates = op.arange(1, _RADIX + 1)
-    return op.ReduceMax(op.Where(op.equal(length % candidates, 0), candidates, 1), keepdims=0)
-
-
 def _has_small_factors(length: Tensor) -> Tensor:
-    def divide(_: Tensor, rest: Tensor) -> Any:
-        radix = _largest_radix(rest)
-        return radix > 1, [rest // radix], []
-
-    return op.equal(op.loop(None, True, [length], divide)[0][0], 1)
+    primes = [each for each in range(2, _RADIX + 1) if all(each % other for other in range(2, each))]
+    bases, powers = np.array([(p, p**k) for p in primes for k in range(1, int(math.log(2**40, p)) + 1)]).T
+    return op.equal(op.ReduceProd(op.Where(op.equal(length % powers, 0), bases * 1.0, 1), keepdims=0), length)
 
 
 def _in_stages(columns: Tensor, sign: int) -> Tensor:
     """Stockham's algorithm, for a length whose factors are small."""
     length = columns.size_of(0)
+    circle = _roots(op.arange(length), length, _complex_dtype(columns))
     if isinstance(length, int):
         result = columns
         for radix in _radices(length):
-            result, length = _stage(result, length, radix, sign), length // radix
+            result, length = _stage(result, length, radix, sign, circle), length // radix
         return result
 
     def step(_: Tensor, rest: Tensor, partial: Tensor) -> Any:
-        radix = _largest_radix(rest)
-        return rest > radix, [rest // radix, _stage(partial, rest, radix, sign)], []
+        candidates = np.arange(1, _RADIX + 1)
+        radix = op.ReduceMax(op.Where(op.equal(op.Mod(rest, candidates, fmod=1), 0), candidates, 1), keepdims=0)
+        return rest > radix, [op.Div(rest, radix), _stage(partial, rest, radix, sign, circle)], []
 
-    result = op.loop(None, length > 1, [length, columns.astype(_complex_dtype(columns))], step)[0][1]
+    result = op.loop(None, length > 1, [length, columns.astype(circle.dtype)], step)[0][1]
     return op.Reshape(result, columns.shape)
 
 
-def _stage(x: Tensor, length: Length, radix: Length, sign: int) -> Tensor:
+def _stage(x: Tensor, length: Length, radix: Length, sign: int, circle: Tensor) -> Tensor:
     """Turn each transform of `length` points in `x` into `radix` times as many shorter ones."""
-    rest, width = length // radix, x.size_of(0) // length * x.size_of(1)
-    index, dtype = op.arange(radix)[:, None], _complex_dtype(x)
-    mixed = _roots(sign * index * index.T, radix, dtype) @ op.Reshape(x, [radix, rest * width])
+    rest, count = op.Div(length, radix), op.Div(x.size_of(0), length)
+    index = op.arange(radix)[:, None]
+    matrix = op.Gather(circle, op.Mod(index * index.T, radix, fmod=1) * (sign * rest * count))
+    mixed = matrix @ op.Reshape(x, [radix, -1])
     if op.as_size(rest) == 1:
         return op.Reshape(mixed, x.shape)
-    turned = op.Reshape(mixed, [radix, rest, width]) * _roots(sign * index * op.arange(rest), length, dtype)[..., None]
-    return op.Reshape(op.Transpose(turned, [1, 0, 2]), x.shape)
+    twiddles = op.Gather(circle, (index * (sign * count) * op.arange(rest))[..., None])
+    return op.Reshape(op.Transpose(op.Reshape(mixed, [radix, rest, -1]) * twiddles, [1, 0, 2]), x.shape)
 
 
-def _by_convolution(columns: Tensor, sign: int) -> Tensor:
-    """Bluestein's algorithm: a transform of any length is a convolution with a chirp, which may be padded."""
-    length, dtype = columns.size_of(0), _complex_dtype(columns)
+# Bluestein's algorithm: a transform of any length is a convolution with a chirp, which may be padded to a power of two.
+
+
+def _chirp(length: Length, sign: int, dtype: Any) -> Tensor:
+    """A column that goes both ways from its first place, round a circle that is long enough."""
     powers = 2 ** np.arange(62)
     longer = op.ReduceMin(op.Where(op.less(powers, 2 * length - 1), op.INT64_MAX, powers), keepdims=0)
     size = op.known(Tensor(longer.value, weak=True))
     place = op.arange(size)[:, None]
-    distance = op.Min(place, size - place)  # from the first place, round a circle
-    chirp = _roots(sign * (distance * distance % (2 * length)), 2 * length, dtype)
-    signals = resized(columns, 0, size) * chirp
-    both = _in_stages(op.Concat([op.conjugate(chirp), signals], 1), -1)
-    convolved = _in_stages(both[:, 1:] * scaled(both[:, :1], op.divide(1, size)), 1)
-    return op.Reshape((convolved * chirp)[:length], columns.shape)
+    distance = op.Min(place, size - place)
+    return _roots(op.Mod(sign * distance * distance, 2 * length, fmod=1), 2 * length, dtype)
+
+
+def _with_chirp(columns: Tensor, chirp: Tensor) -> Tensor:
+    """The filter as the first column, and the signals to convolve with it."""
+    return op.Concat([op.conjugate(chirp), resized(columns, 0, chirp.size_of(0)) * chirp], 1)
+
+
+def _convolved(spectra: Tensor, chirp: Tensor, length: Length, sign: int) -> Tensor:
+    products = spectra[:, 1:] * scaled(spectra[:, :1], op.divide(1, spectra.size_of(0)))
+    return _in_stages(products, -sign)[:length] * chirp[:length]

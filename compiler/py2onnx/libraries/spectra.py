@@ -30,7 +30,6 @@ class Plan:
         given, size = self.lengths[position], x.size_of(self.axes[position])
         length: Length = op.known(given if given is not None else 2 * (size - 1) if is_half else size)
         op.check(op.greater(length, 0), self.error, "invalid number of data points specified")
-        op.current().assume(op.as_size(length) - 1)
         return length
 
     def normalized(self, y: Tensor, points: Length, inverse: bool) -> Tensor:
