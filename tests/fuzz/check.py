@@ -13,6 +13,7 @@ import chainer
 import numpy as np
 import onnx
 import onnxruntime
+from fuzz.programs import OPTIONAL_RESULT
 from oracle import assert_same
 
 import py2onnx
@@ -112,6 +113,7 @@ def check(source, gradient=False):
     """Returns "agrees", "raises" (on every input, and the compiler says so) or "refused". Any fault is an exception."""
     seed = zlib.crc32(source.encode())
     namespace, opset = load(source), _OPSETS[seed // 2 % len(_OPSETS)]
+    opset = max(opset, 17) if OPTIONAL_RESULT in source else opset
     cases = list(inputs(seed, least_rows=int(gradient)))
     with warnings.catch_warnings(action="ignore"), chainer.using_config("train", True):
         if gradient:

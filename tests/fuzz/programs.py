@@ -9,6 +9,8 @@ import re
 
 from hypothesis import strategies as st
 
+OPTIONAL_RESULT = "grown, maybe,"
+
 
 class Grammar:
     """Control flow over the tables of a subclass. In each table the first `atoms[name]` templates do not recurse."""
@@ -162,12 +164,19 @@ def f(x, m, v, n, flag, huge, odd):
         """One program in three has state: some of its variables go on from where the last call left them."""
         kept = sorted({self.pick(list(self.keepable)) for _ in range(self.pick([0, 0, 0, 0, 1, 4]))})
         if not kept:
-            return super().program()
+            return self._with_results()
         head, signature, start = re.split(r"(?m)^(def f\(.*\n)", self.prologue)
         start = re.sub(rf"\b({'|'.join(kept)})\b(?=[\w, ]* = )", "_", start)
         values = "".join(f"{name} = {self.keepable[name]}\n" for name in kept)
         self.prologue = f"{head}{values}\n{signature}    global {', '.join(kept)}\n{start}"
-        return super().program()
+        return self._with_results()
+
+    def _with_results(self):
+        """Only one program in four may return None, which the oldest opsets cannot."""
+        source = super().program()
+        return (
+            source.replace(OPTIONAL_RESULT, "grown, maybe is None, maybe or 0,") if self.pick([1, 1, 1, 0]) else source
+        )
 
     atoms = {
         "int": 8,

@@ -21,9 +21,10 @@ from ops import chainer_link_rows, chainer_rows
 from zoo.families import VISION_LINKS
 
 from py2onnx import libraries
+from py2onnx.libraries.numpy.complex_numbers import TAKE_COMPLEX
 
 PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
-STANDARD_MODULES = "math statistics operator functools itertools collections heapq bisect copy dataclasses".split()
+STANDARD_MODULES = "math cmath statistics operator functools itertools collections heapq bisect copy dataclasses".split()
 CONTAINERS = (list, tuple, dict, set, collections.deque, collections.OrderedDict, range, int, float, str)
 
 INTRODUCTION = """\
@@ -51,7 +52,6 @@ CHAINER_NOTES = """\
 | `x.array = new` | Works, but not in a gradient graph, nor together with writes in place to the same Variable |
 | `chainer.distributions` | Compiled from source. Only `Normal` can be sampled |
 | n-step RNNs | One `LSTM`, `GRU` or `RNN` node for each layer |
-| `fft`, `ifft` | A matrix product, whose cost is quadratic in the length |
 
 `make zoo` compiles one model from each family in `chainercv2`, and Chainer's own vision links, with random weights. It
 compiles for a batch of one, and compares with Chainer on a batch of two, within 1e-3 of the largest output. All 126
@@ -137,6 +137,11 @@ def page():
         listed(name for name in implemented(np) if name not in ufuncs),
         "### `numpy.linalg`\n",
         listed(implemented(np.linalg)),
+        "### `numpy.fft`\n",
+        listed(implemented(np.fft)),
+        "### On complex numbers\n\nThe operators and ufuncs take them, but for those that order their operands. "
+        "So do `numpy.fft` and these:\n",
+        listed(TAKE_COMPLEX),
         "### Methods and attributes\n",
         table("Type", {f"`{kind.__name__}`": implemented(kind) for kind in (np.ndarray, np.ufunc)}),
         "### Refused\n",

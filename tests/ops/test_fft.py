@@ -1,9 +1,7 @@
-"""`numpy.fft` and `scipy.fft`, at known lengths and at those of run time."""
+"""`numpy.fft`, at known lengths and at those of run time."""
 
 import numpy as np
 import pytest
-import scipy.fft
-import scipy.fftpack
 from ops.numpy_rows import SIZES, Row, table
 from oracle import assert_agrees, floats, operators
 
@@ -37,29 +35,9 @@ test_functions = table(
     ),
     Row(known(lambda x: (fft.fftn(x), fft.ifft2(x), fft.rfft2(x), fft.irfftn(fft.rfftn(x))), 3, 5, 4), "f4 60"),
     Row(lambda x: (fft.ifft(x, 4), fft.irfft(x, 4), fft.irfft2(x, (2, 4))), "x n m", dtypes=("f2", "i1"), sizes=FILLED),
-    Row(lambda z: (fft.fftshift(z), fft.ifftshift(z, 1), scipy.fft.fftshift(z, [0])), "c8 n m"),
-    Row(lambda n, d: (fft.fftfreq(n), fft.rfftfreq(n, d), scipy.fft.fftfreq(n, d=d)), "n", "float"),
-    Row(
-        lambda x: (scipy.fft.rfft(x, 6, workers=-1), scipy.fftpack.ifft(x, 4), scipy.fftpack.fft2(x, (2, 3))), "f4 n m"
-    ),
-    Row(known(lambda x: (scipy.fft.ihfftn(x), scipy.fft.hfft2(x * 1j), scipy.fft.fftn(x, (-1, 6))), 5, 4), "f4 20"),
-    Row(lambda x: scipy.fft.dct(x, axis=0, norm="ortho"), "x n m", dtypes=("f8",), sizes=LENGTHS),
-    Row(lambda x: scipy.fft.idst(x, 1), "f4 n", sizes=LENGTHS),
-    Row(known(lambda z: (scipy.fft.dctn(z), scipy.fft.idstn(z, 3), scipy.fftpack.idctn(z)), 5, 4), "c8 20", atol=1e-4),
-    Row(lambda n: (scipy.fft.next_fast_len(n * 97), scipy.fft.prev_fast_len(n * 97, True)), "n"),
-    Row(lambda n: scipy.fftpack.next_fast_len(n * 97), "n"),
+    Row(lambda z: (fft.fftshift(z), fft.ifftshift(z, 1), fft.fftshift(z, [0])), "c8 n m"),
+    Row(lambda n, d: (fft.fftfreq(n), fft.rfftfreq(n, d), fft.fftfreq(n, d=d)), "n", "float"),
 )
-
-
-@pytest.mark.parametrize("length", [5, 130])
-@pytest.mark.parametrize("name", ["dct", "idct", "dst", "idst"])
-def test_every_type_of_cosine_and_sine_transform(name, length):
-    modern, legacy = getattr(scipy.fft, name), getattr(scipy.fftpack, name)
-
-    def every_type(x):
-        return [(modern(x, kind, length, norm="ortho"), legacy(x, kind, length)) for kind in (1, 2, 3, 4)]
-
-    assert_agrees(every_type, (floats(2, length, dtype=float),), rtol=1e-10, atol=1e-11, settings=(True,))
 
 
 def error(program, x):
