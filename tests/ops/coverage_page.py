@@ -24,7 +24,9 @@ from py2onnx import libraries
 from py2onnx.libraries.numpy.complex_numbers import TAKE_COMPLEX
 
 PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
-STANDARD_MODULES = "math cmath statistics operator functools itertools collections heapq bisect copy dataclasses".split()
+STANDARD_MODULES = (
+    "math cmath statistics operator functools itertools collections heapq bisect copy dataclasses".split()
+)
 CONTAINERS = (list, tuple, dict, set, collections.deque, collections.OrderedDict, range, int, float, str)
 
 INTRODUCTION = """\
