@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 import pytest
-from oracle import assert_agrees, assert_refused, floats, ints, operators
+from oracle import assert_agrees, floats, ints, operators
 
 
 def arrays(*lengths):
@@ -67,14 +67,14 @@ def test_popped_item_is_no_longer_in_the_list():
     assert_agrees(paths, (2,), (0,), (4,))
 
 
-def test_item_that_is_in_a_list_twice_is_not_written_after_a_pop():
+def test_item_that_is_in_a_list_twice_is_written_after_a_pop():
     def f(x, n):
         stack = [x * 1] * n
         top = stack.pop()
-        top += 1  # here
+        top += 1
         return stack
 
-    assert_refused(f, (floats(2), 3), "may or may not change")
+    assert_agrees(f, (floats(2), 3), (floats(4), 1), (floats(1), 5))
 
 
 def test_adding_an_array_in_place_gives_an_array():

@@ -146,12 +146,23 @@ def test_array_is_written_after_it_was_appended():
     assert_agrees(f, (floats(3, 2),), (floats(1, 4),), (floats(0, 1),))
 
 
-def test_one_array_appended_many_times_is_never_miscompiled():
-    def f(h, n):
-        rows = []
+def test_one_array_appended_many_times():
+    def f(x, n):
+        h, rows = x * 1, []
+        for _ in range(n):
+            h += 1
+            rows.append(h)
+        return rows
+
+    assert_agrees(f, (floats(2), 3), (floats(3), 0), (floats(1), 5))
+
+
+def test_view_in_a_list_is_never_miscompiled():
+    def f(x, n):
+        h, rows = x * 1, []
         for _ in range(n):
             h += 1  # here
-            rows.append(h)
+            rows.append({"tail": h[1:]})
         return rows
 
     assert_refused(f, (floats(2), 3), "may or may not change")
@@ -215,26 +226,26 @@ def test_list_iterators_follow_the_list():
     assert_agrees(f, ([1, 2],), ([5],))
 
 
-def test_repeated_row_is_never_miscompiled():
+def test_repeated_row():
     def f(n):
         table = [[0] * n] * n
-        table[0][0] = 1  # here
+        table[0][0] = 1
         return table
 
-    assert_refused(f, (3,), "may or may not change")
+    assert_agrees(f, (3,), (1,), (5,))
 
 
-def test_item_that_is_written_on_later_trips_is_never_miscompiled():
+def test_item_that_is_written_on_later_trips():
     def f(x):
         groups, group = [], None
         for value in x:
             if group is None or value == 0:
                 group = []
                 groups.append(group)
-            group.append(value)  # here
+            group.append(value)
         return groups
 
-    assert_refused(f, (ints(4),), "may or may not change")
+    assert_agrees(f, (ints(4),), (np.array([1, 0, 2, 3, 0, 0, 4], ints(1).dtype),), (ints(0),))
 
 
 def test_object_is_remade_on_every_trip():

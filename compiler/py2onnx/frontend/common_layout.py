@@ -125,6 +125,8 @@ def _unlisted(layout: Any) -> Any:
     if isinstance(layout, Constant):
         return layout
     if layout.form == "lists":
+        if len(layout.shape) > 1:
+            return replace(layout, form="arrays", shape=layout.shape[1:], optional=False)
         return replace(layout, form="numbers", optional=False)
     return Leaf(
         "", layout.item_form, layout.dtype, layout.shape if layout.form == "arrays" else (), framework=layout.framework
@@ -144,8 +146,10 @@ def _column(item: Layout) -> Layout:
         return replace(item, items=tuple(map(_column, item.items)))
     if isinstance(item, Constant):
         return item
-    if not isinstance(item, Leaf) or item.optional or item.form in ("arrays", "lists"):
+    if not isinstance(item, Leaf) or item.optional or item.form == "lists":
         raise Mismatch
+    if item.form == "arrays":
+        return replace(item, form="lists", shape=(None, *item.shape))
     if item.form == "numbers":
         return replace(item, form="lists")
     form: Any = item.form if item.shape or item.framework or item.form == "number" else "scalar"

@@ -26,6 +26,7 @@ from py2onnx.ir import Graph, Value
 from py2onnx.parser.flow import branches
 from py2onnx.parser.flow.loops import UnrollingFailed
 from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.lists.identities import STREAMED
 from py2onnx.parser.substitutions import Substitutions
 from py2onnx.parser.syntax import abandoning
 from py2onnx.passes.canonicalize.dropped import keep_errors
@@ -64,7 +65,7 @@ def parse(
     A refusal may name a remedy, such as unrolling some loop. Then the program is parsed again with it.
     """
     model, stateful, layouts = request.model, request.stateful, request.layouts()
-    remedies: frozenset[Hashable] = frozenset()
+    remedies: frozenset[Hashable] = frozenset([STREAMED] if stateful else [])
 
     def parse_with(plan: Plan) -> tuple[Parsed, Carrier]:
         nonlocal remedies

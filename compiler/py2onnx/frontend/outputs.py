@@ -25,7 +25,7 @@ from py2onnx.libraries.fitting import fitted
 from py2onnx.ops import Tensor
 from py2onnx.parser.flow.branches import is_incidental
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.lists import item_types, lists
+from py2onnx.parser.lists import column_ops, item_types, lists
 from py2onnx.parser.state import value_kinds
 from py2onnx.parser.state.heap import CONTAINERS, Cell
 from py2onnx.parser.state.values import Array, Choice, Range, Rows, Text, is_number
@@ -320,7 +320,7 @@ def _empty_list(leaf: Leaf) -> Value:
 
 def _is_stored_as(form: item_types.Form, leaf: Leaf) -> bool:
     """Whether the first column of a list of `form` is the output `leaf` already."""
-    inner = form.item if isinstance(form, item_types.Nested) else form
+    inner = form.item if isinstance(form, item_types.Nested) and not form.ragged else form
     return isinstance(inner, (item_types.Number, item_types.Data)) and inner.dtype == leaf.dtype
 
 
@@ -346,4 +346,14 @@ def _converted(vm: Interpreter, rows: Rows, leaf: Leaf) -> Value:
         is_data = is_number(item) or isinstance(item, Array)
         return vm.new_array(fitted(to_tensor(vm, item), dtype) if is_data else to_tensor(vm, item, dtype))
 
-    return _mapped(vm, rows, convert).columns[0]
+    def stack(item: Any) -> Array:
+        like = item_types.Data(dtype, len(leaf.shape) - 1)
+        inner = lists.to_rows(vm, lists.content(vm, item))
+        inner = lists.to_rows(vm, (), like) if isinstance(inner.form, item_types.Nothing) else inner
+        if not isinstance(inner.form, item_types.Data):
+            raise Refusal("the result holds lists, in a list of run-time length, whose items are of several kinds")
+        if None in inner.columns[0].type.shape:
+            vm.builder.warn("the graph fails if the arrays of an inner list of the result differ in shape")
+        return vm.new_array(column_ops.stacked(lists.columns(vm, inner)[0], inner.length))
+
+    return _mapped(vm, rows, stack if leaf.form == "lists" and len(leaf.shape) > 1 else convert).columns[0]

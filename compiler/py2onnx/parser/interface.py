@@ -11,6 +11,7 @@ from py2onnx.parser.lists import item_types, lists
 from py2onnx.parser.lists.column_ops import stacked as stack_column
 from py2onnx.parser.lists.item_aliases import EXACT_ALIASES, forbid_writes
 from py2onnx.parser.lists.item_aliases import new as new_pool
+from py2onnx.parser.lists.write_through import with_new_numbers
 from py2onnx.parser.registry import DECLINE, Hook, Implementation, Registry
 from py2onnx.parser.state import arrays, orders
 from py2onnx.parser.state.argument_orders import decides_sharing, decides_value
@@ -68,7 +69,7 @@ __all__ = [
     "Text", "UNBOUND", "Undecided", "Watcher", "arrays", "blank", "constant_key", "decides_sharing",
     "decides_value", "describe", "here", "is_number", "make_tuple", "orders", "parts", "rebuild",
     # Lists of run-time length
-    "EXACT_ALIASES", "forbid_writes", "item_types", "lists", "new_pool", "stack_column",
+    "EXACT_ALIASES", "forbid_writes", "item_types", "lists", "new_pool", "stack_column", "with_new_numbers",
     # Branches and loops
     "UNROLLING", "collapse", "decided", "deciding", "fork", "narrow", "rename",
     # The language's protocols: attributes, operators, calls, iteration

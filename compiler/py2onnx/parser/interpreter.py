@@ -18,7 +18,7 @@ from py2onnx.ops import Tensor
 from py2onnx.ops.builder import Builder
 from py2onnx.parser.flow import branches
 from py2onnx.parser.flow.budget import Budget, Recursion
-from py2onnx.parser.lists import item_aliases, lists
+from py2onnx.parser.lists import identities, lists, write_through
 from py2onnx.parser.registry import Registry
 from py2onnx.parser.state import arrays, orders, real_objects
 from py2onnx.parser.state.frames import Exit, Frame, Nesting, Outcome
@@ -50,6 +50,8 @@ class Interpreter:
         self.builder = Builder(region, self.location)
         self.builder.trust_origins = True
         self.frames: list[Frame] = []
+        if identities.are_on(self):
+            self.heap.locate = lambda: tuple(frame.node for frame in self.frames)
         self.train = train  # whether the program runs in its framework's training mode
         self.gradient = gradient  # whether it will be differentiated
         self.parameters: dict[str, Value] = {}  # by path
@@ -132,9 +134,10 @@ class Interpreter:
     def write(self, cell: Cell, content: PyValue) -> None:
         """Mutate an object. Whatever may or may not be the same object can no longer be read."""
         self.heap.journal.note_write(cell, content)
+        before = self.heap.peek(cell)
         self.heap.set(cell, content)
         if cell.aliases:
-            item_aliases.spread_write(self, cell)
+            write_through.spread(self, cell, before)
 
     def lift(self, value: PyValue, name: str = "") -> PyValue:
         """An object from outside the program as a value: arrays become `Array`. Values stay as they are."""

@@ -25,8 +25,8 @@ class Leaf:
     """One input or output of the graph.
 
     `form` says what it is in Python: an `array`, a framework's tensor (`variable`), a NumPy `scalar`, a Python
-    `number`, a list of `arrays` (a sequence), a list of `numbers` (a 1-D tensor), or a list of `lists` of numbers (a
-    sequence of 1-D tensors).
+    `number`, a list of `arrays` (a sequence), a list of `numbers` (a 1-D tensor), or a list of `lists` of numbers or
+    of arrays (a sequence of those lists, each stacked).
     """
 
     name: str

@@ -141,7 +141,7 @@ class _DeepCopy:
         pool = rows.pool and parser.new_pool(vm)
         if pool and rows.pool and rows.pool in rows.pool.aliases:
             vm.heap.link(pool, pool)
-        return Rows(rows.form, lists.columns(vm, rows), rows.length, pool)
+        return parser.with_new_numbers(vm, Rows(rows.form, lists.columns(vm, rows), rows.length, pool))
 
 
 def _holds_objects(vm: Interpreter, form: item_types.Form) -> bool:

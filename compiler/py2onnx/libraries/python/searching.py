@@ -148,16 +148,28 @@ def _first_difference(a: Any, b: Any) -> int:
     return place
 
 
+def _are_like_numbers(a: lists.Items, b: lists.Items) -> bool:
+    return isinstance(a, Rows) and isinstance(b, Rows) and isinstance(a.form, item_types.Number) and a.form == b.form
+
+
+def _first_other_number(vm: Interpreter, a: Any, b: Any) -> PyValue:
+    common = op.minimum(a.length, b.length)
+    differs = op.Not(op.equal(Tensor(a.columns[0])[:common], Tensor(b.columns[0])[:common]))
+    return weak(op.ArgMax(op.Concat([differs, np.ones(1, bool)], 0), keepdims=0))
+
+
 def _ordered(vm: Interpreter, name: str, a: lists.Items, b: lists.Items) -> PyValue:
     by_length = vm.binary(name, lists.length(a), lists.length(b))
     if is_empty_form(a) or is_empty_form(b):
         return by_length
     if isinstance(a, Rows) or isinstance(b, Rows):
-        place = vm.call(_first_difference, a, b)
+        place = _first_other_number(vm, a, b) if _are_like_numbers(a, b) else vm.call(_first_difference, a, b)
         inside = vm.truth(op.less(place, op.minimum(lists.length(a), lists.length(b))))
         return vm.branch(
             inside, lambda: vm.binary(name, lists.item(vm, a, place), lists.item(vm, b, place)), lambda: by_length
         )
+    if len(a) == len(b) == 1 and type(a[0]) is type(b[0]) is list and a[0] is not b[0]:
+        return vm.binary(name, a[0], b[0])  # which finds out by itself whether they are equal
     same = parser.matches(vm, a[0], b[0])
     if same is not False and all(map(is_number, (*a, *b))):
         return pick(vm, same, _ordered(vm, name, a[1:], b[1:]), vm.truth(vm.binary(name, a[0], b[0])))

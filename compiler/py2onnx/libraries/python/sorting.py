@@ -1,9 +1,8 @@
-"""`sorted`, `list.sort`, `heapq` and `bisect`."""
+"""`sorted`, `list.sort` and `bisect`."""
 
 from __future__ import annotations
 
 import bisect
-import heapq
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue, Rows, item_types, lists
 
 _FEW_OBJECTS = 32  # that keep their identity, each as a choice among all of them
-_sift_to_root, _sift_to_leaf = vars(heapq)["_siftdown"], vars(heapq)["_siftup"]
 
 
 def _columns(vm: Interpreter, keys: Rows) -> list[Tensor] | None:
@@ -99,49 +97,6 @@ def sorted_(vm: Interpreter, iterable: PyValue, /, *, key: PyValue = None, rever
     result = vm.new_list(vm.items(iterable if key is not None else in_any_order(vm, iterable)))
     sort(vm, result, key=key, reverse=reverse)
     return result
-
-
-# Heaps. They are sifted by the standard library's own Python, so the list has the same order as in CPython.
-
-
-@library.inline(heapq.heappush)
-def _push(heap: list[Any], item: Any, /) -> None:
-    heap.append(item)
-    _sift_to_root(heap, 0, len(heap) - 1)
-
-
-@library.inline(heapq.heapreplace)
-def _replace(heap: list[Any], item: Any, /) -> Any:
-    least, heap[0] = heap[0], item
-    _sift_to_leaf(heap, 0)
-    return least
-
-
-@library.inline(heapq.heappop)
-def _pop(heap: list[Any], /) -> Any:
-    last = heap.pop()
-    return _replace(heap, last) if heap else last
-
-
-@library.inline(heapq.heappushpop)
-def _push_then_pop(heap: list[Any], item: Any, /) -> Any:
-    return _replace(heap, item) if heap and heap[0] < item else item
-
-
-@library.inline(heapq.heapify)
-def _heapify(heap: list[Any], /) -> None:
-    for place in range(len(heap) // 2 - 1, -1, -1):
-        _sift_to_leaf(heap, place)
-
-
-@library.inline(heapq.nsmallest)
-def _smallest(n: int, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key)[: max(n, 0)]
-
-
-@library.inline(heapq.nlargest)
-def _largest(n: int, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
 
 
 # Bisection

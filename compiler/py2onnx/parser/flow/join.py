@@ -7,6 +7,7 @@ joined by its state into a new object, which is recorded as a possible alias of 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from py2onnx.ir import Region, Value
 from py2onnx.ops import Tensor
 from py2onnx.parser.flow import branches, grouping
 from py2onnx.parser.flow.grouping import Option
-from py2onnx.parser.lists import item_aliases, lists
+from py2onnx.parser.lists import identities, item_aliases, lists
 from py2onnx.parser.state import arrays, orders, value_kinds
 from py2onnx.parser.state.heap import DEAD, UNBOUND, Cell, Changes, Holds
 from py2onnx.parser.state.values import Array, Choice, Conflict, PyValue, Rows, Unreadable, is_number
@@ -60,6 +61,7 @@ class Join:
         self._in_option = False
         self._made: dict[object, tuple[int, Any]] = {}
         self._sources: dict[Cell, Sequence[Any]] = {}
+        self._partial: set[Cell] = set()  # arrays that are, on some side, only views of their sources
 
     def run(self) -> Changes:
         changed = {cell for side in self.sides for cell in side.changes if cell.birth < self.since}
@@ -75,6 +77,7 @@ class Join:
                 del self.outline[start:]
             else:
                 self.changes[cell] = after
+        self._inherit_identities()
         self._inherit_aliases()
         facts = [cell for cell in self.changes if cell.holds == "note" and cell.home is None]
         for cell in facts[:-_MOST_FACTS]:  # or a long run of early exits would take quadratic time
@@ -195,6 +198,7 @@ class Join:
             inner = Join(self.vm, [Side(side.region, {})] * 2, self.vm.heap.tick(), select)
             inner.exact = isinstance(a[1], Array) and a[1].storage is b[1].storage
             value = (inner._array if isinstance(a[1], Array) else inner._object)([a[1], b[1]])
+            inner._inherit_identities()
             inner._inherit_aliases()
             side.changes.update(inner.changes)
             return op.Or(guard, b[0]), value
@@ -291,6 +295,7 @@ class Join:
         if any(array.views for array in present):
             storage = Cell(self.vm.heap, "array", self.name)
             self._sources[storage] = storages
+            self._partial.add(storage)
             self.changes[storage] = self._tensor(self.each(values, self.vm.data))
         else:
             storage = self._cell(storages)
@@ -331,6 +336,23 @@ class Join:
             self._sources[target] = cells
             self.changes[target] = self._content(self.each(cells, heap.get), target.holds)
         return made
+
+    def _inherit_identities(self) -> None:
+        vm = self.vm
+        for cell, sources in self._sources.items() if identities.are_on(vm) else ():
+            if cell.holds in ("value", "note"):
+                continue
+            tag = functools.reduce(
+                identities.either, _present(self.each(sources, functools.partial(identities.tag_of, vm)))
+            )
+            tag = identities.part_of(tag) if cell in self._partial else tag
+            self._note(tag)
+            identity = None
+            if tag:
+                numbers = self.each(sources, lambda source: identities.number(vm, source).value)
+                number = self._phi([None if each is DEAD else each for each in numbers], "", False)
+                identity = identities.Identity(Tensor(number), tag)
+            self.changes[identities.note_of(vm, cell)] = identity
 
     def _inherit_aliases(self) -> None:
         heap, numbers = self.vm.heap, {cell: -n for n, cell in enumerate(self._sources)}

@@ -18,7 +18,7 @@ from py2onnx.parser.flow import branches, recursion
 from py2onnx.parser.flow.join import Join, Side
 from py2onnx.parser.flow.outgrowing import outgrows
 from py2onnx.parser.flow.phis import Carried
-from py2onnx.parser.lists import item_aliases
+from py2onnx.parser.lists import identities, item_aliases
 from py2onnx.parser.state.frames import Exit, Outcome
 from py2onnx.parser.state.heap import DEAD, Cell, Changes, State
 from py2onnx.parser.state.values import Choice
@@ -296,7 +296,8 @@ class _Fixpoint:
                 index = Tensor(trip, weak=True)
                 if self.trips.count is not None:
                     vm.builder.assume(op.as_size(self.trips.count) - self.start - 1 - op.as_size(index))
-                go_on = recursion.with_room(lambda: self._trip(index + self.start if self.start else index))
+                with identities.trip(vm):
+                    go_on = recursion.with_room(lambda: self._trip(index + self.start if self.start else index))
         except (Raised, Refusal) as error:
             error.stack = error.stack or vm.stack()
             raise

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,6 @@ from py2onnx import ops as op
 from py2onnx.ir import Failure, SequenceType, Value
 from py2onnx.ops import Tensor
 from py2onnx.parser.lists import item_types
-
-if TYPE_CHECKING:
-    pass
 
 _RAGGED = Failure(ValueError, "setting an array element with a sequence: the items differ in shape")
 
@@ -62,4 +60,40 @@ def extended(front: Value, source: Value, places: Tensor) -> Value:
         return True, [op.SequenceInsert(built, op.SequenceAt(source, op.Gather(places, trip)))], []
 
     result: Value = op.loop(places.size_of(0), None, [front], add)[0][0]
+    return result
+
+
+def _flattened(column: Value, length: int | Tensor) -> Tensor:
+    """The vectors of a sequence, end to end."""
+    nothing = op.tensor(np.zeros(0, column.type.dtype))
+    result: Tensor = op.cond(op.tensor(length) > 0, lambda: op.ConcatFromSequence(column, 0, 0), lambda: nothing)
+    return result
+
+
+def to_ragged(column: Value, length: int | Tensor) -> tuple[Tensor, Tensor]:
+    """Arrays of any shapes as two tensors: all their elements, and a row of sizes for each array."""
+    dtype, rank = column.type.dtype, column.type.rank
+
+    def add(trip: Tensor, elements: Value, shapes: Value) -> Any:
+        item = op.SequenceAt(column, trip)
+        return (
+            True,
+            [op.SequenceInsert(elements, op.Reshape(item, [-1])), op.SequenceInsert(shapes, op.Shape(item))],
+            [],
+        )
+
+    empty = [op.SequenceEmpty(dtype, (None,)), op.SequenceEmpty(np.dtype(np.int64), (None,))]
+    elements, shapes = op.loop(length, None, empty, add)[0]
+    return _flattened(elements, length), op.Reshape(_flattened(shapes, length), [length, rank])
+
+
+def from_ragged(elements: Tensor, shapes: Tensor, rank: int) -> Value:
+    def add(trip: Tensor, built: Value, start: Tensor) -> Any:
+        shape = op.Gather(shapes, trip)
+        sizes = [op.Gather(shape, axis) for axis in range(rank)]
+        end = op.Add(start, functools.reduce(op.Mul, sizes))
+        return True, [op.SequenceInsert(built, op.Reshape(op.Slice(elements, [start], [end]), sizes)), end], []
+
+    empty = op.SequenceEmpty(elements.dtype, (None,) * rank)
+    result: Value = op.loop(shapes.size_of(0), None, [empty, op.tensor(np.int64(0))], add)[0][0]
     return result

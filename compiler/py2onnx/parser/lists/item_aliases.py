@@ -2,17 +2,18 @@
 
 `Rows` store copies of their items. For mutable items, the rows' *pool* is an alias of each original and of each item
 read back, so that no write goes unnoticed. A write to an item whose position is certain goes through to the list; any
-other makes the list unreadable. A pool that is its own alias may hold one object twice.
+other makes the list unreadable. A pool that is its own alias may hold one object twice. If such a list is
+read all the same, the program is compiled again with `identities`, and `write_through` takes over.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from py2onnx.ops import Tensor
-from py2onnx.parser.lists import column_ops, item_types, lists
+from py2onnx.parser.lists import column_ops, identities, item_types, lists
 from py2onnx.parser.state import arrays
 from py2onnx.parser.state.heap import Cell
 from py2onnx.parser.state.values import Array, Conflict, PyValue, Rows, Unreadable
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 EXACT_ALIASES = "exact aliases"  # a remedy: where one of several arrays is picked, keep a `Choice` of them
 _ALL_ALIASES = "all aliases"  # a remedy: retire none
 _MOST_ALIASES = 32
+_POOL = "the list"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ class Home:
 
 def new(vm: Interpreter, *sources: Cell | None) -> Cell:
     """A pool for the objects of all `sources`."""
-    pool = vm.heap.new(None, name="the list")
+    pool = vm.heap.new(None, name=_POOL)
     for source in filter(None, sources):
         if source in source.aliases or pool in source.aliases or _shares_an_alias(pool, source):
             vm.heap.link(pool, pool)
@@ -46,6 +48,10 @@ def new(vm: Interpreter, *sources: Cell | None) -> Cell:
         if isinstance(state := vm.heap.get(source), Conflict):
             vm.heap.set(pool, state)
     return pool
+
+
+def is_pool(cell: Cell) -> bool:
+    return cell.holds == "value" and cell.name == _POOL
 
 
 def _shares_an_alias(a: Cell, b: Cell) -> bool:
@@ -130,13 +136,19 @@ def forbid_writes(vm: Interpreter, cell: Cell, cause: str, hint: str | None = No
             vm.heap.link(guard, other)
 
 
-def spread_write(vm: Interpreter, cell: Cell) -> None:
-    """`cell` has been written to: update the aliases for which that is possible, and make the rest unreadable."""
-    home = _home_of(vm, cell)
+def spread_write(vm: Interpreter, cell: Cell, update: Callable[[list[Cell]], list[Cell]] | None = None) -> None:
+    """`cell` has been written to: update the aliases for which that is possible, and make the rest unreadable.
+
+    `update` is another way to update them, which returns the rest.
+    """
+    home = None if update else _home_of(vm, cell)
     aliases = vm.heap.live_aliases(cell)
     for alias in aliases:
         if isinstance(alias, _Guard):
             raise Unreadable(alias.objection, None)
+    if update:
+        watchers = [alias for alias in aliases if isinstance(alias, Watcher)]
+        aliases = [*update([alias for alias in aliases if not isinstance(alias, Watcher)]), *watchers]
     if home:
         rows = lists.put(vm, lists.fitting(vm, lists.content(vm, home.owner), home.item), home, insert=False)
         vm.write(vm.heap.contents_cell(home.owner), rows)
@@ -151,9 +163,16 @@ def spread_write(vm: Interpreter, cell: Cell) -> None:
             "depending on run-time data, this write may or may not change another array or list that is read later",
             "write to a copy, or build a new value instead of writing in place",
             vm.stack(),
-            EXACT_ALIASES,
+            _remedy(vm, cell, aliases),
         )
         vm.heap.set(alias, conflict)
+
+
+def _remedy(vm: Interpreter, written: Cell, aliases: list[Cell]) -> Hashable:
+    """Arrays that are picked from a few are best kept apart; objects in lists of run-time length cannot be."""
+    is_listed_object = any(map(is_pool, aliases)) and any(cell.owner is not None for cell in (written, *aliases))
+    order = (identities.IDENTITIES, EXACT_ALIASES) if is_listed_object else (EXACT_ALIASES, identities.IDENTITIES)
+    return next((remedy for remedy in order if remedy not in vm.remedies), None)
 
 
 def _follows(vm: Interpreter, alias: Cell, written: Home) -> bool:

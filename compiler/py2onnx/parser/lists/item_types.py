@@ -1,11 +1,12 @@
 """How the items of a list of run-time length are stored: each item is packed into tensors, one for each column.
 
 A `Form` is the type that all the items share. A column of scalars is a 1-D tensor, and any other column a sequence.
+Where the form of a mutable object has a `tag`, its last column has the object's number; see `identities`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -13,10 +14,11 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
-from py2onnx.ir import Value
+from py2onnx.ir import SequenceType, Value
 from py2onnx.ops import Tensor
 from py2onnx.parser.flow import branches
-from py2onnx.parser.lists import column_ops, item_aliases, lists
+from py2onnx.parser.lists import column_ops, identities, item_aliases, lists
+from py2onnx.parser.lists.identities import Tag
 from py2onnx.parser.state import value_kinds
 from py2onnx.parser.state.heap import CONTAINERS, Cell
 from py2onnx.parser.state.values import (
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 
 Slot: TypeAlias = tuple[np.dtype[Any], int]  # the dtype and rank of one packed tensor
 _FLAG: Slot = (np.dtype(bool), 0)
+_NUMBER: Slot = (np.dtype(np.int64), 0)
+RAGGED = "ragged"  # a remedy: inner lists may hold arrays of several shapes
 _LONGEST_RECORD = 8
 _DEEPEST = 16
 
@@ -70,6 +74,7 @@ class Data:
     wrapper: type | None = None
     mixed: bool = False
     incidental: bool = False
+    tag: Tag | None = None
 
 
 @dataclass(frozen=True)
@@ -80,14 +85,21 @@ class Record:
     keys: tuple[Any, ...]
     fields: tuple[Form, ...]
     is_shape: bool = False
+    tag: Tag | None = None
+    ragged: bool = False  # for when it becomes `Nested`
 
 
 @dataclass(frozen=True)
 class Nested:
-    """A list or tuple of any length, whose items have one shape. Each of its columns is stacked into a tensor."""
+    """A list or tuple of any length, each of whose columns is stacked into a tensor.
+
+    If it is `ragged`, a column of arrays is flattened instead, and their shapes follow after all the columns.
+    """
 
     kind: type
     item: Form
+    tag: Tag | None = None
+    ragged: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,6 +113,10 @@ Form: TypeAlias = Nothing | Same | Number | Data | Record | Nested | Variants
 
 
 def slots(form: Form) -> list[Slot]:
+    return [*_content_slots(form), *([_NUMBER] if getattr(form, "tag", None) else [])]
+
+
+def _content_slots(form: Form) -> list[Slot]:
     match form:
         case Number():
             return [(form.dtype, 0)]
@@ -108,6 +124,8 @@ def slots(form: Form) -> list[Slot]:
             return [(form.dtype, form.rank), *([_FLAG] if form.mixed else [])]
         case Record():
             return [slot for part in form.fields for slot in slots(part)]
+        case Nested(ragged=True) if inner := slots(form.item):
+            return [*((dtype, 1) for dtype, _ in inner), *((np.dtype(np.int64), 2) for _, rank in inner if rank)]
         case Nested():
             return [(dtype, rank + 1) for dtype, rank in slots(form.item)] or [(np.dtype(np.int64), 0)]
         case Variants():
@@ -143,26 +161,50 @@ def form_of(vm: Interpreter, value: PyValue, depth: int = 0) -> Form:
         return Number(number.dtype, number.weak, incidental=branches.is_incidental(vm, value))
     if isinstance(value, Array):
         data = vm.data(value)
-        return Data(data.dtype, data.ndim, value.wrapper, value.wrapped is not None, data.value in vm.incidental)
+        tag = identities.tag_of(vm, value.storage)
+        mixed, incidental = value.wrapped is not None, data.value in vm.incidental
+        return Data(
+            data.dtype, data.ndim, value.wrapper, mixed, incidental, identities.part_of(tag) if value.views else tag
+        )
     if isinstance(value, Choice):
         parts = [form_of(vm, option, depth) for _, option in value.options]
         early = [op.is_weak(option) or branches.is_incidental(vm, option) for _, option in value.options]
         if value.from_loop and any(isinstance(part, (Number, Data)) and not e for part, e in zip(parts, early)):
             parts = [replace(p, stand_in=True) if e and isinstance(p, Number) else p for p, e in zip(parts, early)]
         return merge(*parts)
+    ragged = RAGGED in vm.remedies
     if isinstance(value, Rows):
-        return Nested(tuple, value.form)
+        return Nested(tuple, value.form, ragged=ragged)
     if type(value) is list and isinstance(content := lists.content(vm, value), Rows):
-        return Nested(list, content.form)
+        return Nested(list, content.form, _tag(vm, value), ragged)
     fields = _fields(vm, value)
     if fields is not None:
         forms = tuple(form_of(vm, part, depth + 1) for part in fields.values())
         if type(value) is list and len(forms) > _LONGEST_RECORD and _is_flat(item := merge(*forms)):
-            return Nested(list, item)
-        return Record(type(value), tuple(fields), forms, id(value) in vm.shapes)
+            return Nested(list, item, _tag(vm, value), ragged)
+        return Record(type(value), tuple(fields), forms, id(value) in vm.shapes, _tag(vm, value), ragged)
     if isinstance(value, (Composite, Cell, slice)) or vm.heap.birth(value):
         raise Refusal(f"a list of run-time length cannot hold {value_kinds.describe(vm, value)}")
     return Same(Text if isinstance(value, Text) else value_kinds.constant_key(value), value)
+
+
+def _tag(vm: Interpreter, value: PyValue) -> Tag | None:
+    return None if isinstance(value, tuple) else identities.tag_of(vm, vm.heap.cells_of(value)[0])
+
+
+def retagged(form: Form, change: Callable[[Tag], Tag | None]) -> Form:
+    if isinstance(form, Variants):
+        return Variants(tuple(retagged(part, change) for part in form.forms))
+    if isinstance(form, Record):
+        form = replace(form, fields=tuple(retagged(part, change) for part in form.fields))
+    elif isinstance(form, Nested):
+        form = replace(form, item=retagged(form.item, change))
+    return replace(form, tag=change(form.tag)) if isinstance(form, (Data, Record, Nested)) and form.tag else form
+
+
+def are_stored_alike(a: Form, b: Form) -> bool:
+    blank = Tag(frozenset())
+    return retagged(a, lambda _: blank) == retagged(b, lambda _: blank)
 
 
 def _fields(vm: Interpreter, value: PyValue) -> dict[Any, Any] | None:
@@ -197,6 +239,10 @@ def variants(form: Form) -> tuple[Form, ...]:
     return form.forms if isinstance(form, Variants) else () if isinstance(form, Nothing) else (form,)
 
 
+def _items_of(form: Record | Nested) -> tuple[Form, ...]:
+    return form.fields if isinstance(form, Record) else (form.item,)
+
+
 def _variant_key(form: Form) -> Hashable:
     if isinstance(form, (Record, Nested)) and form.kind in (list, tuple):
         return form.kind
@@ -213,13 +259,13 @@ def _merge_alike(a: Any, b: Any) -> Form:
         return same
     if isinstance(a, Number):
         return Number(a.dtype, a.weak, a.stand_in and b.stand_in, a.incidental and b.incidental)
+    tag = identities.either(a.tag, b.tag)
     if isinstance(a, Data):
         mixed = a.mixed or b.mixed or a.wrapper is not b.wrapper
-        return Data(a.dtype, a.rank, a.wrapper or b.wrapper, mixed, a.incidental and b.incidental)
+        return Data(a.dtype, a.rank, a.wrapper or b.wrapper, mixed, a.incidental and b.incidental, tag)
     if isinstance(a, Record) and isinstance(b, Record) and a.keys == b.keys:
-        return Record(a.kind, a.keys, tuple(map(merge, a.fields, b.fields)))
-    items = [item for form in (a, b) for item in (form.fields if isinstance(form, Record) else [form.item])]
-    return Nested(a.kind, merge(*items))
+        return Record(a.kind, a.keys, tuple(map(merge, a.fields, b.fields)), False, tag, a.ragged or b.ragged)
+    return Nested(a.kind, merge(*_items_of(a), *_items_of(b)), tag, a.ragged or b.ragged)
 
 
 def pack(vm: Interpreter, value: PyValue, form: Form, cells: list[Cell]) -> list[Tensor]:
@@ -233,6 +279,13 @@ def pack(vm: Interpreter, value: PyValue, form: Form, cells: list[Cell]) -> list
         return packed
     if isinstance(form, (Record, Nested)) and not issubclass(form.kind, tuple):
         cells.extend(vm.heap.cells_of(value))
+    packed = _packed_content(vm, value, form, cells)
+    if getattr(form, "tag", None):
+        packed.append(identities.number(vm, value.storage if isinstance(form, Data) else vm.heap.cells_of(value)[0]))
+    return packed
+
+
+def _packed_content(vm: Interpreter, value: PyValue, form: Form, cells: list[Cell]) -> list[Tensor]:
     match form:
         case Number():
             return [op.tensor(value)]
@@ -246,7 +299,7 @@ def pack(vm: Interpreter, value: PyValue, form: Form, cells: list[Cell]) -> list
         case Nested():
             rows = lists.to_rows(vm, lists.content(vm, value), form.item)
             cells.extend([rows.pool] if rows.pool else [])
-            return [_stacked(column, rows.length) for column in rows.columns] or [op.tensor(rows.length)]
+            return _packed_rows(rows, form.ragged) or [op.tensor(rows.length)]
         case Variants():
             key, packed = _variant_key(form_of(vm, value)), []
             for part in form.forms:
@@ -256,13 +309,37 @@ def pack(vm: Interpreter, value: PyValue, form: Form, cells: list[Cell]) -> list
     return []
 
 
+def _packed_rows(rows: Rows, ragged: bool) -> list[Tensor]:
+    if not ragged:
+        return [_stacked(column, rows.length) for column in rows.columns]
+    parts = [
+        column_ops.to_ragged(c, rows.length) if isinstance(c.type, SequenceType) else (Tensor(c),) for c in rows.columns
+    ]
+    return [*(part[0] for part in parts), *(part[1] for part in parts if len(part) > 1)]
+
+
+def _unpacked_rows(form: Nested, packed: list[Tensor]) -> tuple[tuple[Value, ...], int | Tensor]:
+    """The columns and the length of an inner list."""
+    inner = slots(form.item)
+    if not inner:
+        return (), op.known(Tensor(packed[0].value, weak=True))
+    if not form.ragged:
+        return tuple(map(_unstacked, packed)), packed[0].size_of(0)
+    shapes = iter(packed[len(inner) :])
+    columns = [
+        column_ops.from_ragged(data, next(shapes), rank) if rank else data.value
+        for data, (_, rank) in zip(packed, inner)
+    ]
+    return tuple(columns), packed[len(inner) if inner[0][1] else 0].size_of(0)
+
+
 def _stacked(column: Value, length: int | Tensor) -> Tensor:
     if None not in column.type.shape:
         return column_ops.stacked(column, length)
     if isinstance(length, int) and length == 0:
         return _filler((column.type.dtype, column.type.rank + 1))
     cause = "a list of run-time length cannot hold lists whose items may differ in shape"
-    raise Refusal(cause, "pad and stack the inner lists: ONNX has no sequence of sequences")
+    raise Refusal(cause, "pad and stack the inner lists", remedies=[RAGGED])
 
 
 def _unstacked(tensor: Tensor) -> Value:
@@ -298,14 +375,13 @@ def unpack(vm: Interpreter, form: Form, tensors: Iterator[Tensor], cells: list[C
             vm.incidental.update([data.value] if form.incidental else [])
             array.wrapped = next(tensors) if form.mixed else None
             cells.append(array.storage)
+            identities.assign(vm, array.storage, next(tensors) if form.tag else None, form.tag)
             return array
         case Variants():
             options = tuple((next(tensors), unpack(vm, part, tensors, cells)) for part in form.forms)
             return Choice(options, vm.stack(), "an item of the list", any(map(is_stand_in, form.forms)))
         case Nested():
-            columns = [next(tensors) for _ in slots(form)]
-            stored = tuple(map(_unstacked, columns)) if slots(form.item) else ()
-            length = columns[0].size_of(0) if stored else op.known(Tensor(columns[0].value, weak=True))
+            stored, length = _unpacked_rows(form, [next(tensors) for _ in _content_slots(form)])
             rows = Rows(form.item, stored, length, item_aliases.new(vm) if is_mutable(form.item) else None)
             cells.extend([rows.pool] if rows.pool else [])
             if form.kind is tuple:
@@ -320,4 +396,5 @@ def unpack(vm: Interpreter, form: Form, tensors: Iterator[Tensor], cells: list[C
             [cell] = vm.heap.adopt(made)
             vm.heap.set(cell, tuple(parts) if form.kind is list else dict(zip(form.keys, parts, strict=True)))
     cells.extend(vm.heap.cells_of(made))
+    identities.assign(vm, cells[-1], next(tensors) if form.tag else None, form.tag)
     return made

@@ -288,6 +288,9 @@ def values_of(results: Iterable[Tensor | Value]) -> list[Value]:
 
 
 def _convert(vm: Interpreter, rows: Rows, form: item_types.Form) -> Rows:
+    if item_types.are_stored_alike(rows.form, form):
+        return replace(rows, form=form)
+
     def repack(trip: Tensor, *built: Tensor | Value) -> PyValue:
         value = item_types.unpack(vm, rows.form, iter([column_ops.at(column, trip) for column in rows.columns]), [])
         return True, list(map(column_ops.appended, values_of(built), item_types.pack(vm, value, form, []))), []

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ops import Tensor
+from py2onnx.parser.lists import identities
 from py2onnx.parser.state import orders
 from py2onnx.parser.state.heap import Cell
 from py2onnx.parser.state.values import Array, Order, View
@@ -91,6 +92,8 @@ def maybe_view(vm: Interpreter, array: Array, data: Tensor, wrapper: type | None
 
 def may_be(vm: Interpreter, new: Cell, old: Cell) -> None:
     """Record that `new` may be `old`, and so whatever `old` may be."""
+    if new.holds == "array":
+        identities.may_share_memory(vm, new, old)
     for other in (old, *vm.heap.live_aliases(old)):
         if other is not new:
             vm.heap.link(new, other)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -38,7 +38,19 @@ Holds: TypeAlias = Literal["value", "array", "items", "entries", "attributes", "
 class Cell:
     """One mutable place. Its content is in the heap, so that each path through the program can have its own."""
 
-    __slots__ = ("aliases", "birth", "holds", "home", "initial", "name", "retired", "serial")
+    __slots__ = (
+        "aliases",
+        "birth",
+        "holds",
+        "home",
+        "identity",
+        "initial",
+        "name",
+        "origin",
+        "owner",
+        "retired",
+        "serial",
+    )
 
     def __init__(self, heap: Heap, holds: Holds = "value", name: str = "", initial: Any = DEAD, old: bool = False):
         self.serial = heap.tick()
@@ -47,6 +59,9 @@ class Cell:
         self.aliases: dict[Cell, None] = {}  # cells that may be this one at run time, in a fixed order
         self.retired: Any = None  # its content on every path from now on; see `Heap.retire`
         self.home: Cell | None = None  # a note on where this object sits in a list; of that note, the object
+        self.identity: Cell | None = None  # a note on which object this is at run time; see `identities`
+        self.origin = heap.locate and heap.locate()  # where in the program it was made
+        self.owner: Any = None  # the list, dict or instance whose state this is
 
 
 @dataclass(frozen=True)
@@ -65,6 +80,7 @@ class Heap:
 
     def __init__(self) -> None:
         self.clock = 0
+        self.locate: Callable[[], Hashable] | None = None
         self.rollbacks = 0
         self.alias_log: list[tuple[Cell, Cell]] = []
         self.journal = Journal(self.peek)
@@ -178,6 +194,10 @@ class Heap:
         cells = [self.contents_cell(owner)] if isinstance(owner, CONTAINERS) else []
         return cells if type(owner) in CONTAINERS else [*cells, self.attributes_cell(owner)]
 
+    def known_cells(self, owner: Any) -> list[Cell]:
+        """Those of them that the program has met so far."""
+        return [cell for attributes in (False, True) if (cell := self._cells.get((id(owner), attributes)))]
+
     def birth(self, owner: Any) -> int:
         if isinstance(owner, Cell):
             return owner.birth
@@ -187,7 +207,7 @@ class Heap:
     def _register(self, owner: Any, attributes: bool, content: Any, old: bool) -> Cell:
         holds: Holds = "attributes" if attributes else _holds(owner)
         cell = Cell(self, holds, type(owner).__name__, content if old else DEAD, old)
-        self._cells[id(owner), attributes] = cell
+        self._cells[id(owner), attributes], cell.owner = cell, owner
         self._owners.append(owner)
         if attributes and type(content) is dict:
             self._cells[id(content), False] = cell  # `vars(owner)` is the same place

@@ -18,7 +18,7 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.ops import Tensor
 from py2onnx.ops.integers import exact
 from py2onnx.parser.flow import branches, loops
-from py2onnx.parser.lists import lists
+from py2onnx.parser.lists import lists, write_through
 from py2onnx.parser.state import arrays, orders
 from py2onnx.parser.state.frames import Exit, Outcome
 from py2onnx.parser.state.heap import DEAD, Cell, Marker
@@ -273,9 +273,9 @@ def _count_through(vm: Interpreter, items: Indexed, body: Callable[[Any], Outcom
         return outcome
 
     count = items.length if isinstance(items.length, Tensor) else max(items.length, 0)
-    outcome = loops.repeat(
-        vm, loops.Trips(site.key, trip, count, None, items.over_objects and isinstance(count, int), site.has_else)
-    )
+    trips = loops.Trips(site.key, trip, count, None, items.over_objects and isinstance(count, int), site.has_else)
+    with write_through.iterating(vm, items.mutable):
+        outcome = loops.repeat(vm, trips)
     if items.iterators and not site.may_leave and isinstance(outcome, Exit):
         vm.heap.set(items.iterators[0], DONE)
     return outcome
