@@ -1,5 +1,6 @@
 """The `random` module, and the independence of all draws."""
 
+import copy
 import random
 
 import chainer.functions as F
@@ -98,9 +99,20 @@ def secret(x):
     return x + SYSTEM.randrange(5)  # here
 
 
+def copied(x):
+    return copy.deepcopy(np.random.default_rng(0)).random()  # here
+
+
+def copied_from_outside(x):
+    return copy.copy(OUTSIDE).random()  # here
+
+
+OUTSIDE = np.random.default_rng(0)
 SYSTEM = random.SystemRandom()
 
 
-@pytest.mark.parametrize(("program", "cause"), [(dropped, "seeded"), (secret, "secrets")])
+@pytest.mark.parametrize(
+    ("program", "cause"), [(dropped, "seeded"), (secret, "secrets"), (copied, "a copy"), (copied_from_outside, "copy")]
+)
 def test_refusals(program, cause):
     assert_refused(program, (floats(3),), cause, train=True)

@@ -8,8 +8,6 @@ from oracle import assert_agrees, assert_refused, floats, operators
 
 import py2onnx
 
-GENERATOR, STATE = np.random.default_rng(0), np.random.RandomState(0)
-
 
 @np.errstate(all="ignore")
 def quiet(a):
@@ -59,10 +57,6 @@ test_corners = table(
 )
 
 REFUSED = [
-    ("random", lambda a: a + np.random.rand()),  # here
-    ("random", lambda a: a + GENERATOR.normal()),  # here
-    ("random", lambda a: a + STATE.rand()),  # here
-    ("random", lambda a: np.random.default_rng(0).random()),  # here
     ("files", lambda a: np.load("weights.npy")),  # here
     ("global settings", lambda a: np.seterr(all="raise")),  # here
     ("errstate", lambda a: np.errstate(all="raise")),  # here
@@ -70,7 +64,6 @@ REFUSED = [
     ("complex", lambda a: np.sort(a.astype(complex))),  # here
     ("string", lambda a: a.astype(str)),  # here
     ("object", lambda a: np.array([a, None], dtype=object)),  # here
-    ("stat_length", lambda a: np.pad(a, 1, "mean", stat_length=1)),  # here
     ("Variable", lambda a: np.sum(F.relu(a))),  # here
     ("Variable", lambda a: np.array([F.relu(row) for row in a])),  # here
     ("Variable", lambda a: a.__setitem__(0, F.relu(a)[0])),  # here

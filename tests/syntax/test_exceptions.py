@@ -94,10 +94,10 @@ def test_finally_runs_on_every_way_out():
     assert_agrees(f, (floats(5),), (floats(0),), (floats(11),))
 
 
-def test_catching_a_run_time_failure_is_refused():
+def test_catching_a_failure_in_a_generator_or_of_shapes_is_refused():
     def f(x, i):
         try:
-            return x[i]  # here
+            return sum(x[k] for k in range(i))  # here
         except IndexError:
             return x[0]
 

@@ -20,7 +20,7 @@ REFUSED = [
     (lambda x: open(__file__), "`open` cannot be compiled: a graph cannot read or write files"),  # here
     (lambda x: HERE.read_text(), "read_text` cannot be compiled: a graph cannot read or write files"),  # here
     (lambda x: x + time.time(), "`time.time` cannot be compiled: a graph has no clock"),  # here
-    (lambda x: x + datetime.datetime.now().second, "now` cannot be compiled: a graph has no clock"),  # here
+    (lambda x: x + datetime.datetime.now().timestamp(), "now` cannot be compiled: a graph has no clock"),  # here
     (lambda x: x * int(os.environ.get("SCALE", 1)), "`os.environ` cannot be compiled"),  # here
     (lambda x: x * int(os.environ["SCALE"]), "`os.environ` cannot be compiled"),  # here
     (lambda x: x * int(os.getenv("SCALE")), "`os.getenv` cannot be compiled"),  # here

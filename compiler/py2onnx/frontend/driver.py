@@ -28,7 +28,7 @@ from py2onnx.parser.flow.loops import UnrollingFailed
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.lists.identities import STREAMED
 from py2onnx.parser.substitutions import Substitutions
-from py2onnx.parser.syntax import abandoning
+from py2onnx.parser.syntax import abandoning, iteration
 from py2onnx.passes.canonicalize.dropped import keep_errors
 from py2onnx.program import signature
 from py2onnx.program.complex_data import packed
@@ -88,6 +88,7 @@ def parse(
     parsed, carrier = search.settle(parse_with, carries=bool(stateful))
     if stateful:
         carrier.add_outputs()
+        _finish(carrier.vm, parsed.graph)
         parsed.initial_state = {name: packed(value) for name, value in carrier.initial_state().items()}
         keys = tuple(name.removeprefix(f"{PAST_PREFIX}/") for name in parsed.initial_state)
         parsed.interface = replace(parsed.interface, state=keys)
@@ -119,6 +120,7 @@ def _run(graph: Graph, request: Request, inputs: Inputs, plan: Plan) -> tuple[Pa
     graph.body.results, graph.output_names = list(outputs.values), outputs.names
     if not outputs.values:  # a graph needs an output
         graph.body.results, graph.output_names = [op.tensor(np.zeros(0, np.float32)).value], ["nothing"]
+    _finish(vm, graph)
 
     def call_again() -> tuple[Interface, list[Value]]:
         layouts, again = _call(request, arguments, inputs)
@@ -132,10 +134,16 @@ def _run(graph: Graph, request: Request, inputs: Inputs, plan: Plan) -> tuple[Pa
     return Parsed(graph, interface, vm.parameters), carrier
 
 
+def _finish(vm: Interpreter, graph: Graph) -> None:
+    for finish in dict.fromkeys(vm.finishers):
+        finish(vm, graph.body)
+
+
 def _call(request: Request, arguments: list[Any], inputs: Inputs) -> tuple[Interface, Outputs]:
     vm, outputs = inputs.vm, Outputs(inputs)
     vm.frames.clear()
     value = vm.apply(request.model, *signature.split(arguments, request.keywords))
+    value = _exhausted(vm, value)
     abandoning.require_none_paused(vm)
     vm.frames += [vm.last_returned] if vm.last_returned else []  # what follows is reported at the `return`
     try:
@@ -152,6 +160,11 @@ def _call(request: Request, arguments: list[Any], inputs: Inputs) -> tuple[Inter
     separate, ordered = effects.separations(inputs, written), effects.orders_needed(inputs)
     params = tuple(path for path in (*vm.parameters, *vm.persistents) if vm.gradient and not path.startswith("/"))
     return Interface(inputs.layouts, result, written, separate, ordered, params=params), outputs
+
+
+def _exhausted(vm: Interpreter, value: Any) -> Any:
+    """A generator as the entry point gives what `list` of it would."""
+    return vm.call(list, value) if isinstance(value, iteration.Iterator) else value
 
 
 def definition(model: Any) -> tuple[Location, ...]:

@@ -90,7 +90,7 @@ class Outputs:
             content = vm.read(vm.heap.contents_cell(value))
             return self._options(content, lambda option: self._content(option, type(value)))
         if isinstance(value, Choice):
-            return self._options(value, self._plain)
+            return self._with_empty_arrays(self._options(value, self._plain))
         if isinstance(value, tuple):
             return value_kinds.rebuild(value, [self._plain(item) for item in lists.content(vm, value)])  # type: ignore[union-attr]
         if isinstance(value, (range, Range)):
@@ -98,6 +98,16 @@ class Outputs:
         if _is_made_object(vm, value):
             return self._record(value)
         return _List(value) if isinstance(value, Rows) else value
+
+    def _with_empty_arrays(self, choice: Choice) -> Any:
+        """`return []` for no rows, where other paths return an array, gives an array of shape (0,)."""
+        model = next((option for _, option in choice.options if isinstance(option, Array)), None)
+        if model is None:
+            return choice
+        empty = self.vm.new_array(op.tensor(np.zeros(0, self.vm.data(model).dtype)), model.wrapper)
+        return self._options(
+            choice, lambda option: empty if isinstance(option, _List) and option.items == () else option
+        )
 
     def _record(self, value: Any) -> Any:
         """A dataclass's fields; of any other object, the attributes that hold data of the run, if there are any."""

@@ -15,11 +15,12 @@ from py2onnx import ops as op
 from py2onnx.errors import Location, Refusal
 from py2onnx.ir import Region, TensorType, Value
 from py2onnx.ops import Tensor
-from py2onnx.ops.builder import Builder
 from py2onnx.parser.flow import branches
 from py2onnx.parser.flow.budget import Budget, Recursion
+from py2onnx.parser.flow.recovery import NotingBuilder
 from py2onnx.parser.lists import identities, lists, write_through
 from py2onnx.parser.registry import Registry
+from py2onnx.parser.source.origins import is_installed
 from py2onnx.parser.state import arrays, orders, real_objects
 from py2onnx.parser.state.frames import Exit, Frame, Nesting, Outcome
 from py2onnx.parser.state.heap import Cell, Heap, State
@@ -47,7 +48,7 @@ class Interpreter:
         self.registry, self.remedies = registry, remedies
         self.substitutions = Substitutions({})
         self.heap = Heap()
-        self.builder = Builder(region, self.location)
+        self.builder = NotingBuilder(region, self)
         self.builder.trust_origins = True
         self.frames: list[Frame] = []
         if identities.are_on(self):
@@ -69,6 +70,8 @@ class Interpreter:
         # An exception that ends the function at this depth of calls, and the value that it then returns.
         self.intercepting: tuple[type[BaseException], Any, int] | None = None
         self.last_returned: Frame | None = None  # of the user's functions
+        # Each is given the graph's body once that has its results, and again if state is added to them.
+        self.finishers: list[Callable[[Interpreter, Region], None]] = []
         self.nesting = Nesting()
         self.budget = Budget()
         self.recursions: dict[int, Recursion] = {}  # by the id of a running function
@@ -77,6 +80,7 @@ class Interpreter:
         self._scratch: dict[type, Any] = {}
         self._states: dict[str, Cell] = {}
         self._is_library: dict[str, bool] = {}
+        self._distances: dict[str, int] = {}
         packages = [importlib.import_module(name) for name in ("py2onnx", *(f.package for f in frameworks.active()))]
         packages += [package for find in registry.hooks["packages"] for package in find()]
         self._library_folders = [Path(package.__file__ or "").parent for package in packages]
@@ -95,16 +99,25 @@ class Interpreter:
             self._is_library[filename] = standard or listed or filename.startswith("<frozen ")
         return self._is_library[filename]
 
+    def distance(self, filename: str) -> int:
+        """From the user: 0 for their own code, 2 for a library that we know, and 1 for any other installed package."""
+        if filename not in self._distances:
+            self._distances[filename] = 2 if self.is_library(filename) else int(is_installed(filename))
+        return self._distances[filename]
+
     def location(self) -> Location | None:
-        """The innermost line of the user's own code."""
+        """The innermost line of the user's own code, or else of what is nearest to it."""
         for frame in reversed(self.frames):
-            if not self.is_library(frame.filename):
+            if not self.distance(frame.filename):
                 return frame.location
-        return self.frames[-1].location if self.frames else None
+        return self._nearest_frames()[-1].location if self.frames else None
+
+    def _nearest_frames(self) -> list[Frame]:
+        nearest = min((self.distance(frame.filename) for frame in self.frames), default=0)
+        return [frame for frame in self.frames if self.distance(frame.filename) == nearest]
 
     def stack(self) -> tuple[Location, ...]:
-        own = [frame for frame in self.frames if not self.is_library(frame.filename)] or self.frames
-        places = [frame.location for frame in reversed(own)]
+        places = [frame.location for frame in reversed(self._nearest_frames())]
         # A comprehension has a frame of its own, which the user does not think of as a call.
         return tuple(
             p

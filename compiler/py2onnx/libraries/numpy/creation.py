@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.errors import Raised
+from py2onnx.errors import Raised, Refusal
 from py2onnx.kernels.axes import diagonals, every, fit, moved
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, Sizes
@@ -19,6 +20,8 @@ from py2onnx.libraries.numpy.library import as_result, in_any_order, library
 from py2onnx.ops import Tensor
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import DTYPES, Array, Interpreter, PyValue, arrays, orders
+
+_COPY_MODES = dict(zip(vars(np)["_CopyMode"], (True, False, None)))  # ALWAYS, NEVER, IF_NEEDED
 
 # `subok` changes nothing here: a graph has no subclasses of `ndarray`.
 
@@ -35,6 +38,7 @@ def array(
     ndmin: int = 0,
 ) -> PyValue:
     source, order = vm.narrow(vm.lift(object)), memory.letter(order, "K")
+    copy = _COPY_MODES[copy] if isinstance(copy, enum.Enum) else copy
     data = converted(vm, source, None if dtype is None else to_dtype(dtype))
     source = vm.narrow(source)
     if copy or not isinstance(source := vm.settle(source), Array) or vm.data(source).dtype != data.dtype:
@@ -160,6 +164,10 @@ def _filled(target: Any, like: Any, fill: int) -> tuple[Callable[..., Any], ...]
 
 @library.define(np.full)
 def full(vm: Interpreter, shape: Sizes, fill_value: PyValue, dtype: DTypeSpec = None, order: str = "C") -> PyValue:
+    if fill_value is None and dtype is not None and np.dtype(dtype).kind == "f":
+        fill_value = np.nan
+    elif fill_value is None:
+        raise Refusal("object arrays are not supported", "a graph holds booleans, integers and floats")
     fill = conversions.to_tensor(vm, fill_value)
     if dtype is not None:  # a Python int must fit, but a float is cast whatever it is
         fill = convert(strong(fill) if fill.dtype.kind == "f" else fill, to_dtype(dtype))
@@ -186,6 +194,21 @@ for _each in {dtype.type for dtype in DTYPES} | {np.longlong, np.ulonglong, np.i
 _filled(np.zeros, np.zeros_like, 0)
 _filled(np.ones, np.ones_like, 1)
 _filled(np.empty, np.empty_like, 0)
+
+
+@library.define(np.ndarray)
+def _ndarray(
+    vm: Interpreter,
+    shape: Sizes,
+    dtype: DTypeSpec = None,
+    buffer: PyValue = None,
+    offset: int = 0,
+    strides: PyValue = None,
+    order: str | None = None,
+) -> PyValue:
+    if buffer is not None or strides is not None:
+        raise Refusal("`numpy.ndarray` is supported only without `buffer` and `strides`", "use `np.empty`")
+    return memory.fresh(vm, op.full(shape, 0, to_dtype(dtype)), memory.letter(order))
 
 
 def require_size(size: Index, message: str = "negative dimensions are not allowed") -> None:

@@ -38,7 +38,7 @@ library.refuse(
     hint="call it outside the compiled function",
 )
 library.refuse(
-    *(np.ndarray.resize, np.ndarray.setflags, np.ndarray.setfield, np.ndarray.byteswap, np.ndarray),
+    *(np.ndarray.resize, np.ndarray.setflags, np.ndarray.setfield, np.ndarray.byteswap),
     *(np.nested_iters, np.shares_memory, np.may_share_memory),
     because="it depends on how an array lies in memory, which a graph does not define",
 )

@@ -87,7 +87,7 @@ def view_or_copy(vm: Interpreter, array: Array, data: Tensor) -> Array:
 def new_arrays(vm: Interpreter, result: Any, since: int) -> Iterator[Array]:
     """The whole arrays in `result` that were made after the heap's time `since`."""
     if isinstance(result, Array) and not result.views and result.storage.birth > since:
-        yield result
+        yield from [result] if isinstance(vm.heap.peek(result.storage), Tensor) else ()
     elif isinstance(result, (tuple, list)):
         items = result if isinstance(result, tuple) else vm.heap.get(vm.heap.contents_cell(result))
         for item in items if isinstance(items, tuple) else ():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,10 @@ def ndim(a: Tensor) -> PyValue:
 
 
 @library.define(_MEMBERS["size"], np.size, plain=True)
-def size(a: Tensor, axis: int | None = None) -> PyValue:
-    return op.known(a.size if axis is None else a.size_of(axis))
+def size(a: Tensor, axis: int | tuple[int, ...] | None = None) -> PyValue:
+    if axis is not None and np.asarray(axis).dtype.kind not in "iu":
+        raise Raised(TypeError("the axis must be an integer"))
+    return op.known(a.size if axis is None else math.prod(map(a.size_of, op.normalize_axes(axis, a.ndim))))
 
 
 @library.define(_MEMBERS["dtype"], plain=True)

@@ -30,6 +30,12 @@ _STATISTICS = {
     "mean": reductions.mean,
     "median": statistics.median,
 }
+_PAD_OPTIONS = {
+    "constant_values": ("constant",),
+    "end_values": ("linear_ramp",),
+    "stat_length": tuple(_STATISTICS),
+    "reflect_type": ("reflect", "symmetric"),
+}
 
 
 def _resized(x: Tensor, axis: int, size: Index) -> list[Index]:
@@ -95,27 +101,35 @@ def _pad(
     vm: Interpreter,
     array: Tensor,
     pad_width: PyValue,
-    mode: str = "constant",
+    mode: Any = "constant",
     *,
     constant_values: PyValue = None,
     end_values: PyValue = None,
-    reflect_type: str = "even",
+    stat_length: PyValue = None,
+    reflect_type: str | None = None,
+    **options: PyValue,
 ) -> Tensor:
-    only(mode, "mode", "constant", "empty", "edge", "reflect", "symmetric", "wrap", "linear_ramp", *_STATISTICS)
-    only(reflect_type, "reflect_type", "even")
-    if (constant_values is not None and mode != "constant") or (end_values is not None and mode != "linear_ramp"):
-        raise Raised(ValueError(f"unsupported keyword arguments for mode '{mode}'"))
+    if isinstance(pad_width, dict):
+        by_axis = {op.normalize_axis(axis, array.ndim): width for axis, width in vm.entries(pad_width).items()}
+        pad_width = tuple(tuple(_pairs(vm, by_axis.get(axis, 0), 1)[0]) for axis in range(array.ndim))
     widths = [[conversions.to_index(vm, width) for width in pair] for pair in _pairs(vm, pad_width, array.ndim)]
+    own = {"constant_values": constant_values, "end_values": end_values, "stat_length": stat_length}
+    options |= {name: value for name, value in (own | {"reflect_type": reflect_type}).items() if value is not None}
+    if callable(mode):
+        padded = vm.call(_pad_by_calling, vm.new_array(array), tuple(map(tuple, widths)), mode, vm.new_dict(options))
+        return conversions.to_tensor(vm, padded)
+    only(mode, "mode", "constant", "empty", "edge", "reflect", "symmetric", "wrap", "linear_ramp", *_STATISTICS)
+    if any(mode not in _PAD_OPTIONS.get(name, ()) for name in options):
+        raise Raised(ValueError(f"unsupported keyword arguments for mode '{mode}'"))
     for size, (before, after) in zip(array.shape, widths):
         require_size(before, "index can't contain negative values")
         require_size(after, "index can't contain negative values")
         if mode not in ("constant", "empty"):
             possible = (op.tensor(size) > 0) | op.equal(before + after, 0)
             vm.check(possible, ValueError, "can't extend an empty axis using modes other than 'constant' or 'empty'")
-    given = end_values if constant_values is None else constant_values
-    values = [
-        [conversions.to_tensor(vm, v) for v in pair] for pair in _pairs(vm, 0 if given is None else given, array.ndim)
-    ]
+    mode = f"odd {mode}" if options.pop("reflect_type", None) == "odd" else mode
+    given = next(iter(options.values()), op.INT64_MAX if mode in _STATISTICS else 0)
+    values = [[conversions.to_tensor(vm, v) for v in pair] for pair in _pairs(vm, given, array.ndim)]
     pads = [pair[side] for side in (0, 1) for pair in widths]
     if mode in ("edge", "reflect", "wrap"):
         return op.Pad(array, pads, mode=mode)
@@ -130,15 +144,43 @@ def _pad(
     return array
 
 
+def _pad_by_calling(array: Any, widths: Any, function: Any, options: dict[str, Any]) -> Any:
+    padded = np.pad(array, widths)
+    for axis in range(padded.ndim):
+        vectors = np.moveaxis(padded, axis, -1)
+        for index in np.ndindex(vectors.shape[:-1]):
+            function(vectors[index], widths[axis], axis, options)
+    return padded
+
+
+def _reflected_oddly(x: Tensor, axis: int, widths: list[Index], repeats_edge: bool) -> Tensor:
+    """Reflections through the edges: a period of `x` and its image, which rises by the same amount each time."""
+    length = x.size_of(axis)
+    period = op.maximum(2 * length - (0 if repeats_edge else 2), 1)
+    places = op.arange(-widths[0], length + widths[1])
+    phase, spread = places % period, range(1, x.ndim - axis)
+    first, last = at(x, axis, slice(1)), at(x, axis, slice(-1, None))
+    values = op.Gather(x, op.Min(phase, period - phase - int(repeats_edge)), axis)
+    values = op.Where(op.Unsqueeze(phase < length, spread), values, 2 * last - values)
+    turns = op.Unsqueeze(places // period, spread)
+    outside = op.Cast(values + op.Cast(turns, x.dtype) * 2 * (last - first), x.dtype)
+    return op.Where(op.equal(turns, 0), op.Cast(values, x.dtype), outside)
+
+
 def _pad_axis(x: Tensor, axis: int, widths: list[Index], values: list[Tensor], mode: str) -> Tensor:
     length = x.size_of(axis)
     if mode == "symmetric":
         phase = op.arange(-widths[0], length + widths[1]) % (2 * length)
         return op.Gather(x, op.Min(phase, 2 * length - 1 - phase), axis)
+    if mode.startswith("odd"):
+        return _reflected_oddly(x, axis, widths, repeats_edge=mode == "odd symmetric")
     sides = []
     for side, (width, value) in enumerate(zip(widths, values)):
         if mode in _STATISTICS:
-            value = _STATISTICS[mode](x, axis, keepdims=True)
+            count = op.known(op.minimum(Tensor(op.Cast(value, np.int64).value, weak=True), length))
+            value = _STATISTICS[mode](
+                at(x, axis, slice(length - count, None) if side else slice(count)), axis, keepdims=True
+            )
             value = op.Round(value) if x.dtype.kind in "iu" else value
         elif mode == "linear_ramp":
             steps = op.Unsqueeze(op.arange(width)[:: -1 if side else 1], range(1, x.ndim - axis))

@@ -6,11 +6,13 @@ import collections
 import copy
 import copyreg
 import enum
+import random
 import types
 from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
+from py2onnx.libraries import randomness
 from py2onnx.libraries.python import keys, objects, pure
 from py2onnx.libraries.python.library import library
 from py2onnx.parser import interface as parser
@@ -38,6 +40,8 @@ _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__g
 def _is_immutable(vm: Interpreter, value: PyValue) -> bool:
     if isinstance(value, (Array, tuple, *CONTAINERS)):
         return False
+    if isinstance(value, (randomness.Generator, random.Random)):
+        raise Refusal("a copy of a random generator repeats its numbers, which a graph cannot", "keep the numbers")
     return is_number(value) or isinstance(value, _SHARED) or pure.is_plain(vm, value) or type(value).__name__ == "ufunc"
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import collections.abc
 import functools
 import inspect
 import types
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +29,7 @@ from py2onnx.parser.interface import (
     is_number,
 )
 
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _TESTS: dict[Any, tuple[type, ...]] = {
     inspect.isfunction: (types.FunctionType,),
     inspect.ismethod: (types.MethodType,),
@@ -34,6 +37,9 @@ _TESTS: dict[Any, tuple[type, ...]] = {
     inspect.ismodule: (types.ModuleType,),
     inspect.isbuiltin: (types.BuiltinFunctionType,),
     inspect.isgenerator: (types.GeneratorType,),
+    inspect.isroutine: (types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.MethodDescriptorType),
+    inspect.iscoroutine: (types.CoroutineType,),
+    inspect.isawaitable: (collections.abc.Awaitable,),
 }
 
 
@@ -49,10 +55,23 @@ def _real(vm: Interpreter, function: PyValue) -> Any:
     if (wrapped := vm.read(vm.heap.attributes_cell(function)).get("__wrapped__", UNBOUND)) is not UNBOUND:
         return _real(vm, wrapped)
 
-    def stand_in() -> None: ...
+    def plain() -> None: ...
 
+    def generator() -> Iterator[None]:
+        yield
+
+    async def coroutine() -> None: ...
+
+    is_async = isinstance(function.node, ast.AsyncFunctionDef)
+    stand_in = coroutine if is_async else generator if _yields(function.node) else plain
+    stand_in.__doc__ = None if isinstance(function.node, ast.Lambda) else ast.get_docstring(function.node, clean=False)
     vars(stand_in)["__signature__"] = inspect.Signature(_parameters(function))
     return stand_in
+
+
+def _yields(node: ast.AST) -> bool:
+    own = (child for child in ast.iter_child_nodes(node) if not isinstance(child, _FUNCTIONS))
+    return isinstance(node, (ast.Yield, ast.YieldFrom)) or any(map(_yields, own))
 
 
 def _parameters(function: Closure) -> list[inspect.Parameter]:
@@ -83,7 +102,17 @@ def _define_test(test: Any) -> None:
         return issubclass(vm.type_of(value), _TESTS[test])
 
 
-for _reader in (inspect.signature, inspect.getfullargspec):
+@library.inline(inspect.unwrap)
+def _unwrap(func: Any) -> Any:
+    while hasattr(func, "__wrapped__"):
+        func = func.__wrapped__
+    return func
+
+
+for _reader in (
+    *(inspect.signature, inspect.getfullargspec, inspect.getdoc, inspect.isabstract),
+    *(inspect.isgeneratorfunction, inspect.iscoroutinefunction),
+):
     _define_reader(_reader)
 for _test in _TESTS:
     _define_test(_test)

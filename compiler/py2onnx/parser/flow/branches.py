@@ -99,28 +99,34 @@ def fork(
     otherwise: Action,
     quiet: bool = False,
     peeled: bool = False,
+    since: int | None = None,
 ) -> Outcome:
     """Run `then` where `condition` holds and `otherwise` elsewhere, and join the paths that end in the same way.
 
     An arm in which Python is sure to raise becomes a run-time check, with a warning unless `quiet` or deliberate.
-    `peeled` says that the condition is whether a loop makes any trip.
+    `peeled` says that the condition is whether a loop makes any trip. `since` is when the paths parted, if not now.
     """
     condition = decided(vm, condition)
     if not isinstance(condition, Tensor):
         return then() if condition else otherwise()
-    since = vm.heap.tick()
+    since = since or vm.heap.tick()
     first = _run_arm(vm, condition, True, then)
     if isinstance(first.outcome, Raised):
-        _fail_unless(vm, op.Not(condition), first.region, first.outcome, quiet)
+        _fail_unless(vm, op.Not(condition), first, since, quiet)
         return otherwise()
     second = _run_arm(vm, condition, False, otherwise)
     if isinstance(second.outcome, Raised):
-        _fail_unless(vm, condition, second.region, second.outcome, quiet)
-        for node in first.region.nodes:
-            vm.builder.region.add(node)
-        vm.heap.apply(first.changes)
+        _fail_unless(vm, condition, second, since, quiet)
+        replay(vm, first.region.nodes, first.changes)
         return first.outcome
     return _join_arms(vm, condition, (first, second), since, peeled)
+
+
+def replay(vm: Interpreter, nodes: Sequence[Node], changes: Changes) -> None:
+    """Go on as code did that has been run already."""
+    for node in nodes:
+        vm.builder.region.add(node)
+    vm.heap.apply(changes)
 
 
 def _run_arm(vm: Interpreter, condition: Tensor, truth: bool, action: Action) -> _Arm:
@@ -154,8 +160,10 @@ def too_deep(vm: Interpreter) -> Refusal:
     return Refusal("run-time loops and branches are nested more than 31 deep, which is the runtime's limit")
 
 
-def _fail_unless(vm: Interpreter, ok: Tensor, region: Region, raised: Raised, quiet: bool) -> None:
-    builder, error = vm.builder, raised.exception
+def _fail_unless(vm: Interpreter, ok: Tensor, arm: _Arm, since: int, quiet: bool) -> None:
+    builder, region, raised = vm.builder, arm.region, arm.outcome
+    assert isinstance(raised, Raised)
+    error = raised.exception
     failure = Failure(type(error), str(error))
     place = raised.stack[0] if raised.stack else builder.locate()
     if not (quiet or raised.deliberate):
@@ -164,7 +172,8 @@ def _fail_unless(vm: Interpreter, ok: Tensor, region: Region, raised: Raised, qu
         region.add(Node("Check", [op.tensor(False).value], [], {}, [], place, failure))
         builder.add(Node("If", [ok.value], [], {}, [Region(), region], place))
     else:
-        builder.add(Node("Check", [ok.value], [], {}, [], place, failure))
+        check = Node("Check", [ok.value], [], {}, [], place, failure)
+        builder.add_raise(check, raised, since, lambda: replay(vm, region.nodes, arm.changes))
     assume(vm, ok.value, True)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import dis
 import functools
 import linecache
@@ -18,6 +19,8 @@ from py2onnx.errors import Refusal, quietly
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 # These depend on what else is in the compiled text, which differs between a notebook's statement and its cell.
 _INCIDENTAL_OPCODES = frozenset({"PUSH_NULL", "NOP", "EXTENDED_ARG", "CACHE", "RESUME"})
+
+_MAGIC_FILES = ("<timed exec>", "<timed eval>")
 
 
 @dataclass(frozen=True)
@@ -51,12 +54,26 @@ def _texts(filename: str, module_globals: dict[str, Any]) -> Iterator[str]:
     try:
         if filename.startswith("<frozen "):  # parts of the standard library
             filename = module_globals.get("__file__", filename)
+        if filename in _MAGIC_FILES:
+            yield from _under_magics(module_globals)
         if cached := "".join(linecache.getlines(filename, module_globals)):
             yield cached
         with tokenize.open(filename) as file:
             yield file.read()
     except (OSError, SyntaxError, UnicodeError, ValueError):
         return
+
+
+def _under_magics(namespace: dict[str, Any]) -> Iterator[str]:
+    """The code that IPython has run under `%time`, newest first. Only its history keeps that text."""
+    for cell in reversed(namespace.get("_ih", ()) if "get_ipython" in namespace else ()):
+        with contextlib.suppress(SyntaxError):
+            for node in ast.walk(ast.parse(cell)) if "_magic(" in cell else ():
+                match node:
+                    case ast.Call(
+                        ast.Attribute(attr="run_cell_magic" | "run_line_magic"), [*_, ast.Constant(str(text))]
+                    ):
+                        yield namespace["get_ipython"]().transform_cell(text)
 
 
 @functools.lru_cache(maxsize=4096)

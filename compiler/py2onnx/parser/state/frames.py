@@ -23,6 +23,7 @@ class Exit(enum.Enum):
     RETURN = enum.auto()
     YIELD = enum.auto()
     CHOSEN = enum.auto()  # one arm of an `elif` chain or a `match` has run to its end
+    CAUGHT = enum.auto()  # a failure in a branch or a loop is on its way to the function's innermost `try`
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Frame:
     node: Any = None  # the statement or expression being run
     statement: ast.stmt | None = None  # the one at the top of the body that is running
     namespace: Cell | None = None  # of a class body
+    # Inside a `try`: runs a statement, and turns the failures that a handler takes into `Exit.CAUGHT`.
+    catching: Callable[[Callable[[], Outcome]], Outcome] | None = None
     # Generators only:
     resume_point: Cell | None = None
     seeking: frozenset[ast.AST] = frozenset()  # the statements around the `yield` that is being resumed

@@ -129,6 +129,10 @@ class Heap:
     def mark(self) -> int:
         return len(self._trail)
 
+    def last_write(self, mark: int) -> object:
+        """Stands for all the writes before `mark`: it is another object once any of them has been undone."""
+        return self._trail[mark - 1] if 0 < mark <= len(self._trail) else None
+
     def wrote_older(self, mark: int, time: int) -> bool:
         """Whether a cell that was born before `time` has been written since `mark`."""
         return any(cell.birth < time for cell, _ in self._trail[mark:])

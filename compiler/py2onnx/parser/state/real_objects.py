@@ -208,6 +208,8 @@ class _Adopter:
         if id(result) in self.originals:
             return self.originals[id(result)]
         if isinstance(result, np.ndarray):
+            if result.dtype == object:  # a placeholder, which is harmless until it is read
+                return Array(vm.heap.new(_content(vm, result, ""), "array"))
             array = vm.new_array(vm.narrow(_content(vm, result, "")))
             array.readonly = not result.flags.writeable
             order = orders.of_real(result)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import re
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -13,11 +14,11 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.parser import substitutions
 from py2onnx.parser.flow import branches, budget, recursion
 from py2onnx.parser.registry import DECLINE
-from py2onnx.parser.source import function_text
+from py2onnx.parser.source import function_text, origins
 from py2onnx.parser.source.scopes import COMPREHENSIONS, scope_of
 from py2onnx.parser.state.frames import Exit, Frame, Outcome
 from py2onnx.parser.state.heap import DEAD, UNBOUND, Cell
-from py2onnx.parser.state.values import BoundMethod, Closure, PyValue
+from py2onnx.parser.state.values import Array, BoundMethod, Choice, Closure, Conflict, PyValue
 from py2onnx.parser.syntax import attributes, classes, generators, statements
 
 if TYPE_CHECKING:
@@ -82,8 +83,9 @@ def _unbound(function: Any) -> Any:
 
 def name_of(function: Any) -> str:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None) or type(function).__name__
+    name = str(name).rpartition(".")[2] if str(name).startswith("pybind11_") else name  # a class of the binding's own
     module = getattr(function, "__module__", None) or "builtins"
-    return str(name) if module in ("builtins", "__main__", "io", "_io") else f"{module.lstrip('_')}.{name}"
+    return str(name) if module in ("builtins", "__main__", "io", "_io") else origins.public_name(module, name)
 
 
 def unsupported(function: Any) -> Refusal:
@@ -97,7 +99,7 @@ def _call_python(
     vm: Interpreter, function: types.FunctionType, args: tuple[PyValue, ...], kwargs: dict[str, PyValue]
 ) -> PyValue:
     code = function.__code__
-    entering_library = bool(vm.frames) and vm.is_library(code.co_filename) and not vm.is_library(vm.frame.filename)
+    entering_library = bool(vm.frames) and vm.distance(code.co_filename) > vm.distance(vm.frame.filename)
     try:
         cells = dict(zip(code.co_freevars, map(vm.heap.contents_cell, function.__closure__ or ()), strict=True))
         for name, cell in cells.items():
@@ -116,10 +118,20 @@ def _call_python(
         return budget.remembering(vm, function, () if kwargs else args, lambda: _inline(vm, closure, args, kwargs))
     except Refusal as refusal:
         # The user sees only their own line, so say which of its calls went wrong, unless the library already has.
-        if entering_library and refusal.stack[:1] in ((), vm.stack()[:1]) and not function.__name__.startswith("_"):
-            if function.__name__ not in refusal.cause:
-                refusal.cause = f"`{name_of(function)}` cannot be compiled: {refusal.cause}"
+        if entering_library and refusal.stack[:1] in ((), vm.stack()[:1]) and vm.frame.location == vm.location():
+            called = _as_called(vm, function, args)
+            is_ours = (called.__module__ or "").partition(".")[0] == "py2onnx"
+            if not is_ours and not re.search(rf"`[\w.]*\b{re.escape(called.__name__)}\b", refusal.cause):
+                refusal.cause = f"`{name_of(called)}` cannot be compiled: {refusal.cause}"
         raise
+
+
+def _as_called(vm: Interpreter, function: types.FunctionType, args: Sequence[PyValue]) -> Any:
+    """What the user would say that they called: the class, where `function` makes an object or calls one."""
+    is_method = "." in function.__qualname__.rpartition("<locals>.")[2]
+    if not (args and is_method and function.__name__.startswith("_")) or isinstance(args[0], (Choice, Conflict, Array)):
+        return function
+    return args[0] if isinstance(args[0], type) else vm.type_of(args[0])
 
 
 def define(vm: Interpreter, node: Any) -> Closure:

@@ -81,7 +81,8 @@ def execute_for(vm: Interpreter, node: ast.For) -> Outcome:
     frame = vm.frame
     yields = node in frame.scope.suspending
     pausing = frame.cells[hidden_name(node)] if yields and not frame.sink else None
-    site = iteration.Site(node, _may_leave(node.body) or (yields and frame.sink_may_stop), bool(node.orelse))
+    may_leave = _may_leave(node.body) or frame.catching is not None or (yields and frame.sink_may_stop)
+    site = iteration.Site(node, may_leave, bool(node.orelse))
 
     def body(item: PyValue) -> Outcome:
         frame.node = node.target

@@ -1,4 +1,4 @@
-"""`raise`, `assert`, `try` and `with`. Handlers run for exceptions that are certain; a graph cannot catch its own."""
+"""`raise`, `assert`, `try` and `with`. A handler runs for what is certain, or what `recovery` can test for."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Node
 from py2onnx.ops.builder import Checkpoint
 from py2onnx.ops.integers import TOO_WIDE
-from py2onnx.parser.flow import branches
+from py2onnx.parser.flow import branches, recovery
 from py2onnx.parser.source.scopes import hidden_name
 from py2onnx.parser.state.frames import Exit, Outcome
-from py2onnx.parser.state.heap import UNBOUND, Marker
+from py2onnx.parser.state.heap import DEAD, UNBOUND, Cell, Marker
 from py2onnx.parser.state.values import PyValue
 from py2onnx.parser.syntax import attributes, operators, statements
 
@@ -61,8 +61,12 @@ def _failures(nodes: Sequence[Node]) -> Iterator[tuple[type[BaseException], Node
 
 def _refuse_if_caught(vm: Interpreter, start: Checkpoint, catches: Callable[[type[BaseException]], bool]) -> None:
     """Refuse if code built since `start` can fail at run time with an exception that the program would catch."""
+    _refuse_any(vm, start, lambda kind, _: catches(kind))
+
+
+def _refuse_any(vm: Interpreter, start: Checkpoint, is_caught: Callable[[type[BaseException], Node], bool]) -> None:
     for kind, node in _failures(start.region.nodes[start.node_count :]):
-        if catches(kind):
+        if is_caught(kind, node):
             cause = f"whether this raises {kind.__name__} depends on run-time data; a graph cannot catch its failure"
             stack = (node.location, *vm.stack()[1:]) if node.location else vm.stack()
             raise Refusal(cause, "test the condition with `if` in place of catching the exception", stack)
@@ -99,7 +103,8 @@ def execute_try(vm: Interpreter, node: ast.Try) -> Outcome:
     start, frame = vm.builder.checkpoint(), vm.frame
     swallows = any(isinstance(n, (ast.Return, ast.Break, ast.Continue)) for s in node.finalbody for n in ast.walk(s))
     try:
-        outcome = _handle(vm, node)
+        with recovery.cleaning_up(vm):
+            outcome = _handle(vm, node)
     except Raised as raised:
         raised.stack = raised.stack or vm.stack()
         pending = raised
@@ -122,29 +127,117 @@ def _handle(vm: Interpreter, node: ast.Try) -> Outcome:
     for part in (node.orelse, *(handler.body for handler in node.handlers)):
         if _resuming_in(vm, part):
             return vm.execute(part)
-    start = vm.builder.checkpoint()
+    return _Handlers(vm, node).run()
 
-    def handler_for(kind: type[BaseException]) -> ast.ExceptHandler | None:
-        for handler in node.handlers:
-            if handler.type is None or issubclass(kind, vm.constant(vm.evaluate(handler.type), "`except`")):
+
+class _Handlers:
+    """One run of a `try` with `except` clauses.
+
+    A failure on the body's own level goes straight to its handler, with its exception. One inside a run-time branch or
+    loop first leaves that as a `break` would, and only its class comes along.
+    """
+
+    def __init__(self, vm: Interpreter, node: ast.Try) -> None:
+        self.vm, self.node, self.start = vm, node, vm.builder.checkpoint()
+        self.caught_kind = Cell(vm.heap, name="the exception")
+        self.kinds: set[type[BaseException]] = set()  # of the run-time failures that are caught
+
+    def run(self) -> Outcome:
+        vm, frame = self.vm, self.vm.frame
+        pauses = any(isinstance(n, (ast.Yield, ast.YieldFrom)) for s in self.node.body for n in ast.walk(s))
+        outer, frame.catching = frame.catching, None if pauses else self
+        try:
+            with recovery.noting(vm):
+                ending = _ending(vm, lambda: vm.execute(self.node.body))
+                points = [] if pauses else recovery.points_since(vm, self.start)
+        finally:
+            frame.catching = outer
+        caught = self._caught(points, lambda _: True)
+        passing = [point for point in points if not self._handler_for(point.kind)]
+        _refuse_any(vm, self.start, lambda kind, node: node not in caught and self._is_missed(kind, node))
+        if any(self._handler_for(point.kind) for point in points if point.node not in caught):
+            recovery.forget_since(vm, self.start)  # that handler would run, and raise again
+        if caught and isinstance(outer, _Handlers):  # the cuts would hide its failures in a branch
+            caught |= outer._caught(passing, outer._needs_only_the_class)
+
+        def handle(error: BaseException) -> Outcome:
+            if isinstance(outer, _Handlers) and not self._handler_for(type(error)):
+                return outer._leave(error)
+            return self._handle(error)
+
+        cuts = [point for point in points if point.node in caught]
+        return recovery.recover(vm, cuts, _ending(vm, lambda: self._conclude(ending)), handle)
+
+    def __call__(self, statement: Callable[[], Outcome]) -> Outcome:
+        """See `Frame.catching`."""
+        vm, start = self.vm, self.vm.builder.checkpoint()
+        if start.region is self.start.region:
+            return statement()
+        ending = _ending(vm, statement)
+        caught = self._caught(recovery.points_since(vm, start), self._needs_only_the_class)
+        return recovery.recover(vm, list(caught.values()), ending, self._leave)
+
+    def _leave(self, error: BaseException) -> Outcome:
+        self.vm.heap.set(self.caught_kind, type(error))
+        return Exit.CAUGHT
+
+    def _needs_only_the_class(self, point: recovery.Point) -> bool:
+        handler = self._handler_for(point.kind)
+        return point.is_plain or not (handler and handler.name)
+
+    def _caught(
+        self, points: Sequence[recovery.Point], is_possible: Callable[[recovery.Point], bool]
+    ) -> dict[Node, recovery.Point]:
+        caught = {point.node: point for point in points if self._recovers(point.kind) and is_possible(point)}
+        self.kinds.update(point.kind for point in caught.values())
+        return caught
+
+    def _is_missed(self, kind: type[BaseException], node: Node) -> bool:
+        """A broad handler that has its purpose also covers sizes that do not fit. On those, the run fails."""
+        is_incidental = node.failure is None or (kind not in self.kinds and kind in (ValueError, IndexError))
+        has_purpose = self._handler_for(kind) in map(self._handler_for, self.kinds)
+        return self._recovers(kind) and not (is_incidental and has_purpose)
+
+    def _handler_for(self, kind: type[BaseException]) -> ast.ExceptHandler | None:
+        for handler in self.node.handlers:
+            if handler.type is None or issubclass(kind, self.vm.constant(self.vm.evaluate(handler.type), "`except`")):
                 return handler
         return None
 
-    def recovers(kind: type[BaseException]) -> bool:
-        handler = handler_for(kind)
+    def _recovers(self, kind: type[BaseException]) -> bool:
+        handler = self._handler_for(kind)
         leaves = handler and any(isinstance(n, (ast.Return, ast.Break, ast.Continue)) for n in ast.walk(handler))
         return handler is not None and (bool(leaves) or not _reraises(handler))
 
+    def _handle(self, error: BaseException) -> Outcome:
+        handler = self._handler_for(type(error))
+        assert handler is not None
+        return _run_handler(self.vm, handler, error)
+
+    def _conclude(self, ending: Outcome | Raised) -> Outcome:
+        vm, orelse = self.vm, self.node.orelse
+        if isinstance(ending, Raised):
+            if self._handler_for(type(ending.exception)) is None:
+                raise ending
+            return self._handle(ending.exception)
+
+        def handled() -> Outcome:
+            kinds = vm.read(self.caught_kind)
+            vm.heap.set(self.caught_kind, DEAD)
+            return branches.fork_on(vm, kinds, lambda kind: self._handle(recovery.bare(kind)))
+
+        def otherwise(outcome: Outcome) -> Outcome:
+            return branches.resume(vm, outcome, Exit.NORMAL, lambda: vm.execute(orelse)) if orelse else outcome
+
+        return branches.resume(vm, ending, Exit.CAUGHT, handled, otherwise)
+
+
+def _ending(vm: Interpreter, action: Callable[[], Outcome]) -> Outcome | Raised:
     try:
-        outcome = vm.execute(node.body)
+        return action()
     except Raised as raised:
         raised.stack = raised.stack or vm.stack()
-        _refuse_if_caught(vm, start, recovers)
-        if (handler := handler_for(type(raised.exception))) is None:
-            raise
-        return _run_handler(vm, handler, raised.exception)
-    _refuse_if_caught(vm, start, recovers)
-    return branches.resume(vm, outcome, Exit.NORMAL, lambda: vm.execute(node.orelse)) if node.orelse else outcome
+        return raised
 
 
 def _reraises(handler: ast.ExceptHandler) -> bool:
@@ -194,7 +287,8 @@ def execute_with(vm: Interpreter, node: ast.With, first: int = 0) -> Outcome:
 
     start = vm.builder.checkpoint()
     try:
-        outcome = execute_with(vm, node, first + 1)
+        with recovery.cleaning_up(vm):
+            outcome = execute_with(vm, node, first + 1)
     except Raised as raised:
         raised.stack, error = raised.stack or vm.stack(), raised.exception
         _refuse_if_caught(vm, start, lambda kind: _may_swallow(vm, manager, kind))

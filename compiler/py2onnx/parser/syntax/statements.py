@@ -35,7 +35,7 @@ def block(
         statement = body[index]
         if body is frame.scope.body:
             frame.statement = statement
-        if outcome is Exit.NORMAL and _is_guard_clause(vm, statement):
+        if outcome is Exit.NORMAL and not frame.catching and _is_guard_clause(vm, statement):
             assert isinstance(statement, ast.If)
             frame.node = statement
             test = condition(vm, statement.test)
@@ -65,7 +65,11 @@ def _execute(vm: Interpreter, statement: ast.stmt, last: bool) -> Outcome:
     handler = _HANDLERS.get(type(statement))
     if handler is None:
         raise Refusal(f"`{ast.unparse(statement).split()[0]}` ({type(statement).__name__}) is not supported")
-    outcome: Outcome = branches.deciding(vm, lambda: handler(vm, statement) or Exit.NORMAL, branches.fork_on)
+
+    def run() -> Outcome:
+        return handler(vm, statement) or Exit.NORMAL
+
+    outcome: Outcome = branches.deciding(vm, partial(frame.catching, run) if frame.catching else run, branches.fork_on)
     if last and outcome is Exit.NORMAL:
         retain(vm, frame.scope.liveness.after[statement])
     return outcome

@@ -22,6 +22,8 @@ from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
 
 _Sampler = Callable[..., Tensor]
+_ZERO: Any = 0.0  # defaults, which a sampler receives as Tensors like any other argument
+_ONE: Any = 1.0
 _MOST_EVENTS = 9e18  # that int64 can count
 
 
@@ -63,44 +65,44 @@ _CONDITIONS: dict[str, tuple[_Sampler, str]] = {
 
 
 @_distribution("uniform")
-def _uniform(low: Any = 0.0, high: Any = 1.0) -> Tensor:
+def _uniform(low: Tensor = _ZERO, high: Tensor = _ONE) -> Tensor:
     op.check(axes.every(is_finite(high - low)), OverflowError, "Range exceeds valid bounds")
     return low + (high - low) * draws.uniform(low.shape)
 
 
 @_distribution("normal", scale="not negative")
-def _normal(loc: Any = 0.0, scale: Any = 1.0) -> Tensor:
+def _normal(loc: Tensor = _ZERO, scale: Tensor = _ONE) -> Tensor:
     return loc + scale * draws.normal(loc.shape)
 
 
 @_distribution("lognormal", sigma="not negative")
-def _lognormal(mean: Any = 0.0, sigma: Any = 1.0) -> Tensor:
+def _lognormal(mean: Tensor = _ZERO, sigma: Tensor = _ONE) -> Tensor:
     return op.Exp(_normal(mean, sigma))
 
 
 @_distribution("exponential", scale="not negative")
-def _exponential(scale: Any = 1.0) -> Tensor:
+def _exponential(scale: Tensor = _ONE) -> Tensor:
     return scale * draws.exponential(scale.shape)
 
 
 @_distribution("gumbel", scale="not negative")
-def _gumbel(loc: Any = 0.0, scale: Any = 1.0) -> Tensor:
+def _gumbel(loc: Tensor = _ZERO, scale: Tensor = _ONE) -> Tensor:
     return loc + scale * draws.gumbel(loc.shape)
 
 
 @_distribution("laplace", scale="not negative")
-def _laplace(loc: Any = 0.0, scale: Any = 1.0) -> Tensor:
+def _laplace(loc: Tensor = _ZERO, scale: Tensor = _ONE) -> Tensor:
     return loc + scale * (draws.exponential(loc.shape) - draws.exponential(loc.shape))
 
 
 @_distribution("logistic", scale="not negative")
-def _logistic(loc: Any = 0.0, scale: Any = 1.0) -> Tensor:
+def _logistic(loc: Tensor = _ZERO, scale: Tensor = _ONE) -> Tensor:
     fraction = draws.open_uniform(loc.shape)
     return loc + scale * op.Log(fraction / (1.0 - fraction))
 
 
 @_distribution("rayleigh", scale="not negative")
-def _rayleigh(scale: Any = 1.0) -> Tensor:
+def _rayleigh(scale: Tensor = _ONE) -> Tensor:
     return scale * op.Sqrt(2.0 * draws.exponential(scale.shape))
 
 
@@ -136,7 +138,7 @@ def _wald(mean: Tensor, scale: Tensor) -> Tensor:
 
 
 @_distribution("gamma", shape="not negative", scale="not negative")
-def _gamma(shape: Tensor, scale: Any = 1.0) -> Tensor:
+def _gamma(shape: Tensor, scale: Tensor = _ONE) -> Tensor:
     return scale * draws.gamma(shape)
 
 
@@ -181,7 +183,7 @@ def _binomial(n: Tensor, p: Tensor) -> Tensor:
 
 
 @_distribution("poisson", lam="rate")
-def _poisson(lam: Any = 1.0) -> Tensor:
+def _poisson(lam: Tensor = _ONE) -> Tensor:
     return draws.poisson(lam)
 
 
