@@ -1,6 +1,5 @@
 """Audio front ends and vocoders, as people write them."""
 
-
 import numpy as np
 from oracle import assert_agrees, floats
 

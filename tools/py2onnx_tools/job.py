@@ -5,21 +5,20 @@ from __future__ import annotations
 import argparse
 import math
 import os
-import random
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
-
-import numpy as np
 
 import py2onnx
 from py2onnx.errors import CompileWarning
 from py2onnx.frameworks.protocol import LoadedWeights
+from py2onnx.frontend.conventions import specs_for
 from py2onnx.program import runtime
 from py2onnx.program.arguments import leaf_values
 from py2onnx.program.layout import PAST_PREFIX, STATE_PREFIX
 from py2onnx.program.program import Program
+from py2onnx.program.signature import split
 from py2onnx.program.storage.cases import DataSet
 from py2onnx.program.storage.metadata import read_interface
 from py2onnx.program.storage.models import all_nodes
@@ -31,6 +30,7 @@ from py2onnx_tools.comparison import Mismatch, Tolerance, compare, run_graph, su
 from py2onnx_tools.errors import REFUSED, CommandError
 from py2onnx_tools.evidence import Evidence
 from py2onnx_tools.samples import Sampler, find_example
+from py2onnx_tools.seeding import seeded
 from py2onnx_tools.target import Target, load_example, load_target, users_code
 from py2onnx_tools.weights import load_weights, refuse_random_weights
 
@@ -157,27 +157,29 @@ def prepare(options: argparse.Namespace, runs_python: bool) -> Job:
     specs = parse_inputs(options.inputs)
     if options.weights_prefix is not None and not options.weights:
         raise CommandError("--weights-prefix needs --weights")
-    random.seed(options.seed)  # fresh weights are drawn from these, and the same command should give the same bytes
-    np.random.seed(options.seed)
-    target = load_target(options.target, has_arguments=bool(specs or options.example))
-    inputs = bind(target, specs, load_example(target, options.example) if options.example else [])
+    with seeded(options.seed):
+        target = load_target(options.target, has_arguments=bool(specs or options.example))
+    args, kwargs = bind(target, specs, load_example(target, options.example) if options.example else [])
+    target, inputs = replace(target, keywords=tuple(kwargs)), specs_for(target.model, [*args, *kwargs.values()])
     loaded = _set_weights(target, options)
 
     sampler = Sampler(inputs)
     if runs_python or eager.has_uninitialised(target.model):
-        sampler = find_example(target.model, inputs, options.seed, uniform=options.static_shapes)
+        sampler = find_example(target, inputs, options.seed, uniform=options.static_shapes)
         with users_code(f"running `{target.name}`"):
-            eager.initialise(target.model, sampler.draw(options.seed), options.gradient)
+            eager.initialise(target.model, sampler.draw(options.seed), options.gradient, target.keywords)
     if loaded:
         refuse_random_weights(loaded, options.weights)
     if options.static_shapes and (names := [name for name in sampler.dimensions() if name.isidentifier()]):
         terminal.note(f"--static-shapes fixes {', '.join(names)} at the example's size; write a number to choose it")
 
     compile_ = py2onnx.compile_gradient if options.gradient else py2onnx.compile_model
+    examples, keywords = split(sampler.specs(), target.keywords)
     with warnings.catch_warnings(record=True, action="always") as caught:
         program = compile_(
             target.model,
-            sampler.specs(),
+            examples,
+            kwargs=keywords,
             static_shapes=options.static_shapes,
             optimize=options.optimize,
             opset=options.opset,

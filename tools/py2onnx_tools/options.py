@@ -35,6 +35,7 @@ _EXAMPLES = {
     "compile": """\
   py2onnx compile 'model.py:MyLSTM(64)' --input 'xs=list[float32[T,64]]' -o lstm.onnx
   py2onnx compile nets.mlp:MLP --input 'x=float32[batch,784]' --weights snapshot_iter_600 -o mlp.onnx
+  py2onnx compile net.py:Net --input 'x=float32[batch,3,H=32,W=32]' --weights checkpoint.pt -o net.onnx
   py2onnx compile viterbi.py:decode --example sample -o viterbi.onnx""",
     "testcase": """\
   py2onnx testcase 'model.py:MyLSTM(8)' --input 'xs=list[float32[T,8]]' --sets 3 -o cases/lstm
@@ -83,7 +84,7 @@ def _bounded(kind: Callable[[str], Any], least: int, most: float = float("inf"))
 
 def build_parser() -> argparse.ArgumentParser:
     style: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
-    description = "Compile Python functions and Chainer models to standard ONNX."
+    description = "Compile Python functions, PyTorch modules and Chainer models to standard ONNX."
     parser = _Parser(prog="py2onnx", description=description, epilog=_OVERVIEW, **style)
     parser.add_argument("--version", action="version", version=f"py2onnx {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -130,8 +131,16 @@ def _add_model_options(parser: argparse.ArgumentParser, *gradient_flags: str) ->
     add = parser.add_argument
     add("target", metavar="TARGET", help="file.py:NAME or package.module:NAME; NAME may be a call, as in MyLSTM(64)")
     add("--input", action="append", default=[], dest="inputs", metavar="NAME=SPEC", help="one argument; see below")
-    add("--example", metavar="NAME", help="a tuple of arguments in the same module, or a function that returns one")
-    add("--weights", metavar="FILE", help="a save_npz or save_hdf5 file of the model, a Classifier or a trainer")
+    add(
+        "--example",
+        metavar="NAME",
+        help="a tuple or dict of arguments in the same module, or a function that returns one",
+    )
+    add(
+        "--weights",
+        metavar="FILE",
+        help="a state_dict, a checkpoint or safetensors; for Chainer, an NPZ or HDF5 snapshot",
+    )
     add("--weights-prefix", metavar="PATH", help="where the model is in that file, if it fits in several places")
     names = "the name of the result's next output; repeat it for each"
     add("--output-name", action="append", dest="output_names", metavar="NAME", help=names)

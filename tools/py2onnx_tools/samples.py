@@ -16,6 +16,7 @@ from py2onnx import frameworks
 from py2onnx.program.specs import DEFAULT_SIZE, Axis, Pattern, Spec, generate, substitute
 from py2onnx.reference import eager
 from py2onnx_tools.errors import CommandError, describe_exception
+from py2onnx_tools.target import Target
 
 _LIST_LENGTH = "the length of a list"
 _MOST_ATTEMPTS = 80
@@ -116,14 +117,14 @@ def _resized(value: Any, resize: Callable[[str, int], int], seed: int, ragged_ax
     return value
 
 
-def find_example(model: Any, inputs: Sequence[Any], seed: int, uniform: bool) -> Sampler:
+def find_example(target: Target, inputs: Sequence[Any], seed: int, uniform: bool) -> Sampler:
     """A sampler whose example the Python accepts. With `uniform`, the items of a list all have one shape."""
     first_error = None
-    for sampler in itertools.islice(_candidates(model, inputs, uniform), _MOST_ATTEMPTS):
+    for sampler in itertools.islice(_candidates(target.model, inputs, uniform), _MOST_ATTEMPTS):
         try:
-            if _has_nan(_try(model, sampler, seed)) and sampler.patterns():  # a log or a root, most likely
+            if _has_nan(_try(target, sampler, seed)) and sampler.patterns():  # a log or a root, most likely
                 positive = dataclasses.replace(sampler, floats=(0.1, 0.9))
-                return sampler if _has_nan(_try(model, positive, seed)) else positive
+                return sampler if _has_nan(_try(target, positive, seed)) else positive
             return sampler
         except (Exception, SystemExit) as error:
             first_error = first_error or error
@@ -134,9 +135,9 @@ def find_example(model: Any, inputs: Sequence[Any], seed: int, uniform: bool) ->
     raise CommandError(f"the Python fails on the example: {describe_exception(first_error)}")
 
 
-def _try(model: Any, sampler: Sampler, seed: int) -> Any:
+def _try(target: Target, sampler: Sampler, seed: int) -> Any:
     with warnings.catch_warnings(action="ignore"):
-        return eager.run(model, sampler.draw(seed))
+        return eager.run(target.model, sampler.draw(seed), keywords=target.keywords)
 
 
 def _has_nan(value: Any) -> bool:

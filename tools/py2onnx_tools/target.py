@@ -11,13 +11,13 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from py2onnx import compat
+from py2onnx import compat, frameworks
 from py2onnx.errors import suggestion
 from py2onnx.reference import eager
 from py2onnx_tools.commands import install_chainer
@@ -33,6 +33,7 @@ class Target:
     name: str
     model: Any
     is_fresh: bool  # built by us, rather than found in the module
+    keywords: tuple[str, ...] = ()  # as which the last of its arguments are passed
 
 
 @contextlib.contextmanager
@@ -70,14 +71,19 @@ def load_target(text: str, has_arguments: bool) -> Target:
         model, is_fresh = _call(model, name, [], {}), True
     if not callable(model):
         raise CommandError(f"`{name}` gives {type(model).__name__}, which cannot be called", f"name {_NAME_FORMS}")
+    for part in eager.modules_of(model) if is_fresh else ():
+        if framework := frameworks.of(part):
+            framework.for_inference(part)
     return Target(module, source, name, model, is_fresh)
 
 
-def load_example(target: Target, name: str) -> list[Any]:
-    """The arguments that `--example NAME` stands for."""
+def load_example(target: Target, name: str) -> list[Any] | dict[str, Any]:
+    """The arguments that `--example NAME` stands for, in order or by name."""
     example = _evaluate(_parse(name), target.module, target.source)
     if callable(example):
         example = _call(example, name, [], {})
+    if isinstance(example, Mapping) and all(isinstance(key, str) for key in example):
+        return dict(example)
     if not isinstance(example, (tuple, list)):
         raise CommandError(
             f"the example `{name}` is {type(example).__name__}, not a tuple of arguments", "write (x,) for one argument"

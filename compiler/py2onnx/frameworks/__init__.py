@@ -28,6 +28,7 @@ __all__ = [
     "named",
     "of",
     "of_type",
+    "packages",
     "root_module",
     "wrapping_arrays",
 ]
@@ -47,6 +48,11 @@ def _installed() -> Mapping[str, EntryPoint]:
 def _load(package: str) -> Framework:
     framework: Framework = _installed()[package].load()
     return framework
+
+
+def packages() -> list[str]:
+    """Of all the frameworks that py2onnx knows, installed or not."""
+    return list(_installed())
 
 
 def active() -> list[Framework]:

@@ -84,6 +84,18 @@ class Framework(abc.ABC):
         """The undo for what a run may change of `tensor` besides its array's elements."""
         return lambda: None
 
+    def checkpoint_generator(self) -> Callable[[], None]:
+        """The undo for draws from its own global generator."""
+        return lambda: None
+
+    def seed(self, seed: int) -> None:
+        """Seed its own global generator, if it has one."""
+        return None
+
+    def awaits_first_call(self, module: Any) -> bool:
+        """Whether the first call will change `module` itself, even if its weights have been loaded."""
+        return False
+
     def kept_from_first_run(self, filled: Sequence[Weight], modules: Sequence[Any]) -> list[Any]:
         """The objects that must stay as a run left them, because it initialised the weights `filled`."""
         return []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from py2onnx.frontend.conventions import specs_for
 from py2onnx.program import signature
 from py2onnx.program.arguments import describe
 from py2onnx.program.layout import Layout
@@ -50,7 +51,7 @@ class Request:
     @property
     def examples(self) -> list[Any]:
         """The positional arguments, and then the values of the keywords."""
-        return [*self.inputs, *(self.kwargs or {}).values()]
+        return specs_for(self.model, [*self.inputs, *(self.kwargs or {}).values()])
 
     def layouts(self) -> tuple[Layout, ...]:
         names = signature.input_names(self.model, len(self.inputs), self.keywords)

@@ -117,7 +117,8 @@ def _pattern_leaf(name: str, pattern: Pattern) -> Leaf:
         item = Leaf(name, "number" if pattern.is_python else "scalar", pattern.dtype)
     else:
         shape = tuple(size.name if isinstance(size, Axis) else size for size in pattern.shape)
-        item = Leaf(name, "array", pattern.dtype, shape)
+        package = pattern.package if pattern.package in frameworks.packages() else ""
+        item = Leaf(name, "variable" if package else "array", pattern.dtype, shape, framework=package or "")
     return _join(name, [item]) or item if pattern.is_list else item
 
 

@@ -6,11 +6,13 @@ import ast
 import difflib
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from py2onnx import frameworks
 
 DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -40,6 +42,7 @@ class Pattern:
     shape: tuple[int | Axis, ...] | None
     is_python: bool = False  # Python's own bool, int or float
     is_list: bool = False
+    package: str | None = None  # whose array or tensor it is; None leaves that to the model
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,9 @@ def _parse(node: ast.expr) -> Any:
             item = _parse(inner)
             if not isinstance(item, Pattern) or item.is_list:
                 raise ValueError("a list holds arrays or numbers of one type, as in list[float32[T,64]] or list[int]")
-            return Pattern(item.dtype, item.shape, item.is_python, is_list=True)
+            return replace(item, is_list=True)
+        case ast.Subscript(value=ast.Attribute(value=ast.Name(id=package), attr=name), slice=dims):
+            return replace(_parse(ast.Subscript(ast.Name(name), dims)), package=_package(package))
         case ast.Subscript(value=ast.Name(id=name), slice=dims):
             return Pattern(_dtype(name), tuple(map(_dimension, dims.elts if isinstance(dims, ast.Tuple) else [dims])))
         case ast.Name(id=name) if name in NUMBER_DTYPES:
@@ -113,6 +118,14 @@ def _literal(node: ast.expr | None) -> Any:
         return ast.literal_eval(node or "")
     except ValueError:
         raise ValueError(_FORMS) from None
+
+
+def _package(name: str) -> str:
+    if name in ("np", "numpy"):
+        return "numpy"
+    if frameworks.named(name) is None:
+        raise ValueError(f"`{name}` is neither NumPy nor a framework that is installed")
+    return name
 
 
 def _dtype(name: str) -> str:
@@ -139,16 +152,19 @@ def _dimension(node: ast.expr) -> int | Axis:
     raise ValueError(f"`{ast.unparse(node)}` is not a dimension; write a size such as 3, or a name such as batch")
 
 
-def substitute(value: Any, make: Callable[[Pattern], Any]) -> Any:
-    """`value` with `make(pattern)` in place of every pattern. A part that holds no spec stays the same object."""
+def substitute(value: Any, make: Callable[[Pattern], Any], read: Callable[[Any], Any] = np.asarray) -> Any:
+    """`value` with `make(pattern)` in place of every pattern, and `read(array)` of every file.
+
+    A part that holds no spec stays the same object.
+    """
     if isinstance(value, Spec):
-        return substitute(value.value, make)
+        return read(value.value) if isinstance(value.value, np.ndarray) else substitute(value.value, make, read)
     if isinstance(value, Pattern):
         return make(value)
     if not isinstance(value, (tuple, list, dict)):
         return value
     old = list(value.values() if isinstance(value, dict) else value)
-    new = [substitute(item, make) for item in old]
+    new = [substitute(item, make, read) for item in old]
     if all(a is b for a, b in zip(old, new)):
         return value
     if isinstance(value, dict):
@@ -196,6 +212,8 @@ def generate(
         else:
             data = random.integers(integers.start, integers.stop, shape)
         array = np.asarray(data).astype(pattern.dtype)
+        if framework := frameworks.named(pattern.package or ""):
+            return framework.from_numpy(array)
         return array.item() if pattern.is_python else array[()] if pattern.shape is None else array
 
     return [one(item) for item in range(length)] if pattern.is_list else one(None)

@@ -65,8 +65,13 @@ def is_unset(weight: Weight) -> bool:
     return frameworks.as_numpy(weight.value) is None
 
 
+def _waits(weight: Weight) -> bool:
+    framework = frameworks.of(weight.module)
+    return is_unset(weight) or bool(framework and framework.awaits_first_call(weight.module))
+
+
 def has_uninitialised(model: Any) -> bool:
-    return any(map(is_unset, parameters(modules_of(model))))
+    return any(map(_waits, parameters(modules_of(model))))
 
 
 @contextlib.contextmanager
@@ -84,14 +89,14 @@ def run(model: Any, args: Sequence[Any], train: bool = False, keywords: Sequence
     """
     snapshot = Snapshot(model, args)
     modules = _modules(snapshot)
-    lazy = [weight for weight in parameters(modules) if is_unset(weight)]
+    lazy = [weight for weight in parameters(modules) if _waits(weight)]
     keep = []
     try:
         with _mode(train):
             result = _detached(_call(model, args, keywords))
         for framework in frameworks.active():
             if filled := [
-                weight for weight in lazy if frameworks.of(weight.module) is framework and not is_unset(weight)
+                weight for weight in lazy if frameworks.of(weight.module) is framework and not _waits(weight)
             ]:
                 keep += framework.kept_from_first_run(filled, [m for m in modules if frameworks.of(m) is framework])
     finally:

@@ -29,6 +29,7 @@ class Snapshot:
         self._arrays = arrays  # False saves the copies, where only `objects` is wanted
         self.objects: dict[int, Any] = {}
         self._undo: list[tuple[Any, Callable[[], None]]] = []
+        self._generators = [framework.checkpoint_generator() for framework in frameworks.active()]
         pending = list(roots)
         while pending:
             value = pending.pop()
@@ -42,6 +43,8 @@ class Snapshot:
         for owner, undo in self._undo:
             if id(owner) not in kept:
                 undo()
+        for undo in () if kept else self._generators:  # or the next lazy weights would repeat those that are kept
+            undo()
 
     def _record(self, value: Any) -> Iterator[Any]:
         """Note how to restore `value` itself, and yield what it holds."""

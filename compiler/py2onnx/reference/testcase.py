@@ -12,6 +12,8 @@ import onnx
 
 import py2onnx
 from py2onnx.errors import CompileWarning
+from py2onnx.frontend.conventions import specs_for
+from py2onnx.frontend.request import check_arguments
 from py2onnx.program.program import Program
 from py2onnx.program.signature import split
 from py2onnx.program.specs import example_of
@@ -42,8 +44,7 @@ def generate_testcase(
     after it if another case is there. With `backprop`, the outputs include the framework's own gradient of each
     parameter. `kwargs` and the `options` are the keywords of `compile_model`, but for `stateful`.
     """
-    if not isinstance(inputs, (list, tuple)):
-        raise TypeError(f"`inputs` must be a list or tuple of arguments, not {type(inputs).__name__}; write [x]")
+    check_arguments(inputs, kwargs)
     if "stateful" in options:
         raise TypeError("a test case is one call from the model's present state, so it takes no `stateful`")
     keywords = tuple(kwargs or ())
@@ -58,7 +59,7 @@ def generate_testcase(
         folder = Path(output_dir, subname or "")
     check_replaceable(folder)
 
-    args = example_of([*inputs, *dict(kwargs or {}).values()])
+    args = example_of(specs_for(model, [*inputs, *(kwargs or {}).values()]))
     eager.initialise(model, args, backprop, keywords)
     compile_ = py2onnx.compile_gradient if backprop else py2onnx.compile_model
     program = compile_(model, inputs, kwargs=kwargs, stateful=False, **options)

@@ -5,13 +5,16 @@ from __future__ import annotations
 import torch
 from torch.nn import Module
 from torch.nn.modules import module as hooks
+from torch.nn.modules.batchnorm import _NormBase
 
+from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.libraries.torch.library import library
 from py2onnx.parser.interface import DECLINE, UNBOUND, Interpreter, PyValue
 
 _OWN_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _GLOBAL_HOOKS = tuple(f"_global{name}" for name in _OWN_HOOKS)
+_EVAL = "a call of `.eval()` may be missing"
 _MEMBERS = ("_parameters", "_buffers", "_modules")
 
 
@@ -31,7 +34,18 @@ def call_module(vm: Interpreter, module: PyValue, /, *args: object, **kwargs: ob
     own = _attributes(vm, module)
     tables = [*(own.get(name) for name in _OWN_HOOKS), *(getattr(hooks, name) for name in _GLOBAL_HOOKS)]
     is_plain = all(table is not None and not _content(vm, table) for table in tables)
-    return vm.apply(vm.getattr(module, "forward" if is_plain else "_call_impl"), args, kwargs)
+    nodes, start = vm.builder.region.nodes, len(vm.builder.region.nodes)
+    result = vm.apply(vm.getattr(module, "forward" if is_plain else "_call_impl"), args, kwargs)
+    if own.get("training") is True and not vm.gradient:
+        _remind_of_eval(vm, module, any(map(op.is_random, nodes[start:])))
+    return result
+
+
+def _remind_of_eval(vm: Interpreter, module: PyValue, draws: bool) -> None:
+    uses_the_batch = isinstance(module, _NormBase) and _attributes(vm, module).get("track_running_stats") is True
+    if (draws or uses_the_batch) and not any(_EVAL in message for message, _ in vm.builder.warnings):
+        does = "draws random numbers" if draws else "uses the batch's own statistics"
+        vm.builder.warn(f"`{type(module).__name__}` is in training mode, and {does}; {_EVAL}")
 
 
 @library.define(Module.__getattr__, plain=True)

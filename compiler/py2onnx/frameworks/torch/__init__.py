@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from py2onnx.errors import Refusal
-from py2onnx.frameworks.protocol import Framework, Weight
+from py2onnx.frameworks.protocol import Framework, LoadedWeights, Weight
+from py2onnx.frameworks.torch import loading
 
 
 class Torch(Framework):
@@ -52,6 +53,16 @@ class Torch(Framework):
         memory = tensor.data  # `tensor.data = ...` and `unsqueeze_` change where and how it lies
         return lambda: setattr(tensor, "data", memory)
 
+    def checkpoint_generator(self) -> Callable[[], None]:
+        state = torch.get_rng_state()
+        return lambda: torch.set_rng_state(state)
+
+    def seed(self, seed: int) -> None:
+        torch.manual_seed(seed)
+
+    def awaits_first_call(self, module: Any) -> bool:
+        return "_initialize_hook" in vars(module)
+
     def kept_from_first_run(self, filled: Sequence[Weight], modules: Sequence[Any]) -> list[Any]:
         """A lazy module changes its class, and takes its hooks off."""
         lazy = [weight.module for weight in filled]
@@ -63,6 +74,9 @@ class Torch(Framework):
         found = torch.autograd.grad(sums, wanted, allow_unused=True) if sums and wanted else ()
         by_tensor = {id(tensor): gradient for tensor, gradient in zip(wanted, found) if gradient is not None}
         return [self.to_numpy(by_tensor[id(tensor)]) if id(tensor) in by_tensor else None for tensor in tensors]
+
+    def load_weights(self, module: Any, path: str, prefix: str | None) -> LoadedWeights:
+        return loading.load(module, path, prefix)
 
     def for_inference(self, module: Any) -> None:
         module.eval()
