@@ -198,3 +198,26 @@ def test_an_edited_weight_of_a_constant_argument_is_noticed():
     settings.weight += 1
     with pytest.raises(ValueError, match="part of the program"):
         program(X, settings)
+
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.key, self.norm, self.cache = nn.Linear(5, 5), nn.BatchNorm1d(5), None
+        self.register_buffer("seen", torch.zeros((), dtype=torch.long))
+
+    def forward(self, x):
+        keys = self.norm(self.key(x)) + self.norm.running_mean
+        self.cache = keys if self.cache is None else torch.cat([self.cache, keys])
+        self.seen += len(x)
+        return (x @ self.cache.T).softmax(-1) @ self.cache / self.seen
+
+
+@pytest.mark.filterwarnings("ignore::py2onnx.CompileWarning")
+def test_a_stream_carries_buffers_and_a_cache():
+    model = Attention()
+    program = py2onnx.compile_model(model, [X], stateful=True)
+    assert {"past/seen", "past/cache", "past/norm/running_mean"} <= program.initial_state.keys()
+    stream = program.stream()
+    for x in (X[:3], X[1:], X[4:]):
+        torch.testing.assert_close(stream(x=x), model(x), rtol=1e-3, atol=1e-4)

@@ -55,6 +55,7 @@ class Framework(abc.ABC):
     # Whether its functions take bare arrays too. Then an array that is wrapped on some paths only is one value.
     takes_arrays = False
     array_access = ".numpy()"  # for hints: how a program gets at a tensor's array
+    member_tables: tuple[str, ...] = ()  # the dicts in which a module keeps what reads as its attributes
 
     @abc.abstractmethod
     def to_numpy(self, tensor: Any) -> Any:

@@ -17,6 +17,7 @@ from py2onnx.frameworks.torch import loading
 class Torch(Framework):
     package, library = "torch", "py2onnx.libraries.torch"
     tensor_type, module_type = torch.Tensor, torch.nn.Module
+    member_tables = ("_modules", "_parameters", "_buffers")
 
     def to_numpy(self, tensor: Any) -> Any:
         if torch.nn.parameter.is_lazy(tensor):

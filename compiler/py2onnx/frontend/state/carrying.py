@@ -114,9 +114,13 @@ class Carrier:
     def _holds(self, place: Place) -> Holds:
         return place.cell(self.vm).holds if place.key is UNBOUND else "value"
 
+    def _key(self, place: Place) -> int:
+        """The id by which this parse knows the object."""
+        return id(place.array(self.vm).origin) if place.part == "array" else place.identity
+
     def _describe(self, place: Place, value: Any) -> Schema:
         vm = self.vm
-        if vm.gradient and place.part == "array" and vm.stored.get(place.identity) in vm.parameters.values():
+        if vm.gradient and place.part == "array" and vm.stored.get(self._key(place)) in vm.parameters.values():
             return Opaque("it is a parameter, whose gradient is wanted; change it between calls instead")
         return schemas.describe(vm, value, self._holds(place))
 
@@ -129,7 +133,7 @@ class Carrier:
             for place in places.changed(self.vm)
             if place not in plan.pieces
             and place not in plan.ignored
-            and (place.part == "attributes" or place.identity not in covered)
+            and (place.part == "attributes" or self._key(place) not in covered)
         ]
 
     def _piece(self, place: Place) -> Piece:

@@ -13,8 +13,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from py2onnx import frameworks
 from py2onnx import ops as op
 from py2onnx.errors import Location
+from py2onnx.libraries.weights import bare_array
 from py2onnx.ops import Tensor
 from py2onnx.parser.flow import branches
 from py2onnx.parser.interpreter import Interpreter
@@ -34,9 +36,13 @@ class Place:
 
     def cell(self, vm: Interpreter) -> Cell:
         if self.part == "array":
-            storage: Cell = vm.lift(self.owner).storage
-            return storage
+            return self.array(vm).storage
         return (vm.heap.attributes_cell if self.part == "attributes" else vm.heap.contents_cell)(self.owner)
+
+    def array(self, vm: Interpreter) -> Array:
+        """Of the part `array`. Its `origin` is what this parse knows the memory by."""
+        found: Array = bare_array(vm, self.owner) if frameworks.is_tensor(self.owner) else vm.lift(self.owner)
+        return found
 
     def initial(self, vm: Interpreter) -> Any:
         return self.within(vm, self.cell(vm).initial)
@@ -112,13 +118,20 @@ def by_cell(vm: Interpreter) -> dict[Cell, Place]:
     found: dict[Cell, Place] = {}
     for owner, value in list(vm.lifted.values()):
         if isinstance(value, Array) and not value.storage.birth:
-            found.setdefault(value.storage, Place(owner, id(owner), "array"))
+            first = found.setdefault(value.storage, Place(owner, id(owner), "array"))
+            if frameworks.is_tensor(owner) and _is_borrowed(first.owner):
+                found[value.storage] = Place(owner, id(owner), "array")
     made = set(map(id, vm.heap.journal.classes))
     for owner, cell in vm.heap.old_objects:
         if id(owner) in made or isinstance(owner, Composite):
             continue
         found[cell] = Place(owner, id(owner), "attributes" if cell.holds == "attributes" else "contents")
     return found
+
+
+def _is_borrowed(array: Any) -> bool:
+    """Whether it only looks into a tensor's memory. Each parse gets another such array, so it can name no place."""
+    return isinstance(array, np.ndarray) and frameworks.is_tensor(array.base)
 
 
 def changed(vm: Interpreter) -> list[Place]:
@@ -187,4 +200,5 @@ def name_of(place: Place, known: Mapping[int, tuple[str, ...]]) -> str:
     """A path such as `lstm/h`."""
     path = known.get(place.identity, (getattr(place.owner, "__name__", type(place.owner).__name__),))
     steps = path if place.key is UNBOUND else (*path, str(place.key))
-    return "/".join(re.sub(r"[^\w.-]+", "_", step) for step in steps) or "self"
+    tables = {name for framework in frameworks.active() for name in framework.member_tables}
+    return "/".join(re.sub(r"[^\w.-]+", "_", step) for step in steps if step not in tables) or "self"
