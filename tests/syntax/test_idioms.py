@@ -106,6 +106,7 @@ def test_a_generator_as_the_entry_point(tmp_path):
     program = py2onnx.compile_model(windows, [floats(3)])
     for x in floats(7), floats(0):
         assert_same(program(x), list(windows(x)))
+    assert py2onnx.generate_testcase(windows, [floats(3)], output_dir=tmp_path / "case").is_dir()
 
 
 def test_mask_helpers_on_plain_arrays():

@@ -143,9 +143,9 @@ def test_a_pinned_size_is_a_warning_and_no_mismatch(cli, write):
 
 
 def test_a_refusal_shows_the_users_line(cli, write, here):
-    write("import random\ndef f(x):\n    return x * random.random()")
+    write("import time\ndef f(x):\n    return x * time.time()")
     failed = cli("compile", "model.py:f", *INPUT, "-o", "m.onnx", status=1)
-    assert "model.py:4" in failed.err and "return x * random.random()" in failed.err
+    assert "model.py:4" in failed.err and "return x * time.time()" in failed.err
     assert os.listdir(here) == ["model.py"]
 
 
@@ -215,3 +215,9 @@ def test_state_needs_a_flag_and_written_arguments_are_verified(cli, write):
     assert all(text in out for text in ("past/total", "written/x", "state/total", "on 6 inputs"))
     cli("testcase", "model.py:Sum", *INPUT, "-o", "case")
     assert "1 passed" in cli("run", "case").out
+
+
+def test_only_what_a_draw_reaches_goes_uncompared(cli, write):
+    write("import numpy as np\ndef f(x):\n    return x * 2, np.arange(np.random.randint(1000))")
+    done = cli("compile", "model.py:f", "--input", "x=float32[n]", "-o", "f.onnx")
+    assert "model.py:4 draws random numbers" in done.err and "dtype and rank" in done.err

@@ -29,7 +29,8 @@ class Evidence:
             terminal.warn(f"the results are all NaN on {blank}, so no value was compared; check the weights and inputs")
             return
         if random_place:
-            terminal.warn(f"{random_place} draws random numbers, so only shapes and dtypes were verified, on {runs}")
+            limit = "the outputs that depend on them were verified by dtype and rank only"
+            terminal.warn(f"{random_place} draws random numbers, so {limit}, on {runs}")
         else:
             terminal.say(
                 ("verified", "bold green"), f" against Python on {runs}; largest error {self.largest_error:.2g}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +25,8 @@ from py2onnx.reference import eager
 from py2onnx.reference.testcase import data_sets, random_place
 from py2onnx_tools import terminal
 from py2onnx_tools.binding import bind, parse_inputs
-from py2onnx_tools.comparison import Mismatch, Tolerance, compare, run_graph, summary
+from py2onnx_tools.chance import compare_drawn, drawn_outputs
+from py2onnx_tools.comparison import Mismatch, Tolerance, run_graph, summary
 from py2onnx_tools.errors import REFUSED, CommandError
 from py2onnx_tools.evidence import Evidence
 from py2onnx_tools.samples import Sampler, find_example
@@ -100,10 +100,8 @@ class Job:
     def check(self, data: DataSet) -> float:
         """The graph's largest error on `data`. A mismatch ends the command."""
         tolerance = Tolerance(self.options.rtol, self.options.atol)
-        if random_place(self.program.model):
-            tolerance = Tolerance(0, math.inf)
         try:
-            return compare(self._run(data), data.outputs, tolerance)
+            return compare_drawn(self._run(data), data.outputs, tolerance, drawn_outputs(self.program.model))
         except (Mismatch, runtime.RunError) as error:
             sizes = ", ".join(f"{name}: {summary(value)}" for name, value in data.inputs.items())
             hint = "if this is only rounding, widen --rtol or --atol" if "index [" in str(error) else None

@@ -106,7 +106,8 @@ def run(model: Any, args: Sequence[Any], train: bool = False, keywords: Sequence
 
 def _call(model: Any, values: Sequence[Any], keywords: Sequence[str]) -> Any:
     args, kwargs = split(values, keywords)
-    return model(*args, **kwargs)
+    result = model(*args, **kwargs)
+    return list(result) if isinstance(result, Iterator) else result
 
 
 def initialise(model: Any, args: Sequence[Any], train: bool = False, keywords: Sequence[str] = ()) -> None:
