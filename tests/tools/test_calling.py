@@ -179,3 +179,59 @@ def test_objects_become_records(tmp_path):
     assert "output.cache.layers.0.keys" in [port.name for port in program.outputs]
     case = generate_testcase(objects, [x], output_dir=tmp_path / "case")
     assert_same(read_outputs(case)["output.cache.layers.1.values"], -2 * x)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Batch:
+    rows: np.ndarray
+    weight: float
+    mode: str = "sum"
+
+    def total(self):
+        return self.rows.sum() * self.weight
+
+
+def test_records_as_arguments():
+    def f(batch, output):
+        output["logits"][0] = 7
+        return batch.total() + output["logits"].sum(), batch
+
+    program = compile_model(f, [Batch(py2onnx.spec("float32[n]"), 1.0), Output(logits=X)])
+    assert [port.name for port in program.inputs] == ["batch.rows", "batch.weight", "output.logits"]
+    output = Output(logits=np.ones(5, np.float32))
+    total, batch = program(Batch(X[1:], 2.0), output)
+    assert (total, output["logits"][0], batch.weight) == (17, 7, 2)
+    assert program(batch, dict(output))[0] == 17
+    with pytest.raises(TypeError, match="must be a Batch"):
+        program(Step(1, X), output)
+
+    def assigns(step):
+        step.index += 1
+
+    with pytest.raises(CompileError, match="changes the argument `step`"):
+        compile_model(assigns, [Step(1, X)])
+
+
+class Differences:
+    def __init__(self, keep):
+        self.keep, self.window = keep, []
+
+    def __call__(self, x):
+        total = x[1:].sum() - sum(row.sum() for row in self.window)
+        self.window = [*self.window[-1:], self.keep(x)]
+        return total
+
+
+@pytest.mark.parametrize("keep", [lambda x: x, lambda x: x[1:], np.copy])
+@pytest.mark.parametrize("buffers", [1, 4])
+def test_a_stream_agrees_or_fails_when_a_buffer_is_reused(keep, buffers):
+    model = Differences(keep)
+    stream, ring = compile_model(model, [X], stateful=True).stream(), np.zeros((buffers, 3), np.float32)
+    for call in range(30):
+        x = ring[call % buffers]
+        x[:] = X + 10 * call
+        if call and buffers == 1 and keep is not np.copy:
+            with pytest.raises(py2onnx.RunError, match=r"test_calling.py:\d+: this has kept the argument `x`"):
+                stream(x)
+            return
+        assert stream(x) == model(x)

@@ -130,6 +130,8 @@ def _run(graph: Graph, request: Request, inputs: Inputs, plan: Plan) -> tuple[Pa
         effects.refuse_writes_to_constants(vm, inputs.constants, model)
     if stateful is not False:
         carrier.collect((interface, outputs.values), call_again)
+    if stateful:
+        interface = replace(interface, kept=effects.kept(inputs, carrier.held))
     inputs.apply_pins()
     return Parsed(graph, interface, vm.parameters), carrier
 

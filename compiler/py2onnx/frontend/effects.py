@@ -10,8 +10,10 @@ from py2onnx.errors import Location, Refusal
 from py2onnx.frontend.inputs import Inputs, Mutable
 from py2onnx.frontend.outputs import Outputs
 from py2onnx.frontend.state import places
+from py2onnx.frontend.state.carrying import Piece
 from py2onnx.parser.flow import branches
 from py2onnx.parser.interpreter import Interpreter
+from py2onnx.parser.state.heap import Cell
 from py2onnx.parser.state.journal import Write
 from py2onnx.parser.state.values import Array, Conflict, Rows
 from py2onnx.program.layout import WRITTEN_PREFIX, Separate, Written
@@ -98,6 +100,17 @@ def orders_needed(inputs: Inputs) -> tuple[tuple[str, str], ...]:
     """The arguments that must be in C order, each with the line that depends on it."""
     ordered = inputs.vm.heap.journal.ordered
     return tuple((each.name, _line(ordered[each.cell])) for each in inputs.mutable if each.cell in ordered)
+
+
+def kept(inputs: Inputs, held: Mapping[Cell, Piece]) -> tuple[tuple[str, str], ...]:
+    """The arguments whose arrays may be among the state's objects, `held`; each with the line that keeps it."""
+    found = []
+    for argument in inputs.mutable:
+        first = inputs.vm.heap.journal.arguments[argument.cell]
+        cell = first.pool if _holds_arrays(first) else argument.cell if isinstance(argument.value, Array) else None
+        if cell and (piece := next((held[each] for each in (cell, *cell.aliases) if each in held), None)):
+            found.append((argument.name, _line(piece.written_at)))
+    return tuple(found)
 
 
 def refuse_writes_to_constants(vm: Interpreter, constants: Mapping[str, Any], model: Any) -> None:

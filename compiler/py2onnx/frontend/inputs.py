@@ -14,10 +14,12 @@ from py2onnx.ir import SequenceType, Size, Symbol, TensorType, Value, dims
 from py2onnx.ops import Tensor
 from py2onnx.ops.builder import claim_symbols
 from py2onnx.parser.interpreter import Interpreter
-from py2onnx.parser.lists import lists
+from py2onnx.parser.lists import item_aliases, lists
+from py2onnx.parser.state import value_kinds
 from py2onnx.parser.state.heap import Cell
 from py2onnx.parser.state.values import make_tuple
 from py2onnx.program.layout import Constant, Group, Layout, Leaf
+from py2onnx.program.record import fields_of
 from py2onnx.program.specs import example_of
 
 
@@ -55,6 +57,8 @@ class Inputs:
         if isinstance(layout, Leaf):
             return self._leaf(layout, example)
         assert isinstance(layout, Group)
+        if layout.kind == "record":
+            return self._record(layout, example)
         parts = example.values() if layout.kind == "dict" else example
         items = [self._value(*pair) for pair in zip(layout.items, parts, strict=True)]
         if layout.kind in ("tuple", "namedtuple"):
@@ -63,6 +67,18 @@ class Inputs:
         cell = vm.heap.adopt(made)[0]
         vm.heap.set(cell, tuple(items) if layout.kind == "list" else dict(zip(layout.keys, items, strict=True)))
         self._watch(layout.name, made, cell)
+        return made
+
+    def _record(self, layout: Group, example: Any) -> Any:
+        vm, examples = self.vm, fields_of(example) or {}
+        fields = {key: self._value(item, examples[key]) for key, item in zip(layout.keys, layout.items, strict=True)}
+        made = value_kinds.blank(type(example), example)
+        for cell in vm.heap.adopt(made):
+            only_repeats = isinstance(example, dict) and cell.holds == "attributes"
+            names = getattr(example, "__dict__", ()) if only_repeats else fields
+            vm.heap.set(cell, {name: fields.get(name) for name in names})
+            cause = f"this changes the argument `{layout.name}`, a `{layout.type_name}`, which a graph cannot hand back"
+            item_aliases.forbid_writes(vm, cell, cause, "return a new one, or pass its fields in a plain dict")
         return made
 
     def _leaf(self, leaf: Leaf, example: Any) -> Any:

@@ -19,17 +19,17 @@ def check_memory(interface: Interface, given: Mapping[str, Any]) -> None:
     for pair in interface.separate:
         first, second = given[pair.first], given[pair.second]
         if pair.first == pair.second:
-            if _overlap(_arrays(first), None):
+            if _overlap(arrays_in(first), None):
                 raise RunError(f"{pair.line}: this writes to items of `{pair.first}` that share memory; pass copies")
-        elif first is second or (pair.by_memory and _overlap(_arrays(first), _arrays(second))):
+        elif first is second or (pair.by_memory and _overlap(arrays_in(first), arrays_in(second))):
             shared = "are one object" if first is second else "share memory"
             raise RunError(f"{pair.line}: `{pair.first}` and `{pair.second}` {shared}, which matters here; pass a copy")
     for name, line in interface.ordered:
-        if not all(array.flags.c_contiguous for array in _arrays(given[name])):
+        if not all(array.flags.c_contiguous for array in arrays_in(given[name])):
             raise RunError(f"{line}: this needs `{name}` to be in C order; pass numpy.ascontiguousarray of it")
 
 
-def _arrays(value: Any) -> list[Array]:
+def arrays_in(value: Any) -> list[Array]:
     items = map(frameworks.as_numpy, value if isinstance(value, (list, tuple)) else [value])
     return [item for item in items if isinstance(item, np.ndarray)]
 

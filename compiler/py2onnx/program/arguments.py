@@ -14,6 +14,7 @@ from py2onnx import frameworks
 from py2onnx.errors import Refusal
 from py2onnx.program.fingerprints import Fingerprint, fingerprint, is_fixed, label
 from py2onnx.program.layout import Constant, Group, Layout, Leaf
+from py2onnx.program.record import Record, fields_of
 from py2onnx.program.specs import DTYPES, NUMBER_DTYPES, Axis, Pattern, Spec, example_of
 
 __all__ = ["Array", "as_array", "check_sizes", "describe", "example_of", "freeze", "labels", "leaf_values"]
@@ -58,6 +59,9 @@ class _Describer:
             return Group("dict", self.items(name, list(value), list(value.values())), tuple(value), name=name)
         if type(value) is list:
             return self.list_layout(name, value)
+        if (fields := fields_of(value)) is not None and (isinstance(value, dict) or _holds_arrays(value)):
+            keys = tuple(fields)
+            return Group("record", self.items(name, keys, list(fields.values())), keys, type(value).__name__, name)
         for base in (tuple, list, dict):
             if isinstance(value, base):
                 raise Refusal(f"the argument `{name}` is {label(value)}", f"pass a plain {base.__name__}")
@@ -110,6 +114,13 @@ class _Describer:
             if None not in items and (joined := _join(name, [item for item in items if item])):
                 return joined
         return Group("list", self.items(name, range(len(values)), values), name=name)
+
+
+def _holds_arrays(value: Any) -> bool:
+    if isinstance(value, (np.ndarray, Spec, Pattern)) or frameworks.is_tensor(value):
+        return True
+    parts = value if isinstance(value, (tuple, list, dict)) else fields_of(value) or ()
+    return any(map(_holds_arrays, parts.values() if isinstance(parts, dict) else parts))
 
 
 def _pattern_leaf(name: str, pattern: Pattern) -> Leaf:
@@ -195,7 +206,12 @@ def freeze(layout: Layout) -> Layout:
 
 def _parts(group: Group, value: Any) -> Sequence[Any]:
     name = _name(group)
-    if group.kind == "dict":
+    if group.kind == "record" and type(value) not in (dict, Record):
+        if type(value).__name__ != group.type_name or (fields := fields_of(value)) is None:
+            raise TypeError(f"`{name}` must be a {group.type_name} or a dict of its fields, not {_kind(value)}")
+        value = fields
+    if group.kind in ("dict", "record"):
+        value = dict(dict.items(value)) if type(value) is Record else value
         if not isinstance(value, Mapping):
             raise TypeError(f"`{name}` must be a dict with the keys {list(group.keys)}, not {_kind(value)}")
         if any(isinstance(key, Fingerprint) for key in group.keys):
@@ -207,8 +223,8 @@ def _parts(group: Group, value: Any) -> Sequence[Any]:
         raise TypeError(f"`{name}` must be a {group.type_name or group.kind} of {len(group.items)}, not {_kind(value)}")
     if len(value) != len(group.items):
         raise ValueError(f"`{name}` must have length {len(group.items)}, not {len(value)}")
-    if group.kind == "namedtuple" and (fields := getattr(value, "_fields", group.keys)) != group.keys:
-        raise ValueError(f"`{name}` must have the fields {group.keys}, not {fields}")
+    if group.kind == "namedtuple" and (names := getattr(value, "_fields", group.keys)) != group.keys:
+        raise ValueError(f"`{name}` must have the fields {group.keys}, not {names}")
     return value
 
 

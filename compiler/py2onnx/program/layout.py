@@ -127,6 +127,7 @@ class Interface:
     ordered: tuple[tuple[str, str], ...] = ()  # each argument that must be in C order, and the line that needs it
     state: tuple[str, ...] | None = None  # of a stateful program: K, for each `past/K` and `state/K`
     params: tuple[str, ...] = ()  # of a gradient program: the weights' paths that do not start with a slash
+    kept: tuple[tuple[str, str], ...] = ()  # each argument whose memory the state may go on using, and the line
     signature: Signature = field(default_factory=Signature)
 
 

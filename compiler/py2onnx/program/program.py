@@ -12,6 +12,7 @@ import onnx
 
 from py2onnx.program import aliasing, complex_data, runtime
 from py2onnx.program.arguments import Array, as_array, freeze, labels, leaf_values
+from py2onnx.program.keeping import KeptArguments
 from py2onnx.program.layout import (
     PARAM_PREFIX,
     PAST_PREFIX,
@@ -80,7 +81,7 @@ class Program:
         """The result, and a gradient program's new running averages, by path. Pass those back in `params`."""
         if self._interface.state is not None:
             raise TypeError("this program was compiled with `stateful=True`; call the result of `program.stream()`")
-        return self._run(args, kwargs, {})[:2]
+        return self._run(args, kwargs, {}, {})[:2]
 
     def stream(self) -> Stream:
         """A callable that holds the state from call to call. Each stream has its own."""
@@ -123,10 +124,9 @@ class Program:
         return _from_model, (self.model, "the model")
 
     def _run(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], past: Mapping[str, Any]
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], past: Mapping[str, Any], given: dict[str, Any]
     ) -> tuple[Any, dict[str, Array], dict[str, Any]]:
-        """The result, the running averages, and the next call's `past`."""
-        given: dict[str, Any] = {}
+        """The result, the running averages, and the next call's `past`. `given` is filled with the arguments."""
         feeds = self._feeds(args, kwargs, given, sizes=True) | dict(past)
         session = self._session or self.open_session()
         try:
@@ -177,13 +177,17 @@ class Stream:
     def reset(self) -> None:
         """Go back to the state that the model had when it was compiled."""
         self.state = self._program.initial_state
+        self._kept = KeptArguments(dict(self._program._interface.kept))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.run_with_state(*args, **kwargs)[0]
 
     def run_with_state(self, /, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, Array]]:
         """As `Program.run_with_state`."""
-        result, averages, self.state = self._program._run(args, kwargs, self.state)
+        given: dict[str, Any] = {}
+        self._kept.check(self.state)
+        result, averages, self.state = self._program._run(args, kwargs, self.state, given)
+        self._kept.add(given)
         return result, averages
 
 

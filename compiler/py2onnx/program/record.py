@@ -1,7 +1,8 @@
-"""What a program returns in place of an object, whose class a stored model cannot hold."""
+"""Objects as their fields, since a stored model cannot hold their classes."""
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 
@@ -30,3 +31,16 @@ class Record(dict[str, Any]):
 
     def to_tuple(self) -> tuple[Any, ...]:
         return tuple(dict.values(self))
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """All the state of a dataclass's instance, or of a dict whose attributes only repeat its entries. Else None."""
+    attributes = getattr(value, "__dict__", {})
+    if isinstance(value, dict):
+        entries = dict(dict.items(value) if type(value) is Record else value.items())
+        is_all = all(entries.get(name) is item for name, item in attributes.items())
+        return entries if is_all and all(type(key) is str for key in entries) else None
+    if not dataclasses.is_dataclass(type(value)):
+        return None
+    names = (field.name for field in dataclasses.fields(value) if hasattr(value, field.name))
+    return {name: getattr(value, name) for name in names} | attributes

@@ -53,7 +53,7 @@ class Signature:
                 raise TypeError(f"{takes}, and none is called `{key}`{suggestion(str(key), labels)}")
             else:
                 raise TypeError(f"{takes}, but got {len(args) + len(kwargs)}")
-        values: dict[Any, Any] = {**self.defaults, **given}  # type: ignore[dict-item]
+        values: dict[Any, Any] = {**self.defaults, **given}
         if missing := [text for text, name in zip(labels, names) if name not in values]:
             raise TypeError(f"{takes}, but got {len(given)}: `{missing[0]}` is missing")
         return [values[name] for name in names]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import difflib
 import re
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from py2onnx import frameworks
+from py2onnx.program.record import fields_of
 
 DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -162,6 +164,11 @@ def substitute(value: Any, make: Callable[[Pattern], Any], read: Callable[[Any],
     if isinstance(value, Pattern):
         return make(value)
     if not isinstance(value, (tuple, list, dict)):
+        fields = fields_of(value) or {}
+        if (changed := substitute(fields, make, read)) is not fields:
+            value = copy.copy(value)
+            for name, item in changed.items():
+                object.__setattr__(value, name, item)
         return value
     old = list(value.values() if isinstance(value, dict) else value)
     new = [substitute(item, make, read) for item in old]

@@ -62,6 +62,7 @@ class Carrier:
         self.is_settled = True  # whether the inputs can hold all that this call leaves behind
         self._first: dict[Place, list[Value]] = {}
         self.results: list[Value] = []
+        self.held: dict[Cell, Piece] = {}  # the objects that the state consists of
         self._mark = self._start = 0
 
     def declare(self) -> None:
@@ -155,6 +156,7 @@ class Carrier:
 
     def _pack_all(self, value_at: Callable[[Place], Any]) -> dict[Place, list[Value]]:
         packed, slots = {}, Slots()
+        self.held = {}
         for place, piece in self.plan.pieces.items():
             try:
                 packed[place] = schemas.pack(
@@ -162,6 +164,7 @@ class Carrier:
                 )
             except Refusal as refusal:
                 packed[place], piece.schema, self.is_settled = [], Opaque(refusal.cause), False
+            self.held = {cell: piece for cells in slots.values() for cell in cells} | self.held
         self._note_aliases(slots)
         return packed
 

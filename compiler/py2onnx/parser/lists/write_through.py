@@ -43,7 +43,7 @@ def iterating(vm: Interpreter, owners: tuple[Any, ...]) -> Iterator[None]:
 def spread(vm: Interpreter, cell: Cell, before: Any) -> None:
     """Bring the aliases of `cell`, which held `before`, up to date; by their numbers, if it has one."""
     tag = identities.tag_of(vm, cell)
-    item_aliases.spread_write(vm, cell, tag and _Write(vm, cell, tag, before).to_aliases)
+    item_aliases.spread_write(vm, cell, _Write(vm, cell, tag, before).to_aliases if tag else None)
 
 
 class _Reach:

@@ -21,7 +21,7 @@ VERSION = 2
 _FIELDS = frozenset(
     {"version", "arguments", "result", "written", "separate", "ordered", "state"}
     | {"kind", "name", "form", "dtype", "shape", "optional", "item_form", "tuples", "value", "items", "keys"}
-    | {"type_name", "row", "inner", "argument", "framework", "params", "signature"}
+    | {"type_name", "row", "inner", "argument", "framework", "params", "kept", "signature"}
 )
 _FORMS = frozenset({"array", "variable", "scalar", "number", "arrays", "numbers", "lists"})
 
@@ -40,6 +40,7 @@ def write_interface(model: onnx.ModelProto, interface: Interface) -> None:
         "separate": [vars(pair) for pair in interface.separate],
         "ordered": dict(interface.ordered),
         "params": interface.params,
+        "kept": dict(interface.kept),
         "signature": _encode_signature(interface.signature),
     }
     record = {
@@ -85,6 +86,7 @@ def _decode_interface(record: Any) -> Interface:
         tuple(record.get("ordered", {}).items()),
         tuple(record["state"]) if "state" in record else None,
         tuple(record.get("params", ())),
+        tuple(record.get("kept", {}).items()),
         _decode_signature(record.get("signature", {})),
     )
 
