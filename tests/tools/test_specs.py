@@ -100,7 +100,7 @@ def test_lists_of_one_kind_have_any_length_unless_static():
         fractions.Fraction(1, 2),
         np.ma.array(X),
         iter([1]),
-        collections.Counter(),
+        collections.Counter([1]),
     ],
 )
 def test_what_cannot_cross_the_boundary_is_refused_by_name(value):

@@ -15,6 +15,7 @@ from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import DECLINE, Interpreter, PyValue
 
 _OUTSIDE = "do this outside the compiled function, and pass the result in as an argument"
+_REPLACE = "give a Python version of it in `substitutions`, or call it outside and pass its result in as an argument"
 _DESCRIPTIONS = (np.dtype, np.finfo, np.iinfo)  # immutable objects, whose methods are pure
 _PURE_CLASSES = (*_DESCRIPTIONS, np.generic)
 # The parts of NumPy that only compute. The rest test, build, read files, or draw random numbers.
@@ -106,11 +107,11 @@ def _inline(vm: Interpreter, function: PyValue, args: Sequence[PyValue], kwargs:
     except Refusal as refusal:
         if refusal.stack[:1] not in ((), vm.stack()[:1]):
             raise  # in a function of the user's that NumPy called back
-        raise Refusal(_unsupported(function).cause, _OUTSIDE, remedies=refusal.remedies) from None
+        raise Refusal(_unsupported(function).cause, _REPLACE, remedies=refusal.remedies) from None
 
 
 def _unsupported(function: Any) -> Refusal:
-    return Refusal(f"`{parser.name_of(function)}` is not supported on values that are known only at run time", _OUTSIDE)
+    return Refusal(f"`{parser.name_of(function)}` is not supported on values that are known only at run time", _REPLACE)
 
 
 def _require_silent(modes: Iterable[Any]) -> None:
