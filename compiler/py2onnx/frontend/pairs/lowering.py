@@ -159,7 +159,8 @@ class _Lowering:
 
     def _computed(self, node: Node) -> None:
         if node.op not in rules.RULES:
-            cause = f"this operation ({node.op}) is not supported on complex numbers"
+            what = "ordering" if node.op in rules.ORDERING else f"this operation ({node.op})"
+            cause = f"{what} is not supported on complex numbers"
             raise Refusal(cause, "apply it to `.real`, `.imag` or `abs()`", (node.location,) if node.location else ())
         region, [old] = op.current().region, node.outputs
         operands = [

@@ -26,6 +26,7 @@ _PARTWISE = frozenset(
     "Gather GatherElements GatherND ScatterND ScatterElements SplitToSequence ConcatFromSequence "
     "SequenceEmpty SequenceConstruct SequenceInsert SequenceErase SequenceAt".split()
 )
+ORDERING = frozenset("Less LessOrEqual Greater GreaterOrEqual Max Min ReduceMax ReduceMin ArgMax ArgMin TopK".split())
 MEASURING = frozenset({"Shape", "SequenceLength"})  # either part tells
 
 
