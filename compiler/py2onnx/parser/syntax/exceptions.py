@@ -194,7 +194,8 @@ class _Handlers:
 
     def _is_missed(self, kind: type[BaseException], node: Node) -> bool:
         """A broad handler that has its purpose also covers sizes that do not fit. On those, the run fails."""
-        is_incidental = node.failure is None or (kind not in self.kinds and kind in (ValueError, IndexError))
+        is_unnamed = kind is ValueError or (kind is IndexError and self._handler_for(Exception) is not None)
+        is_incidental = node.failure is None or (is_unnamed and kind not in self.kinds)
         has_purpose = self._handler_for(kind) in map(self._handler_for, self.kinds)
         return self._recovers(kind) and not (is_incidental and has_purpose)
 
