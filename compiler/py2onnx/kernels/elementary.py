@@ -56,7 +56,7 @@ def logarithm(base: int) -> Kernel:
         whole = op.Round(rough)
         return op.Where(op.equal(op.Pow(float(base), whole), x), whole, rough)
 
-    return in_float64(kernel)
+    return lambda x: op.Log(x) / math.log(base) if x.is_complex else in_float64(kernel)(x)
 
 
 def logaddexp(a: Tensor, b: Tensor) -> Tensor:

@@ -32,8 +32,9 @@ def _is_complex(value: Value | None) -> bool:
 def _packed_type(kind: Type) -> Any:
     if isinstance(kind, OptionalType):
         return OptionalType(_packed_type(kind.element))
-    examples = {"examples": (*kind.examples, None)} if isinstance(kind, SequenceType) and kind.examples else {}
-    return replace(kind, dtype=real_dtype(kind.dtype), shape=(*kind.shape, 2), **examples)
+    if isinstance(kind, SequenceType):
+        return SequenceType(real_dtype(kind.dtype), (*kind.shape, 2), kind.examples and (*kind.examples, None))
+    return TensorType(real_dtype(kind.dtype), (*kind.shape, 2))
 
 
 def _mapped(sequences: Sequence[Value], shape: Sequence[Any], convert: Callable[..., Tensor]) -> Value:
@@ -153,7 +154,7 @@ class _Lowering:
         inputs = [self._find(value) or (value, value) for value in node.inputs]
         outputs = [self._split(value) for value in node.outputs]
         for part in (0, 1):
-            operands, results = ([pair[part] for pair in pairs] for pairs in (inputs, outputs))
+            operands, results = [pair[part] for pair in inputs], [pair[part] for pair in outputs]
             attributes = rules.part_attributes(node, part)
             op.current().region.add(replace(node, inputs=operands, outputs=results, attributes=attributes))
 

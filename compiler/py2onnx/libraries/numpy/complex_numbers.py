@@ -63,18 +63,12 @@ def on_parts(function: Callable[[pairs.Pair], pairs.Pair]) -> Callable[[Tensor],
     return lambda z: op.Complex(*function(pairs.split(z)))
 
 
-def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
-    return on_parts(lambda z: pairs.log(z).each(lambda part: part / math.log(base)))
-
-
 # The ufuncs whose kernel for real numbers does not serve. Those that order their operands have none.
 KERNELS: Mapping[np.ufunc, Callable[..., Tensor]] = {
     np.conjugate: op.conjugate,
     np.exp2: on_parts(lambda z: pairs.exp(z.each(lambda part: part * math.log(2)))),
     np.expm1: on_parts(pairs.expm1),
     np.log1p: on_parts(pairs.log1p),
-    np.log2: _logarithm(2),
-    np.log10: _logarithm(10),
     np.reciprocal: op.Reciprocal,
 }
 ORDERING = (np.less, np.less_equal, np.greater, np.greater_equal, np.maximum, np.minimum, np.fmax, np.fmin)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -45,7 +45,8 @@ def _define(name: str) -> None:
     ) -> Tensor:
         return of_plane(a, s, axes, norm)
 
-    for suffix, definition in {"": of_line, "2": of_plane, "n": of_all}.items():
+    definitions: dict[str, Callable[..., Tensor]] = {"": of_line, "2": of_plane, "n": of_all}
+    for suffix, definition in definitions.items():
         if target := getattr(np.fft, name + suffix, None):
             library.define(target, on_known="call")(definition)
             library.allow_complex(target)

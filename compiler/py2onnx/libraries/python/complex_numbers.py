@@ -141,7 +141,8 @@ def _log(vm: Interpreter, z: Tensor, base: Tensor | None = None) -> Tensor:
     if base is None:
         return op.Log(z)
     vm.check(op.not_equal(base, 1), ValueError, "math domain error")
-    return op.Log(z) / _log(vm, base)
+    vm.check(base.astype(bool), ValueError, "math domain error")
+    return op.Log(z) / op.Log(base)
 
 
 @_function(cmath.polar)
