@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.kernels.elementary import log1p
 from py2onnx.ops import Tensor
 
 ROOT_PI, ROOT_2 = math.sqrt(math.pi), math.sqrt(2)
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
 _SHIFT = 12  # steps of recurrence, after which the asymptotic series are good to the last digits
+_MOST_TERMS = 1_000_000  # the incomplete gamma function of `a` needs about 10 * sqrt(a)
 _KNEE = 3.75  # t = (x - knee) / (x + knee) takes [0, inf] to [-1, 1]
 
 
@@ -87,7 +89,7 @@ def lgamma(x: Tensor) -> Tensor:
     passed, z, angle = _reflected(x)
     series = polynomial(1 / (z * z), [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]) / z
     stirling = (z - 0.5) * op.Log(z) - z + math.log(2 * math.pi) / 2 + series
-    y = stirling - op.ReduceSum(op.Log(passed), [-1], 0)
+    y = op.Where(op.equal(x, 1) | op.equal(x, 2), 0.0, stirling - op.ReduceSum(op.Log(passed), [-1], 0))
     return op.Where(op.IsInf(x), x, op.Where(x < 0, op.Log(math.pi / abs(op.Sin(angle))) - y, y))
 
 
@@ -96,7 +98,7 @@ def digamma(x: Tensor) -> Tensor:
     series = polynomial(1 / (z * z), [0.0, *(b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))])
     y = op.Log(z) - 0.5 / z - series - op.ReduceSum(1 / passed, [-1], 0)
     reflected = op.Where(op.equal(angle, 0), np.nan, y - math.pi * op.Cos(angle) / op.Sin(angle))
-    return op.Where(x < 0, reflected, y)
+    return op.Where(x < 0, reflected, op.Where(op.equal(x, 0), -1 / x, y))
 
 
 def zeta(s: Tensor, q: Tensor) -> Tensor:
@@ -125,3 +127,70 @@ def gamma(x: Tensor) -> Tensor:
 
 def is_pole(x: Tensor) -> Tensor:
     return (x <= 0) & op.Equal(x, op.Floor(x))
+
+
+def ndtr(x: Tensor) -> Tensor:
+    return erfc(x / -ROOT_2) / 2
+
+
+def ndtri(p: Tensor) -> Tensor:
+    return erfcinv(2 * p) * -ROOT_2
+
+
+def logit(p: Tensor) -> Tensor:
+    twice = 2 * p - 1
+    return op.Where(abs(twice) < 0.5, log1p(twice) - log1p(-twice), op.Log(p / (1 - p)))
+
+
+def sinc(x: Tensor) -> Tensor:
+    angle = op.Where(op.equal(x, 0), 1e-20, x * math.pi)
+    return op.Sin(angle) / angle
+
+
+def times_logarithm(x: Tensor, y: Tensor, logarithm: Tensor) -> Tensor:
+    """`x * logarithm`, which is that of `y`, but zero wherever `x` is."""
+    return op.Where(op.equal(x, 0) & ~op.IsNaN(y), 0, x * logarithm)
+
+
+def entropy_term(x: Tensor) -> Tensor:
+    return op.Where(x < 0, -np.inf, times_logarithm(-x, x, op.Log(x)))
+
+
+def incomplete_gamma(a: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The regularised lower and upper parts: from a series up to `a + 1`, and from a continued fraction beyond."""
+    a, x = op.Expand(a, x.shape), op.Expand(x, a.shape)
+    is_regular = (a > 0) & (x > 0) & (a < np.inf) & (x < np.inf)
+    is_near = x < a + 1
+    s, near, far = (op.Where(is_regular & use, v, 1.0) for v, use in ((a, True), (x, is_near), (x, ~is_near)))
+    t = op.Where(is_near, 1.0, s)
+
+    def step(trip: Tensor, term: Tensor, series: Tensor, c: Tensor, d: Tensor, fraction: Tensor) -> Any:
+        k = op.Cast(trip + 1, np.float64)
+        term = term * near / (s + k)
+        above, below = k * (t - k), far + 1 - t + 2 * k
+        c, d = below + above / c, 1 / (below + above * d)
+        is_moving = (term > series * 1e-16) | (abs(c * d - 1) > 1e-15)
+        carried = [op.Reshape(v, a.shape) for v in (term, series + term, c, d, fraction * c * d)]
+        return op.ReduceMax(is_moving, keepdims=0), carried, []
+
+    first = 1 / (far + 1 - t)
+    start = [op.Reshape(v, a.shape) for v in (1 / s, 1 / s, op.full(a.shape, np.inf), first, first)]
+    (_, series, _, _, fraction), _ = op.loop(_MOST_TERMS, True, start, step)
+    part = op.Exp(a * op.Log(x) - x - lgamma(a)) * op.Where(is_near, series, fraction)
+    edge = op.Where((a >= 0) & (x >= 0) & op.not_equal(a, x), op.Cast(x > a, np.float64), np.nan)
+    lower, upper = op.Where(is_near, part, 1 - part), op.Where(is_near, 1 - part, part)
+    return op.Where(is_regular, lower, edge), op.Where(is_regular, upper, 1 - edge)
+
+
+# Derivatives, from the argument and the result. Those of the formulas above would be costly and inexact.
+SLOPES: Mapping[Callable[[Tensor], Tensor], Callable[[Tensor, Tensor], Tensor]] = {
+    erfc: lambda x, y: op.Exp(-(x * x)) * (-2 / ROOT_PI),
+    erfcx: lambda x, y: 2 * x * y - 2 / ROOT_PI,
+    erfinv: lambda x, y: op.Exp(y * y) * (ROOT_PI / 2),
+    erfcinv: lambda x, y: op.Exp(y * y) * (-ROOT_PI / 2),
+    ndtr: lambda x, y: op.Exp(x * x / -2) / (ROOT_2 * ROOT_PI),
+    ndtri: lambda x, y: op.Exp(y * y / 2) * (ROOT_2 * ROOT_PI),
+    log_ndtr: lambda x, y: ROOT_2 / ROOT_PI / erfcx(x / -ROOT_2),
+    lgamma: lambda x, y: digamma(x),
+    digamma: lambda x, y: zeta(op.tensor(2, np.float64), x),
+}

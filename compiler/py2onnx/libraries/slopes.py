@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from py2onnx import ops as op
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter
@@ -31,3 +33,12 @@ def root_of_squares(vm: Interpreter, squares: Tensor) -> Tensor:
         return op.Sqrt(squares)
     is_zero = op.equal(squares, 0)
     return op.Where(is_zero, 0, op.Sqrt(op.Where(is_zero, 1, squares)))
+
+
+def evaluated_in_float64(
+    vm: Interpreter, x: Tensor, value: Callable[[Tensor], Tensor], slope: Callable[[Tensor, Tensor], Tensor]
+) -> Tensor:
+    """`value(x)` in the dtype of `x`. `slope` gives the derivative from the argument and the result."""
+    wide = held_constant(vm, x).astype(np.float64)
+    y = value(wide)
+    return with_slope(vm, y.astype(x.dtype), (x, lambda: slope(wide, y).astype(x.dtype)))

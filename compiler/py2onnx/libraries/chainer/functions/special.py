@@ -8,42 +8,27 @@ from typing import Any
 import chainer.functions as F
 import numpy as np
 
-from py2onnx import ops as op
 from py2onnx.kernels import special
-from py2onnx.kernels.special import ROOT_2, ROOT_PI
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.library import library
-from py2onnx.libraries.slopes import held_constant, with_slope
+from py2onnx.libraries.slopes import evaluated_in_float64, held_constant
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter
 
 
 def _evaluate(vm: Interpreter, x: Tensor, value: Callable[[Tensor], Tensor], slope: Callable[..., Tensor]) -> Tensor:
     expect.floats(x)
-    wide = held_constant(vm, x).astype(np.float64)
-    y = value(wide)
-    return with_slope(vm, y.astype(x.dtype), (x, lambda: slope(wide, y).astype(x.dtype)))
+    return evaluated_in_float64(vm, x, value, slope)
 
 
-def _declare(target: Any, value: Callable[[Tensor], Tensor], slope: Callable[[Tensor, Tensor], Tensor]) -> Any:
-    """`slope` takes the argument and the result."""
-
+def _declare(target: Any, value: Callable[[Tensor], Tensor]) -> None:
     @library.define(target)
     def function(vm: Interpreter, x: Tensor) -> Tensor:
-        return _evaluate(vm, x, value, slope)
-
-    return function
+        return _evaluate(vm, x, value, special.SLOPES[value])
 
 
-_declare(F.erfc, special.erfc, lambda x, y: op.Exp(-(x * x)) * (-2 / ROOT_PI))
-_declare(F.erfcx, special.erfcx, lambda x, y: 2 * x * y - 2 / ROOT_PI)
-_declare(F.erfinv, special.erfinv, lambda x, y: op.Exp(y * y) * (ROOT_PI / 2))
-_declare(F.erfcinv, special.erfcinv, lambda x, y: op.Exp(y * y) * (-ROOT_PI / 2))
-_declare(F.ndtr, lambda x: special.erfc(x / -ROOT_2) / 2, lambda x, y: op.Exp(x * x / -2) / (ROOT_2 * ROOT_PI))
-_declare(F.ndtri, lambda x: special.erfcinv(2 * x) * -ROOT_2, lambda x, y: op.Exp(y * y / 2) * (ROOT_2 * ROOT_PI))
-_declare(F.log_ndtr, special.log_ndtr, lambda x, y: ROOT_2 / ROOT_PI / special.erfcx(x / -ROOT_2))
-_declare(F.lgamma, special.lgamma, lambda x, y: special.digamma(x))
-_declare(F.digamma, special.digamma, lambda x, y: special.zeta(op.tensor(2, np.float64), x))
+for _name in "erfc erfcx erfinv erfcinv ndtr ndtri log_ndtr lgamma digamma".split():
+    _declare(getattr(F, _name), getattr(special, _name))
 
 
 @library.define(F.polygamma)
