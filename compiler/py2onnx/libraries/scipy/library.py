@@ -6,6 +6,7 @@ as in `@library.define(*named("signal.lfilter"))`, and `fallback` finds it by th
 
 from __future__ import annotations
 
+import collections
 import copy
 import functools
 import inspect
@@ -51,6 +52,16 @@ def named(*paths: str) -> list[Named]:
     return [_named(path) for path in paths]
 
 
+def _as_named_tuple(result: Any) -> Any:
+    """SciPy's result tuples keep their fields in a dictionary beside the items, which the parser's tuples lack."""
+    if not isinstance(result, tuple) or not hasattr(result, "_extra_fields"):
+        return result
+    name = type(result).__name__
+    fields: Any = collections.namedtuple(name, result._fields)  # type: ignore[misc, attr-defined]
+    extras = {key: value for key, value in vars(result).items() if key not in fields._fields}
+    return type(name, (fields,), extras)(*result)
+
+
 class ScipyLibrary(NumpyLibrary):
     defined_on_known = "call"
 
@@ -76,7 +87,7 @@ class ScipyLibrary(NumpyLibrary):
             is_view = isinstance(result, np.ndarray) and any(
                 a is not b and np.may_share_memory(result, b) for a, b in zip(given, copies)
             )
-            return target(*real, **options) if is_view and not is_changed else result
+            return target(*real, **options) if is_view and not is_changed else _as_named_tuple(result)
 
         call.__name__ = call.__qualname__ = name
         call.__module__ = "builtins"
