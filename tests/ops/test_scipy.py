@@ -39,7 +39,11 @@ test_special = table(
     Row(lambda x, y: each("xlogy xlog1py rel_entr kl_div huber boxcox", x, y), "x? n m", "x m", dtypes=FLOATS),
     Row(lambda x, y: each("beta betaln", x, y), "x n m", "x m", dtypes=F8),
     Row(lambda a, x: each("gammainc gammaincc", a[:, None] * 9, x * 9), "x! n", "x! m", dtypes=F8),
-    Row(lambda x: (special.expit(x), special.factorial(x), special.comb(x + 9, 3), special.xlogy(2, x)), "i8 n", sizes=FULL),
+    Row(
+        lambda x: (special.expit(x), special.factorial(x), special.comb(x + 9, 3), special.xlogy(2, x)),
+        "i8 n",
+        sizes=FULL,
+    ),
     Row(lambda x: (special.polygamma(1, abs(x)), special.multigammaln(x + 9, 3), special.softplus(x)), "f8 n"),
     Row(lambda x: special.expit(x, out=x), "f4 n m"),
     Row(lambda x: each("softmax log_softmax logsumexp", x, axis=1), "x! n m", dtypes=FLOATS),
