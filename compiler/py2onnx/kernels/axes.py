@@ -65,6 +65,17 @@ def diagonals(rows: int | Tensor, columns: int | Tensor) -> Tensor:
     return op.arange(columns) - op.Unsqueeze(op.arange(rows), [1])
 
 
+def diagonal_of(x: Tensor, offset: int | Tensor = 0, axis1: int = -2, axis2: int = -1) -> Tensor:
+    if x.ndim < 2:
+        raise Raised(ValueError("diag requires an array of at least two dimensions"))
+    pair = op.normalize_axes([axis1, axis2], x.ndim)
+    x = op.Transpose(x, [*(axis for axis in range(x.ndim) if axis not in pair), *pair])
+    *batch, rows, columns = x.shape
+    down, right = op.maximum(-offset, 0), op.maximum(offset, 0)
+    places = op.arange(op.minimum(rows - down, columns - right)) * (columns + 1) + (down * columns + right)
+    return op.Gather(op.Reshape(x, [*batch, rows * columns]), places, -1)
+
+
 def as_matrix(x: Tensor, leading: int = 1) -> Tensor:
     """`x` with its `leading` axes merged into rows, and the rest into columns."""
     return op.Reshape(x, [math.prod(x.shape[:leading]), math.prod(x.shape[leading:])])

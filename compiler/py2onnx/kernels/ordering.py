@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,14 +47,20 @@ def search(table: Tensor, values: Tensor, side: str = "left") -> Tensor:
 
     if not values.ndim or _is_few(table):
         return op.ReduceSum(op.Cast(before(table, values[..., None]), np.int64), [-1], 0)
+    return bisect(table, values, before)
+
+
+def bisect(table: Tensor, values: Tensor, before: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """How many entries at the front of `table` are `before` each value. A table of rows has a row of values for each."""
+    pick = op.Gather if table.ndim == 1 else op.GatherElements
 
     def halve(_: Tensor, width: Tensor, start: Tensor) -> Any:
         half = op.Div(width, 2)
         middle = start + half
-        moved_on = op.Where(before(op.Gather(table, middle - 1), values), middle, start)
+        moved_on = op.Where(before(pick(table, middle - 1, -1), values), middle, start)
         return width - half > 1, [width - half, moved_on], []
 
-    width = op.tensor(table.size + 1)
+    width = op.tensor(table.size_of(-1) + 1)
     return op.tensor(op.loop(None, width > 1, [width, op.zeros_like(values, np.int64)], halve)[0][1])
 
 
@@ -71,12 +78,17 @@ def distinct(x: Tensor, axis: int, equal_nan: bool) -> tuple[Tensor, Tensor, Ten
         in_order, order = ordered(x)
         differs = op.not_equal(in_order[1:], in_order[:-1])
         differs = differs & ~op.IsNaN(in_order[:-1]) if equal_nan and x.dtype.kind == "f" else differs
+    starts, run, counts = runs(differs, length)
+    first = op.Gather(order, starts)
+    return op.Gather(x, first, axis), first, op.ScatterElements(order, order, run), counts
+
+
+def runs(differs: Tensor, length: int | Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """From whether each element differs from the next: where runs start, the run of each element, and their lengths."""
     is_first = op.Reshape(op.Concat([np.array([True]), differs])[:length], [length])
     starts = op.NonZero(is_first)[0]
-    first = op.Gather(order, starts)
-    inverse = op.ScatterElements(order, order, op.CumSum(op.Cast(is_first, np.int64)) - 1)
     counts = op.Reshape(op.Concat([starts, op.shape_tensor([length])])[1:], starts.shape) - starts
-    return op.Gather(x, first, axis), first, inverse, counts
+    return starts, op.CumSum(op.Cast(is_first, np.int64)) - 1, counts
 
 
 def is_among(element: Tensor, table: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
-from py2onnx.kernels.axes import diagonals, flat
+from py2onnx.kernels.axes import diagonal_of, diagonals, flat
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index
 from py2onnx.libraries.numpy import memory, reductions
@@ -18,17 +18,6 @@ from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.selection import nonzero
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
-
-
-def diagonal_of(x: Tensor, offset: Index = 0, axis1: int = -2, axis2: int = -1) -> Tensor:
-    if x.ndim < 2:
-        raise Raised(ValueError("diag requires an array of at least two dimensions"))
-    pair = op.normalize_axes([axis1, axis2], x.ndim)
-    x = op.Transpose(x, [*(axis for axis in range(x.ndim) if axis not in pair), *pair])
-    *batch, rows, columns = x.shape
-    down, right = op.maximum(-offset, 0), op.maximum(offset, 0)
-    places = op.arange(op.minimum(rows - down, columns - right)) * (columns + 1) + (down * columns + right)
-    return op.Gather(op.Reshape(x, [*batch, rows * columns]), places, -1)
 
 
 @library.define(np.diagonal, np.ndarray.diagonal)

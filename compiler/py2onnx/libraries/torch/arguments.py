@@ -53,3 +53,10 @@ def like(x: Tensor, result: Tensor) -> Tensor:
 def require(ok: op.Operand, message: str, kind: type[Exception] = RuntimeError) -> None:
     """torch raises unless `ok`, or all of it, is true."""
     op.check(op.ReduceMin(op.Cast(ok, bool), keepdims=0), kind, message)
+
+
+def require_equal(first: Sequence[int | Tensor], second: Sequence[int | Tensor], message: str) -> None:
+    """torch raises unless two shapes are the same."""
+    require(len(first) == len(second), message)
+    for a, b in zip(first, second):
+        require(op.equal(a, b), message)

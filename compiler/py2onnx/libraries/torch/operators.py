@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 
 from py2onnx.libraries import conversions
-from py2onnx.libraries.torch import memory
+from py2onnx.libraries.torch import memory, overlap
 from py2onnx.libraries.torch.functions import arithmetic, products
 from py2onnx.libraries.torch.library import as_operand, library
 from py2onnx.ops import Tensor
@@ -48,7 +48,12 @@ def _define(name: str, prefix: str) -> None:
             return NotImplemented
         operands = [vm.data(self), conversions.to_tensor(vm, other)]
         result = _BINARY[name](*(reversed(operands) if prefix == "r" else operands))
-        return memory.store_result(vm, self, result) if prefix == "i" else memory.new_tensor(vm, result)
+        if prefix == "i":
+            overlap.require_apart(vm, self, [other])
+            return memory.store_result(vm, self, result)
+        if name == "matmul":
+            return memory.contiguous(vm, result)
+        return memory.inheriting(vm, memory.new_tensor(vm, result), [self, other])
 
 
 def _with_array(vm: Interpreter, name: str, tensor: Array, array: Array) -> PyValue:

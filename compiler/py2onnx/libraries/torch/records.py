@@ -89,6 +89,12 @@ def named(name: str, *parts: Any) -> tuple[Any, ...]:
     return result
 
 
+@library.define(plain=True)
+def make(name: str, *parts: PyValue) -> PyValue:
+    """The same, for a definition in plain torch."""
+    return named(name, *parts)
+
+
 def _define_fields(real: Any) -> None:
     for position, field in enumerate(real.__match_args__):
 

@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 SEPARATE_WRAPPERS = "separate wrappers"  # a remedy: no two wrappers share a cell, so each can be given another array
 
 
+class _Viewed(set[Cell]):
+    """The storage of which a view has been taken, on any path."""
+
+
+def has_views(vm: Interpreter, storage: Cell) -> bool:
+    return storage in vm.scratch(_Viewed)
+
+
 def read(vm: Interpreter, array: Array) -> Tensor:
     """The present data of `array`."""
     stored: Tensor = vm.read(array.storage)
@@ -70,6 +78,7 @@ def view(
     certain. A reader that `retypes` does more than move elements, and needs a `writer`.
     """
     step = View(reader, writer, vm.heap.tick(), order=order, retypes=retypes)
+    vm.scratch(_Viewed).add(array.storage)
     result = Array(array.storage, (*array.views, step), wrapper, readonly=readonly or array.readonly, base=array)
     result.cache = None if first is None else (vm.read(array.storage), first)
     rank = read(vm, result).ndim  # a bad index fails here, not where the view is first used

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels import elementary
 from py2onnx.libraries.torch.arguments import require
 from py2onnx.libraries.torch.dtypes import floating, promote, require_same
 from py2onnx.libraries.torch.library import library, native
@@ -66,7 +68,7 @@ def divide(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) ->
 
 @library.define(*native("trunc", "fix"))
 def truncate(input: Tensor) -> Tensor:
-    return op.Where(input < 0, op.Ceil(input), op.Floor(input))
+    return elementary.trunc(input)
 
 
 @library.define(*native("floor_divide"))
@@ -89,6 +91,8 @@ def fmod(input: Tensor, other: Tensor) -> Tensor:
 @library.define(*native("pow"))
 def power(input: Tensor, exponent: Tensor) -> Tensor:
     a, b = promote(input, exponent)
+    if a.dtype == bool:
+        return a | ~b
     if a.dtype.kind != "i":
         return op.power(a, b)
     if exponent.weak:
@@ -143,9 +147,22 @@ def require_mask(mask: Tensor) -> Tensor:
     return mask
 
 
+def scalar_for(value: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    """A number to fill a tensor with. Unlike an operand it has to fit, though an unsigned type takes negative ones."""
+    if value.ndim:
+        raise Raised(RuntimeError("only a number or a 0-dimensional tensor is supported as the value"))
+    if value.weak and dtype.kind in "iuf" and value.dtype.kind in "if" and dtype not in (value.dtype, np.float64):
+        limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+        size, largest = op.Cast(value, np.float64), float(limits.max)
+        fits = (size >= min(float(limits.min), -largest)) & (size <= largest)
+        fits = fits | ~elementary.is_finite(size) if dtype.kind == "f" else fits
+        require(fits, f"value cannot be converted to type {dtype} without overflow")
+    return op.Cast(value, dtype)
+
+
 @library.define(*native("masked_fill"))
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor) -> Tensor:
-    return op.Where(require_mask(mask), op.Cast(op.Reshape(value, []), input.dtype), input)
+    return op.Where(require_mask(mask), scalar_for(value, input.dtype), input)
 
 
 @library.define(*native("lerp"))

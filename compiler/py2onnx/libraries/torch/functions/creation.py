@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from py2onnx import ops as op
-from py2onnx.libraries.convention import Index, Sizes
+from py2onnx.libraries.convention import Index, Number, Sizes
 from py2onnx.libraries.torch import dtypes
 from py2onnx.libraries.torch.arguments import require, sizes
 from py2onnx.libraries.torch.dtypes import DType
+from py2onnx.libraries.torch.functions.arithmetic import scalar_for
 from py2onnx.libraries.torch.library import library, native
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
@@ -17,11 +18,13 @@ from py2onnx.parser.interface import Interpreter, PyValue
 
 @library.define(torch.full)
 def full(size: Sizes, fill_value: Tensor, *, dtype: DType | None = None) -> Tensor:
-    return op.full(size, op.Cast(fill_value, dtypes.of_number(fill_value) if dtype is None else dtype))
+    for length in size:
+        require(op.greater_equal(length, 0), "Trying to create tensor with negative dimension")
+    return op.full(size, scalar_for(fill_value, dtypes.of_number(fill_value) if dtype is None else dtype))
 
 
 @library.define(torch.full_like)
-def full_like(input: Tensor, fill_value: Tensor, *, dtype: DType | None = None, memory_format: object = None) -> Tensor:
+def full_like(input: Tensor, fill_value: Tensor, *, dtype: DType | None = None) -> Tensor:
     return new_full(input, input.shape, fill_value, dtype=dtype)
 
 
@@ -41,7 +44,7 @@ def _define_filled(name: str, fill: float) -> None:
         return full(sizes(vm, spread, size), op.tensor(fill), dtype=dtype)
 
     @library.define(*native(f"{name}_like"))
-    def like(input: Tensor, *, dtype: DType | None = None, memory_format: object = None) -> Tensor:
+    def like(input: Tensor, *, dtype: DType | None = None) -> Tensor:
         return full_like(input, op.tensor(fill), dtype=dtype)
 
     @library.define(*native(f"new_{name}"))
@@ -71,6 +74,16 @@ def arange(
     if whole:
         return dtypes.cast(op.arange(first, last, stride), dtype)
     steps = op.arange(op.Cast(op.Ceil((last - first) / stride), np.int64))
+    if dtype is not None and dtype.kind in "iu":  # torch counts in floats, and then steps in integers
+        first, stride = op.Cast(first, np.int64), op.Cast(stride, np.int64)
+    return op.Cast(first + steps * stride, dtypes.default_float() if dtype is None else dtype)
+
+
+@library.define(torch.range)
+def closed_range(start: Tensor, end: Tensor, step: Tensor | None = None, *, dtype: DType | None = None) -> Tensor:
+    first, last, stride = (op.Cast(x, np.float64) for x in (start, end, 1 if step is None else step))
+    require(op.not_equal(stride, 0) & ((last - first) * stride >= 0), "step must be nonzero, and lead to the end")
+    steps = op.arange(op.Cast((last - first) / stride, np.int64) + 1)
     return op.Cast(first + steps * stride, dtypes.default_float() if dtype is None else dtype)
 
 
@@ -78,15 +91,16 @@ def arange(
 def linspace(start: Tensor, end: Tensor, steps: Index, *, dtype: DType | None = None) -> Tensor:
     """torch counts from the nearer end."""
     require(op.greater_equal(steps, 0), "number of steps must be non-negative")
-    first, last, index = op.Cast(start, np.float64), op.Cast(end, np.float64), op.arange(steps)
+    ends = (dtypes.cast(x, dtype if dtype is not None and dtype.kind in "iu" else None) for x in (start, end))
+    (first, last), index = (op.Cast(x, np.float64) for x in ends), op.arange(steps)
     step = (last - first) / op.maximum(steps - 1, 1)
     values = op.Where(index < op.maximum(steps // 2, 1), first + step * index, last - step * (steps - 1 - index))
     return op.Cast(values, dtypes.default_float() if dtype is None else dtype)
 
 
 @library.define(torch.logspace)
-def logspace(start: Tensor, end: Tensor, steps: Index, base: float = 10.0, *, dtype: DType | None = None) -> Tensor:
-    powers = op.Pow(float(base), linspace(start, end, steps, dtype=np.dtype(np.float64)))
+def logspace(start: Tensor, end: Tensor, steps: Index, base: Number = 10.0, *, dtype: DType | None = None) -> Tensor:
+    powers = op.Pow(op.Cast(base, np.float64), linspace(start, end, steps, dtype=np.dtype(np.float64)))
     return op.Cast(powers, dtypes.default_float() if dtype is None else dtype)
 
 

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
+import numpy as np
+
 from py2onnx import ops as op
+from py2onnx.kernels import elementary
 from py2onnx.libraries.torch.dtypes import floating
 from py2onnx.libraries.torch.library import library, native
 from py2onnx.ops import Tensor
 
 Unary = Callable[[Tensor], Tensor]
 
+
+def sign(x: Tensor) -> Tensor:
+    return op.Where(op.IsNaN(x), 0, op.Sign(x)) if x.dtype.kind == "f" else x if x.dtype == bool else op.Sign(x)
+
+
 _OF_FLOATS: dict[str, Unary] = {
     "exp": op.Exp,
     "log": op.Log,
-    "log2": lambda x: op.Log(x) / math.log(2),
-    "log10": lambda x: op.Log(x) / math.log(10),
+    "log2": elementary.logarithm(2),
+    "log10": elementary.logarithm(10),
+    "deg2rad": elementary.radians,
+    "rad2deg": elementary.degrees,
     "sqrt": op.Sqrt,
     "rsqrt": lambda x: op.Reciprocal(op.Sqrt(x)),
     "reciprocal": op.Reciprocal,
@@ -38,10 +47,10 @@ _OF_FLOATS: dict[str, Unary] = {
 _OF_ANY: dict[str, Unary] = {
     "neg negative": op.Neg,
     "abs absolute": op.Abs,
-    "sign": lambda x: op.Where(op.IsNaN(x), 0, op.Sign(x)) if x.dtype.kind == "f" else op.Sign(x),
+    "sign": sign,
     "floor": op.Floor,
     "ceil": op.Ceil,
-    "square": lambda x: op.Mul(x, x),
+    "square": lambda x: op.Mul(x, op.Cast(x, np.int64) if x.dtype == bool else x),
     "relu": op.Relu,
     "isnan": op.IsNaN,
     "isinf": op.IsInf,

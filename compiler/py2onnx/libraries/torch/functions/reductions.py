@@ -10,8 +10,10 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Failure
-from py2onnx.libraries.torch import dtypes, records
-from py2onnx.libraries.torch.arguments import Dims, along, axes_of, axis_of, like, require
+from py2onnx.kernels import elementary, scans
+from py2onnx.libraries.convention import Number
+from py2onnx.libraries.torch import dtypes, memory, records
+from py2onnx.libraries.torch.arguments import Dims, along, axes_of, axis_of, like, require, sizes
 from py2onnx.libraries.torch.dtypes import DType
 from py2onnx.libraries.torch.functions import arithmetic
 from py2onnx.libraries.torch.library import library, native
@@ -31,6 +33,30 @@ def total(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DTyp
     return op.ReduceSum(accumulated(input, dtype), axes_of(input, dim), keepdim)
 
 
+@library.define(*native("nansum"))
+def total_of_numbers(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    return total(op.Where(op.IsNaN(input), np.zeros((), input.dtype), input), dim, keepdim, dtype=dtype)
+
+
+@library.define(*native("nanmean"))
+def mean_of_numbers(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    dtypes.require_floats("nanmean", input)
+    sums = total_of_numbers(input, dim, keepdim, dtype=dtype)
+    return sums / op.Cast(total(~op.IsNaN(input), dim, keepdim), sums.dtype)
+
+
+@library.define(*native("sum_to_size"))
+def sum_to_size(vm: Interpreter, input: PyValue, *spread: PyValue, size: PyValue = None) -> PyValue:
+    x, shape = vm.data(input), vm.constant(sizes(vm, spread, size), "the size of `sum_to_size`")
+    message, extra = "the size is not expandable to that of the tensor", x.ndim - len(shape)
+    require(extra >= 0, message)
+    for wanted, own in zip(shape, x.shape[extra:]):
+        require(op.equal(wanted, own) | (wanted == 1), message)
+    axes = [*range(extra), *(axis for axis, wanted in enumerate(shape, extra) if wanted == 1)]
+    data = op.Squeeze(op.ReduceSum(accumulated(x, None), axes, 1), range(extra))
+    return memory.view_or_copy(vm, input, data)
+
+
 @library.define(*native("prod"))
 def product(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     return op.ReduceProd(accumulated(input, dtype), axes_of(input, dim), keepdim)
@@ -43,32 +69,41 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType
     return op.ReduceMean(x, axes_of(x, dim), keepdim)
 
 
-@library.define(*native("var"))
 def variance(
     input: Tensor,
     dim: Dims = None,
-    unbiased: bool = True,
+    unbiased: bool | None = True,
     keepdim: bool = False,
     *,
-    correction: float | None = None,
+    correction: Number | None = None,
 ) -> Tensor:
-    if isinstance(dim, bool):
-        return variance(input, None, dim)
     axes, centred = axes_of(input, dim), input - mean(input, dim, True)
-    freedom = math.prod(map(input.size_of, axes)) - (int(unbiased) if correction is None else correction)
-    return op.ReduceSum(centred * centred, axes, keepdim) / op.Cast(op.maximum(freedom, 0), input.dtype)
+    freedom = math.prod(map(input.size_of, axes)) - (int(unbiased is not False) if correction is None else correction)
+    size = abs(centred) if input.dtype.kind == "c" else centred
+    return op.ReduceSum(size * size, axes, keepdim) / op.Cast(op.maximum(freedom, 0), size.dtype)
 
 
-@library.define(*native("std"))
-def deviation(
-    input: Tensor,
-    dim: Dims = None,
-    unbiased: bool = True,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> Tensor:
-    return op.Sqrt(variance(input, dim, unbiased, keepdim, correction=correction))
+def _define_spread(name: str, finish: Callable[[Tensor], Tensor], with_mean: bool) -> None:
+    @library.define(*native(name))
+    def spread(
+        input: Tensor,
+        dim: Dims = None,
+        unbiased: bool | None = True,
+        keepdim: bool = False,
+        *,
+        correction: Number | None = None,
+    ) -> Tensor | tuple[Tensor, ...]:
+        dim, unbiased = (None, dim) if isinstance(dim, bool) else (dim, unbiased)
+        wide = op.Cast(input, np.float32) if input.dtype == np.float16 else input
+        found = finish(variance(wide, dim, unbiased, keepdim, correction=correction))
+        found = found if wide is input else op.Cast(found, input.dtype)
+        return (found, mean(input, dim, keepdim)) if with_mean else found
+
+
+_define_spread("var", op.Identity, with_mean=False)
+_define_spread("std", op.Sqrt, with_mean=False)
+_define_spread("var_mean", op.Identity, with_mean=True)
+_define_spread("std_mean", op.Sqrt, with_mean=True)
 
 
 @library.define(*native("logsumexp", "special.logsumexp"))
@@ -131,13 +166,51 @@ def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     return like(input, op.CumSum(*along(accumulated(input, dtype), dim)))
 
 
-@library.define(*native("equal"))
-def equal(input: Tensor, other: Tensor) -> PyValue:
+@library.define(*native("cumprod"))
+def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    return like(input, scans.cumulative_product(*along(accumulated(input, dtype), dim)))
+
+
+@library.define(*native("logcumsumexp"))
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    dtypes.require_floats("logcumsumexp", input)
+    return like(input, scans.running_by_doubling(*along(input, dim), elementary.logaddexp))
+
+
+def _define_running(name: str, extreme: Callable[..., Tensor]) -> None:
+    @library.define(*native(name))
+    def running(input: Tensor, dim: int) -> tuple[Tensor, ...]:
+        """The index is that of the latest element which is the extreme so far, or NaN."""
+        x, axis = along(input, dim)
+        is_record = op.Equal(x, scans.running_by_doubling(x, axis, extreme)) | op.IsNaN(x)
+        positions = op.Unsqueeze(op.arange(x.size_of(axis)), range(1, x.ndim - axis))
+        latest = scans.running_by_doubling(op.Where(is_record, positions, 0), axis, op.Max)
+        return records.named(name, like(input, op.GatherElements(x, latest, axis)), like(input, latest))
+
+
+_define_running("cummax", op.Max)
+_define_running("cummin", op.Min)
+
+
+@library.define(*native("aminmax"))
+def extremes(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> tuple[Tensor, ...]:
+    axes = axes_of(input, dim)
+    return records.named("aminmax", *(find(input, axes, keepdim, _EMPTY) for find in (op.ReduceMin, op.ReduceMax)))
+
+
+@library.define(*native("is_same_size"))
+def is_same_size(input: Tensor, other: Tensor) -> PyValue:
     if input.ndim != other.ndim:
         return False
-    same_shape = op.ReduceMin(op.Equal(op.Shape(input), op.Shape(other)), keepdims=0)
+    return op.known(Tensor(op.ReduceMin(op.Equal(op.Shape(input), op.Shape(other)), keepdims=0).value, weak=True))
+
+
+@library.define(*native("equal"))
+def equal(input: Tensor, other: Tensor) -> PyValue:
     flat = [op.Reshape(x, [-1]) for x in (input, other)]
-    same = op.cond(same_shape, lambda: op.ReduceMin(arithmetic.equal(*flat), keepdims=0), lambda: np.False_)
+    same = op.cond(
+        is_same_size(input, other), lambda: op.ReduceMin(arithmetic.equal(*flat), keepdims=0), lambda: np.False_
+    )
     return op.known(Tensor(same.value, weak=True))
 
 

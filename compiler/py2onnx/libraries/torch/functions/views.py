@@ -1,10 +1,10 @@
-"""The same elements in another shape or order, or some of them. The results share their argument's memory."""
+"""The same elements in another shape or order. The results share their argument's memory."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -12,16 +12,16 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import dims
 from py2onnx.kernels.axes import fit
-from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import Index, Sizes
-from py2onnx.libraries.torch import memory
+from py2onnx.libraries.convention import Sizes
+from py2onnx.libraries.torch import dtypes, memory, strides
 from py2onnx.libraries.torch.arguments import Dims, axes_of, axis_of, require, sizes
-from py2onnx.libraries.torch.indexing import select_basic
 from py2onnx.libraries.torch.library import library, native
+from py2onnx.libraries.torch.records import Size
 from py2onnx.ops import Tensor
-from py2onnx.parser.interface import Interpreter, PyValue, orders
+from py2onnx.parser.interface import Interpreter, Order, PyValue, orders
 
-_MOST_SEPARATE_PARTS = 64
+_MOST_OPEN_AXES = 3  # of one `squeeze`; each doubles the ways that the program goes on
+_RANK_OF_EXAMPLE = "rank of the example"  # a remedy: `squeeze` removes what it does in the example
 
 
 def _views(*names: str) -> list[object]:
@@ -34,25 +34,13 @@ def detach(vm: Interpreter, input: PyValue) -> PyValue:
 
 
 @library.define(*native("clone"))
-def clone(input: Tensor, *, memory_format: object = None) -> Tensor:
-    return input
-
-
-@library.define(*native("contiguous"))
-def contiguous(vm: Interpreter, input: PyValue, memory_format: object = None) -> PyValue:
-    if orders.is_contiguous(vm, input):
-        return input
-    result = memory.view_or_copy(vm, input, vm.data(input))
-    orders.record(vm, result.storage, orders.row_major(vm.data(input).ndim))
-    return result
-
-
-@library.define(*native("is_contiguous"))
-def is_contiguous(vm: Interpreter, input: PyValue) -> PyValue:
-    answer = orders.contiguity(vm, input, orders.row_major(vm.data(input).ndim))
-    if answer is None:
-        raise Refusal("whether this tensor is contiguous is not certain", "call `.contiguous()` without asking")
-    return answer
+def clone(vm: Interpreter, input: PyValue, *, memory_format: Any = None) -> PyValue:
+    data = vm.data(input)
+    if memory_format is torch.contiguous_format:
+        return memory.contiguous(vm, data)
+    if memory_format in memory.FORMAT_RANKS:
+        return memory.laid_out(vm, data, memory.order_of(memory_format, data.ndim))
+    return memory.inheriting(vm, memory.new_tensor(vm, data), [input])
 
 
 @library.define(*native("positive"))
@@ -64,9 +52,24 @@ def itself(input: PyValue) -> PyValue:
 
 
 @library.define(*native("view"))
-def view(vm: Interpreter, input: PyValue, *spread: PyValue, size: PyValue = None) -> PyValue:
+def view(vm: Interpreter, input: PyValue, *spread: PyValue, size: PyValue = None, dtype: PyValue = None) -> PyValue:
+    dtype = spread[0] if spread and isinstance(spread[0], torch.dtype) else dtype
+    if dtype is not None:
+        if dtypes.to_numpy(dtype) != vm.data(input).dtype:
+            raise Refusal(f"`view({dtype})` reads the bits of another dtype, which is not supported")
+        return memory.reshaped(vm, input, op.Identity)
     shape = sizes(vm, spread, size)
+    fits = strides.can_view(vm, input, _reshaped(vm.data(input), shape))
+    message = "view size is not compatible with input tensor's size and stride. Use .reshape(...) instead."
+    require(fits is None or fits, message)
     return memory.reshaped(vm, input, lambda x: op.Reshape(x, shape))
+
+
+def _reshaped(x: Tensor, shape: Sizes) -> Tensor:
+    try:
+        return op.Reshape(x, shape)
+    except Raised as raised:
+        raise Raised(RuntimeError(str(raised.exception))) from None
 
 
 @library.define(*native("view_as"))
@@ -77,10 +80,17 @@ def view_as(vm: Interpreter, input: PyValue, other: Tensor) -> PyValue:
 @library.define(*native("reshape"))
 def reshape(vm: Interpreter, input: PyValue, *spread: PyValue, shape: PyValue = None) -> PyValue:
     wanted = sizes(vm, spread, shape)
-    data = op.Reshape(vm.data(input), wanted)
-    if orders.reshaped(vm, input, data.dims) is not None:
-        return view(vm, input, wanted)
-    return memory.view_or_copy(vm, input, data)
+    data = _reshaped(vm.data(input), wanted)
+
+    def as_view() -> PyValue:
+        return memory.reshaped(vm, input, lambda x: op.Reshape(x, wanted))
+
+    return memory.view_or_copy(vm, input, data, strides.can_view(vm, input, data), as_view)
+
+
+@library.inline(*native("ravel"))
+def _ravel(input: Any) -> Any:
+    return input.contiguous().view(-1)
 
 
 @library.define(*native("reshape_as"))
@@ -112,10 +122,36 @@ def unflatten(vm: Interpreter, input: PyValue, dim: int, sizes: Sizes) -> PyValu
 @library.define(*_views("unsqueeze"))
 def unsqueeze(vm: Interpreter, input: PyValue, dim: int) -> PyValue:
     axis = axis_of(dim, vm.data(input).ndim + 1)
-    return memory.reshaped(vm, input, lambda x: op.Unsqueeze(x, [axis]))
+    data = vm.data(input)
+
+    def steps(old: list[Any]) -> list[Any]:
+        return [*old[:axis], old[axis] * data.size_of(axis) if axis < data.ndim else 1, *old[axis:]]
+
+    return memory.reshaped(vm, input, lambda x: op.Unsqueeze(x, [axis]), steps)
 
 
-def _is_unit(vm: Interpreter, x: Tensor, axis: int) -> bool | Tensor:
+def _define_at_least(rank: int) -> None:
+    def raised(x: Any) -> Any:
+        if x.dim() >= rank:
+            return x
+        return (
+            x[None, :, None]
+            if (x.dim(), rank) == (1, 3)
+            else x[..., None]
+            if x.dim() == 2
+            else x[(None,) * (rank - x.dim())]
+        )
+
+    @library.inline(*native(f"atleast_{rank}d"))
+    def at_least(input: Any) -> Any:
+        return raised(input) if isinstance(input, torch.Tensor) else tuple([raised(x) for x in input])
+
+
+for _rank in (1, 2, 3):
+    _define_at_least(_rank)
+
+
+def _is_unit_in_example(vm: Interpreter, x: Tensor, axis: int) -> bool | Tensor:
     """Whether an axis has size 1. Where the inputs' sizes decide, the graph is tied to the example's answer."""
     size, example, why = x.size_of(axis), dims.example(x.dims[axis]), "which dimensions `squeeze` removes"
     if example is None:
@@ -127,11 +163,16 @@ def _is_unit(vm: Interpreter, x: Tensor, axis: int) -> bool | Tensor:
 def squeeze(vm: Interpreter, input: PyValue, dim: Dims = None, *more: int) -> PyValue:
     data = vm.data(input)
     asked = [] if dim in ((), []) else axes_of(data, [dim, *more] if more else dim)  # type: ignore[list-item]
-    units = [(axis, _is_unit(vm, data, axis)) for axis in asked]
+    units = [(axis, vm.truth(op.equal(data.size_of(axis), 1))) for axis in asked]
+    if open_axes := sum(not isinstance(is_unit, bool) for _, is_unit in units):
+        vm.last_resorts.add(_RANK_OF_EXAMPLE)
+        if open_axes > _MOST_OPEN_AXES or _RANK_OF_EXAMPLE in vm.remedies:
+            units = [(axis, _is_unit_in_example(vm, data, axis)) for axis in asked]
 
     def decide(rest: Sequence[tuple[int, bool | Tensor]], axes: tuple[int, ...]) -> PyValue:
         if not rest:
-            return memory.reshaped(vm, input, lambda x: op.Squeeze(x, axes))
+            kept = [axis for axis in range(data.ndim) if axis not in axes]
+            return memory.reshaped(vm, input, lambda x: op.Squeeze(x, axes), lambda old: [old[axis] for axis in kept])
         (axis, is_unit), *others = rest
         return vm.branch(is_unit, lambda: decide(others, (*axes, axis)), lambda: decide(others, axes))
 
@@ -148,7 +189,36 @@ def expand(vm: Interpreter, input: PyValue, *spread: PyValue, size: PyValue = No
         wanted[axis] = op.known(op.where(keeps, own[axis], wanted[axis]))
     if tuple(map(op.as_size, wanted)) == vm.data(input).dims:
         return memory.reshaped(vm, input, op.Identity)
-    return memory.overlapping(vm, input, lambda x: fit(x, wanted))
+    added = len(wanted) - len(own)
+
+    def steps(old: list[Any]) -> list[Any]:
+        return [*[0] * added, *(op.where(op.equal(a, b), step, 0) for a, b, step in zip(own, wanted[added:], old))]
+
+    order = Order(tuple(range(len(wanted))), dense=False) if orders.keeps_rows(vm, input) else None
+    is_distinct = op.equal(math.prod(wanted), math.prod(own))
+    return memory.overlapping(vm, input, lambda x: fit(x, wanted), is_distinct, order, steps)
+
+
+@library.define(torch.broadcast_shapes)
+def broadcast_shapes(vm: Interpreter, *shapes: Sizes) -> PyValue:
+    found: list[Any] = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(found) - len(shape)):
+            fits = op.equal(size, 1) | op.equal(found[axis], 1) | op.equal(size, found[axis])
+            require(fits & op.greater_equal(size, 0), "Shape mismatch: objects cannot be broadcast to a single shape")
+            if op.as_size(size) != op.as_size(found[axis]):
+                is_unit = isinstance(found[axis], int) and found[axis] == 1
+                found[axis] = size if is_unit else op.known(op.where(op.equal(size, 1), found[axis], size))
+    return vm.as_shape(Size(found))
+
+
+@library.define(*native("broadcast_tensors"))
+def broadcast_tensors(vm: Interpreter, tensors: PyValue) -> PyValue:
+    given = [vm.settle(vm.lift(x)) for x in vm.known_items(tensors, "the number of tensors to broadcast")]
+    widest = op.tensor(0)
+    for x in given:
+        widest = op.Expand(widest, vm.data(x).shape)
+    return tuple(expand(vm, x, widest.shape) for x in given)
 
 
 @library.define(*native("expand_as"))
@@ -168,7 +238,24 @@ def permute(vm: Interpreter, input: PyValue, *spread: PyValue, dims: PyValue = N
     return memory.permuted(vm, input, axes)
 
 
-@library.define(*_views("transpose", "swapaxes", "swapdims"))
+@library.define(*native("movedim", "moveaxis"))
+def movedim(vm: Interpreter, input: PyValue, source: Dims, destination: Dims) -> PyValue:
+    data = vm.data(input)
+    sources, places = ([] if each in ((), []) else axes_of(data, each) for each in (source, destination))
+    if len(sources) != len(places):
+        raise Raised(RuntimeError("movedim: source and destination should contain the same number of dims"))
+    axes = [axis for axis in range(data.ndim) if axis not in sources]
+    for place, axis in sorted(zip(places, sources)):
+        axes.insert(place, axis)
+    return memory.permuted(vm, input, axes)
+
+
+@library.define(*_views("swapaxes"))
+def swapaxes(vm: Interpreter, input: PyValue, axis0: int, axis1: int) -> PyValue:
+    return transpose(vm, input, axis0, axis1)
+
+
+@library.define(*_views("transpose", "swapdims"))
 def transpose(vm: Interpreter, input: PyValue, dim0: int, dim1: int) -> PyValue:
     rank = vm.data(input).ndim
     first, second = axis_of(dim0, rank), axis_of(dim1, rank)
@@ -189,66 +276,4 @@ def matrix_transpose(vm: Interpreter, input: PyValue) -> PyValue:
 
 @library.define(torch.Tensor.mT)
 def last_two_transposed(vm: Interpreter, input: PyValue) -> PyValue:
-    return transpose(vm, input, -2, -1)
-
-
-# Parts
-
-
-@library.define(*native("select"))
-def select(vm: Interpreter, input: PyValue, dim: int, index: Index) -> PyValue:
-    return select_basic(vm, input, [*[slice(None)] * axis_of(dim, vm.data(input).ndim), index])
-
-
-@library.define(*native("narrow"))
-def narrow(vm: Interpreter, input: PyValue, dim: int, start: Index, length: Index) -> PyValue:
-    axis = axis_of(dim, vm.data(input).ndim)
-    size = vm.data(input).size_of(axis)
-    first = op.known(op.where(op.less(start, 0), start + size, start))
-    inside = op.greater_equal(op.minimum(first, length), 0) & op.less_equal(first + length, size)
-    require(inside, "narrow: start and length must lie within the dimension")
-    return select_basic(vm, input, [*[slice(None)] * axis, slice(first, first + length)])
-
-
-@library.define(*native("split_with_sizes"))
-def split_with_sizes(vm: Interpreter, input: PyValue, split_sizes: Sizes, dim: int = 0) -> PyValue:
-    data = vm.data(input)
-    axis = axis_of(dim, data.ndim)
-    require(op.equal(sum(split_sizes), data.size_of(axis)), "split_sizes must sum exactly to the size of the dimension")
-    bounds = itertools.pairwise(itertools.accumulate(split_sizes, initial=0))
-
-    def part(index: int, start: Index, stop: Index) -> PyValue:
-        items = [*[slice(None)] * axis, slice(start, stop)]
-        return select_basic(vm, input, items, lambda x: op.Split(x, split_sizes, axis)[index])
-
-    return tuple(part(index, *pair) for index, pair in enumerate(bounds))
-
-
-@library.define(*native("split"))
-def split(vm: Interpreter, input: PyValue, split_size: PyValue, dim: int = 0) -> PyValue:
-    if conversions.sequence_items(vm, split_size) is not None:
-        return split_with_sizes(vm, input, conversions.to_sizes(vm, split_size), dim)
-    width, size = conversions.to_index(vm, split_size), vm.data(input).size_of(axis_of(dim, vm.data(input).ndim))
-    require(op.greater(width, 0) | (op.equal(size, 0) & op.equal(width, 0)), "split_size must be positive")
-    count = op.known(op.maximum(-(-size // op.known(op.maximum(width, 1))), 1))
-    if isinstance(count, int) and count <= _MOST_SEPARATE_PARTS:
-        return split_with_sizes(vm, input, (*[width] * (count - 1), size - width * (count - 1)), dim)
-    return vm.call(_pieces, input, dim, size, width, count)
-
-
-def _pieces(x: PyValue, dim: int, size: int, width: int, count: int) -> PyValue:
-    return tuple([x.narrow(dim, at * width, min(width, size - at * width)) for at in range(count)])
-
-
-@library.define(*native("chunk"))
-def chunk(vm: Interpreter, input: PyValue, chunks: Index, dim: int = 0) -> PyValue:
-    require(op.greater(chunks, 0), "chunk expects `chunks` to be greater than 0")
-    size = vm.data(input).size_of(axis_of(dim, vm.data(input).ndim))
-    if isinstance(chunks, int) and op.as_size(size // chunks * chunks) == op.as_size(size):
-        return split_with_sizes(vm, input, (size // chunks,) * chunks, dim)
-    return split(vm, input, op.known(-(-size // chunks)), dim)
-
-
-@library.inline(*native("unbind"))
-def _unbind(input: PyValue, dim: int = 0) -> PyValue:
-    return tuple([input.select(dim, index) for index in range(input.size(dim))])
+    return transpose(vm, input, -2, -1) if vm.data(input).ndim else reversed_axes(vm, input)
