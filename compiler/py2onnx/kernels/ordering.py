@@ -51,7 +51,7 @@ def search(table: Tensor, values: Tensor, side: str = "left") -> Tensor:
 
 
 def bisect(table: Tensor, values: Tensor, before: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """How many entries at the front of `table` are `before` each value. A table of rows has a row of values for each."""
+    """How many entries at the front of `table` are `before` each value. Several rows each have their own values."""
     pick = op.Gather if table.ndim == 1 else op.GatherElements
 
     def halve(_: Tensor, width: Tensor, start: Tensor) -> Any:

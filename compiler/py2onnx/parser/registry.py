@@ -13,10 +13,11 @@ DECLINE = Marker("decline")  # an implementation's or a hook's answer for "not m
 # call     (vm, function, args, kwargs) -> value or DECLINE; for callables without an implementation, before inlining
 # spread   (vm, function, rows, kwargs) -> value or DECLINE; for a call whose number of arguments is not known
 # lift     (vm, real object) -> value or DECLINE; for an object of the user's that stands for an array
+# assign   (vm, descriptor, owner, value) -> None or DECLINE; for an attribute that a native class keeps
 # start    (vm, model) -> None; before the program runs
 # packages () -> modules whose source is not the user's own code
 # constants () -> classes whose instances are immutable, and so count as plain data
-Hook: TypeAlias = Literal["call", "spread", "lift", "start", "packages", "constants"]
+Hook: TypeAlias = Literal["call", "spread", "lift", "assign", "start", "packages", "constants"]
 
 
 @dataclass(frozen=True)

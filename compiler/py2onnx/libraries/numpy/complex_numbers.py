@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import types
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -98,7 +97,7 @@ def imag(vm: Interpreter, val: PyValue) -> PyValue:
     return _part(vm, val, op.Imag, lambda z, new: op.Complex(op.Real(z), new))
 
 
-@library.define(types.GetSetDescriptorType.__set__, plain=True)
+@library.hook("assign")
 def _assign_part(vm: Interpreter, descriptor: PyValue, array: PyValue, value: PyValue, /) -> PyValue:
     if descriptor not in (_MEMBERS["real"], _MEMBERS["imag"]) or not isinstance(array, Array):
         return DECLINE

@@ -57,8 +57,10 @@ def _getitem(vm: Interpreter, self: PyValue, index: PyValue, /) -> PyValue:
 
 @library.define(np.ndarray.__setitem__, plain=True)
 def setitem(vm: Interpreter, self: PyValue, index: PyValue, value: object, /) -> PyValue:
-    require_bare(vm, "an assignment to an array", index, value)
     value = vm.narrow(vm.lift(value))
+    if isinstance(value, Array) and hasattr(value.wrapper, "__array__"):
+        value = vm.call_method(value, "__array__")
+    require_bare(vm, "an assignment to an array", index, value)
     if isinstance(value, Array) and value.base is self and not value.readonly:
         reader = value.views[-1].read
         if isinstance(reader, _Selection) and reader.index is index:

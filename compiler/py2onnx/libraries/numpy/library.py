@@ -33,6 +33,11 @@ from py2onnx.parser.interface import (
 )
 
 _NO_VALUE = vars(np)["_NoValue"]  # what NumPy's own source passes on for an argument that was not given
+# These take any object that has `__array__`. Many others would call its own method of their name.
+_CONVERTING = (
+    *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.copy, np.zeros_like, np.ones_like, np.full_like),
+    *(np.concatenate, np.stack, np.where, np.dot, np.array_equal, np.unique, np.linalg.norm),
+)
 
 
 class NumpyLibrary(Library):
@@ -49,12 +54,26 @@ class NumpyLibrary(Library):
 
     def around(self, target: Any, run: Run, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
         kwargs = {name: value for name, value in kwargs.items() if not _says_nothing(name, value)}
-        require_bare(vm, f"`{parser.name_of(target)}`", *args, *kwargs.values())
+        if frameworks.active() and (wrapper := _wrapper_among(vm, (*args, *kwargs.values()))):
+            if hasattr(wrapper, "__array__") and not vm.gradient and "out" not in kwargs:
+                if isinstance(target, np.ufunc) and target.nout == 1 and len(args) == target.nin:
+                    require_bare(vm, "a ufunc", *kwargs.values(), *(x for x in args if not isinstance(x, Array)))
+                    return self._through_arrays(target, run, vm, args, kwargs)
+                if target in _CONVERTING:
+                    return run(
+                        vm, [_as_array(vm, arg) for arg in args], {k: _as_array(vm, v) for k, v in kwargs.items()}
+                    )
+            require_bare(vm, f"`{parser.name_of(target)}`", *args, *kwargs.values())
         start = vm.heap.tick()
         result = run(vm, args, kwargs)
         if not orders.is_mixed(vm, start) and any(memory.new_arrays(vm, result, start)):
             memory.following(vm, result, *args, *kwargs.values())
         return result
+
+    def _through_arrays(self, target: Any, run: Run, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
+        """A ufunc hands its result back to a tensor among its operands."""
+        result = self.around(target, run, vm, [_as_array(vm, arg) for arg in args], kwargs)
+        return vm.call_method(next(arg for arg in args if _wrapper_of(vm, arg)), "__array_wrap__", result)
 
     def run_inlined(
         self, function: Callable[..., Any], target: Any, vm: Interpreter, args: Args, kwargs: Keywords
@@ -161,6 +180,11 @@ def require_bare(vm: Interpreter, user: str, *values: PyValue) -> None:
     if frameworks.active() and (wrapper := _wrapper_among(vm, values)):
         cause = f"{user} is given a `{wrapper.__name__}`, which NumPy does not take for an array"
         raise Refusal(cause, f"pass its `{frameworks.of_type(wrapper).array_access}`")
+
+
+def _as_array(vm: Interpreter, value: PyValue) -> PyValue:
+    value = vm.settle(vm.lift(value))
+    return vm.call_method(value, "__array__") if isinstance(value, Array) and _wrapper_of(vm, value) else value
 
 
 def _wrapper_among(vm: Interpreter, values: Sequence[PyValue]) -> type | None:

@@ -16,7 +16,7 @@ from py2onnx.libraries.torch.dtypes import DType
 from py2onnx.libraries.torch.library import as_operand, library, native
 from py2onnx.libraries.torch.records import Size
 from py2onnx.ops import Tensor
-from py2onnx.parser.interface import Array, Interpreter, PyValue, Rows, arrays, is_number, item_types
+from py2onnx.parser.interface import Array, Interpreter, PyValue, Range, Rows, is_number, item_types, orders
 
 _CLASS_NAMES = {
     "Float": torch.float32,
@@ -42,7 +42,13 @@ def converted(vm: Interpreter, input: PyValue, dtype: np.dtype[Any] | None, copy
 
 @library.define(*native("to"))
 def to(
-    vm: Interpreter, input: PyValue, *args: PyValue, dtype: DType | None = None, copy: bool = False, **other: PyValue
+    vm: Interpreter,
+    input: PyValue,
+    *args: PyValue,
+    dtype: DType | None = None,
+    copy: bool = False,
+    memory_format: Any = None,
+    **other: PyValue,
 ) -> PyValue:
     for arg in (*args, *other.values()):
         if isinstance(arg, Array):
@@ -50,7 +56,13 @@ def to(
         elif isinstance(arg, (torch.dtype, type)):
             dtype = dtypes.to_numpy(arg)
     switches = [arg for arg in args if isinstance(arg, bool)]  # non_blocking, copy
-    return converted(vm, input, dtype, copy or any(switches[1:]))
+    result = converted(vm, input, dtype, copy or any(switches[1:]))
+    if memory_format in (None, torch.preserve_format):
+        return result
+    order = memory.order_of(memory_format, vm.data(input).ndim)
+    if result is not input:
+        return memory.laid_out(vm, vm.data(result), order)
+    return input if orders.is_contiguous(vm, input, order) else memory.view_or_copy(vm, input, vm.data(input))
 
 
 @library.define(*native("cpu", "cuda", "xpu", "pin_memory", "resolve_neg"))
@@ -77,8 +89,8 @@ def as_type(vm: Interpreter, input: PyValue, dtype: Any = None) -> PyValue:
 
 def _define_for(name: str, dtype: torch.dtype) -> None:
     @library.define(*native(name.lower()))
-    def method(vm: Interpreter, input: PyValue) -> PyValue:
-        return converted(vm, input, dtypes.to_numpy(dtype))
+    def method(vm: Interpreter, input: PyValue, *, memory_format: Any = None) -> PyValue:
+        return to(vm, input, dtype=dtypes.to_numpy(dtype), memory_format=memory_format)
 
     @library.define(getattr(torch, f"{name}Tensor"))
     def construct(vm: Interpreter, *args: PyValue) -> PyValue:
@@ -113,6 +125,8 @@ def new(vm: Interpreter, input: Tensor, *args: PyValue) -> PyValue:
 def _inferred(vm: Interpreter, data: PyValue) -> list[np.dtype[Any]]:
     """The dtypes among nested lists, where a Python float counts as the default one."""
     data = vm.settle(vm.lift(data))
+    if isinstance(data, (range, Range)):
+        return [np.dtype(np.int64)]
     items = conversions.sequence_items(vm, data)
     if isinstance(items, Rows):
         return _inferred_of_items(items.form)
@@ -156,7 +170,7 @@ def as_tensor(vm: Interpreter, data: PyValue, dtype: DType | None = None, *, cop
 def from_numpy(vm: Interpreter, array: PyValue, /) -> PyValue:
     if vm.type_of(array) is not np.ndarray:
         raise Raised(TypeError(f"expected np.ndarray (got {vm.type_of(array).__name__})"))
-    return arrays.rewrap(array, torch.Tensor)
+    return memory.detached(vm, array)
 
 
 # To data
@@ -170,6 +184,11 @@ def to_numpy(vm: Interpreter, input: PyValue, *, force: bool = False) -> PyValue
 @library.inline(torch.Tensor.__array__, plain=True)
 def _as_array(self: Any, dtype: Any = None) -> Any:
     return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+
+@library.inline(torch.Tensor.__array_wrap__, plain=True)
+def _from_result(self: Any, array: Any) -> Any:
+    return torch.tensor(array.astype(np.uint8) if array.dtype == bool else array)
 
 
 def sole_element(x: Tensor, message: str, kind: type[Exception] = RuntimeError) -> Tensor:

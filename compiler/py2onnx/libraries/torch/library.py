@@ -8,6 +8,8 @@ say where a tensor is kept.
 from __future__ import annotations
 
 import functools
+import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,13 +20,19 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries import conversions, randomness
 from py2onnx.libraries.convention import Definition
 from py2onnx.libraries.library import Args, Keywords, Library, Run
-from py2onnx.libraries.torch import memory
+from py2onnx.libraries.torch import memory, overlap
 from py2onnx.ops import Tensor
-from py2onnx.parser.interface import Array, Interpreter, PyValue
+from py2onnx.parser.interface import Array, Interpreter, PyValue, make_tuple, orders
 
 _NAMESPACES = (torch._C._VariableFunctions, torch._C.TensorBase, torch._C._nn)
 _SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 _WITHOUT_MEANING = frozenset({"device", "pin_memory", "non_blocking", "requires_grad"})
+_CONVERSIONS = frozenset("to type type_as float double half long int short char byte bool".split())
+_ALSO_ELEMENTWISE = frozenset("multiply divide subtract clip negative absolute floor_divide".split())
+# Column-major matrices, and what is computed with its axes in another order.
+_IN_THEIR_OWN_ORDER = re.compile(
+    r"linalg_|fft|attention|lstm|gru|rnn|svd|cholesky|inverse|solve|^(qr|lu_.*|_lu_.*|geqrf|or[gm]qr|matrix_.*|tensor)$"
+)
 _PYTHON_DTYPES = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64, "c": np.complex128}
 
 
@@ -54,8 +62,16 @@ class TorchLibrary(Library):
             return run(vm, [as_operand(arg) for arg in args], {name: as_operand(arg) for name, arg in kwargs.items()})
 
     def extend(self, definition: Definition, run: Run) -> Run:
-        name = getattr(definition.target, "__name__", "")
-        return functools.partial(_run, definition, run, name.endswith("_") and not name.endswith("__"))
+        return functools.partial(_run, definition, run)
+
+    def run_inlined(
+        self, function: Callable[..., Any], target: Any, vm: Interpreter, args: Args, kwargs: Keywords
+    ) -> PyValue:
+        def run(vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
+            since = vm.heap.tick()
+            return _as_new(vm, Library.run_inlined(self, function, target, vm, args, kwargs), since)
+
+        return _run(Definition(function, target), run, vm, args, kwargs)
 
 
 library = TorchLibrary()
@@ -70,28 +86,66 @@ def as_operand(value: PyValue) -> PyValue:
     return value
 
 
-def _run(definition: Definition, run: Run, in_place: bool, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
-    own = definition.signature.parameters
+def _is_new(value: PyValue, since: int) -> bool:
+    return isinstance(value, Array) and value.storage.birth > since and not value.storage.aliases
+
+
+def _as_new(vm: Interpreter, result: PyValue, since: int) -> PyValue:
+    """torch gets to a result by other steps than a composed definition, so how that one lies in memory says nothing."""
+    if isinstance(result, tuple):
+        return make_tuple(type(result), [_as_new(vm, part, since) for part in result])
+    is_rearranged = _is_new(result, since) and result.wrapper and not orders.is_contiguous(vm, result)
+    return memory.in_any_order(vm, vm.data(result)) if is_rearranged else result
+
+
+@functools.cache
+def _is_elementwise(name: str) -> bool:
+    packet = getattr(torch.ops.aten, name.strip("_"), None)
+    overloads = [getattr(packet, each) for each in getattr(packet, "overloads", list)()]
+    return name.strip("_") in _ALSO_ELEMENTWISE or any(torch.Tag.pointwise in each.tags for each in overloads)
+
+
+def _run(definition: Definition, run: Run, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
+    own, name = definition.signature.parameters, getattr(definition.target, "__name__", "_")
     given = {}
-    for name, value in kwargs.items():
-        if name in own or not _says_nothing(vm, name, value):
-            given[name if name in own else _SPELLINGS.get(name, name)] = value
+    for key, value in kwargs.items():
+        if key in own or not _says_nothing(vm, key, value):
+            given[key if key in own else _SPELLINGS.get(key, key)] = value
     out = None if "out" in own else vm.settle(given.pop("out", None))
-    since = vm.heap.tick()
+    memory_format = None if "memory_format" in own else vm.settle(given.pop("memory_format", None))
+    since, operands = vm.heap.tick(), [*args, *given.values()]
     result = run(vm, args, given)
-    if isinstance(result, Array) and result.storage.birth > since and not result.storage.aliases:
-        memory.following(vm, result, [*args, *given.values()])
-    if in_place and args and result is not (target := vm.settle(args[0])):
+    for part in result if isinstance(result, tuple) else [result]:
+        if _is_new(part, since):
+            _lay_out(vm, name, part, operands, memory_format)
+    if name.endswith("_") and not name.endswith("__") and args and result is not (target := vm.settle(args[0])):
+        if name != "fill_":
+            overlap.require_apart(vm, target, operands, _is_elementwise(name))
         return memory.store_result(vm, target, conversions.to_tensor(vm, result))
     if out is None:
         return result
-    if not isinstance(result, tuple):
-        return memory.store_out(vm, out, conversions.to_tensor(vm, result))
-    outs = vm.known_items(out, "`out`")
-    if len(outs) != len(result):
-        raise Raised(TypeError(f"argument 'out' must be a tuple of {len(result)} tensors"))
-    stored = [memory.store_out(vm, vm.settle(to), conversions.to_tensor(vm, part)) for to, part in zip(outs, result)]
-    return tuple.__new__(type(result), stored)
+    outs, parts = (vm.known_items(out, "`out`"), result) if isinstance(result, tuple) else ([out], [result])
+    if len(outs) != len(parts):
+        raise Raised(TypeError(f"argument 'out' must be a tuple of {len(parts)} tensors"))
+    stored = []
+    for to, part in zip(map(vm.settle, outs), parts):
+        if not isinstance(to, Array):
+            raise Raised(TypeError(f"argument 'out' must be Tensor, not {vm.type_of(to).__name__}"))
+        overlap.require_apart(vm, to, operands, _is_elementwise(name))
+        stored.append(memory.store_out(vm, to, conversions.to_tensor(vm, part)))
+    return tuple.__new__(type(result), stored) if isinstance(result, tuple) else stored[0]
+
+
+def _lay_out(vm: Interpreter, name: str, result: Array, operands: Args, memory_format: Any) -> None:
+    """Record the order in memory of a new tensor, where its definition has not."""
+    if memory_format is not None:
+        orders.declare(vm, result.storage, memory.order_of(memory_format, vm.data(result).ndim), vm.data(result).ndim)
+    elif name.endswith("_like") or name in _CONVERSIONS:
+        memory.inheriting(vm, result, operands[:1])
+    elif _is_elementwise(name):
+        memory.inheriting(vm, result, operands)
+    elif not _IN_THEIR_OWN_ORDER.search(name):
+        memory.following(vm, result, operands)
 
 
 def _says_nothing(vm: Interpreter, name: str, value: PyValue) -> bool:

@@ -324,10 +324,8 @@ def store_result(vm: Interpreter, tensor: Array, data: Tensor) -> Array:
     return store(vm, tensor, data)
 
 
-def store_out(vm: Interpreter, out: PyValue, data: Tensor) -> Array:
+def store_out(vm: Interpreter, out: Array, data: Tensor) -> Array:
     """`out=`, which torch resizes if it has another shape."""
-    if not isinstance(out, Array):
-        raise Raised(TypeError(f"argument 'out' must be Tensor, not {vm.type_of(out).__name__}"))
     old = vm.data(out)
     dtypes.require_castable(data.dtype, old.dtype)
     if old.ndim != data.ndim or (0 in old.dims and old.dims != data.dims):

@@ -1,7 +1,7 @@
 """Writes whose operand shares memory with their destination.
 
-torch raises where it sees that, and elsewhere reads what it has just written. A graph reads all before it writes, so the
-run fails unless that comes to the same.
+torch raises where it sees that, and elsewhere reads what it has just written. A graph reads all before it writes, so
+the run fails unless that comes to the same.
 """
 
 from __future__ import annotations
@@ -24,6 +24,8 @@ _MESSAGE = "some elements of the input tensor and the written-to tensor refer to
 def require_apart(vm: Interpreter, target: Array, operands: Iterable[PyValue], elementwise: bool = True) -> None:
     for source in map(vm.narrow, operands):
         if isinstance(source, Array) and source.storage is target.storage and source.views != target.views:
+            if any(step.retypes for step in (*source.views, *target.views)):
+                continue  # the parts of complex numbers
             may_meet = _may_meet(vm, target, source)
             check = functools.partial(_is_harmless, vm, target, source, elementwise)
             op.check(op.cond(may_meet, check, lambda: np.True_), RuntimeError, _MESSAGE)

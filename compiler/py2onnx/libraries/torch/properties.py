@@ -77,6 +77,11 @@ def element_size(input: Tensor) -> int:
     return input.dtype.itemsize
 
 
+@library.define(torch.Tensor.nbytes)
+def size_in_bytes(input: Tensor) -> PyValue:
+    return input.size * input.dtype.itemsize
+
+
 @library.define(*native("get_device"))
 def device_number(input: object) -> int:
     return -1

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 
 from py2onnx import ops as op
-from py2onnx.errors import Refusal
+from py2onnx.errors import Raised, Refusal
 from py2onnx.kernels.axes import flat
 from py2onnx.libraries.torch import memory
 from py2onnx.libraries.torch.arguments import require, sizes
 from py2onnx.libraries.torch.library import library, native
 from py2onnx.ops import Tensor
-from py2onnx.parser.interface import Array, Interpreter, PyValue, arrays, orders
+from py2onnx.parser.interface import DECLINE, Interpreter, PyValue, arrays, orders
 
 
 def _define_in_place(name: str) -> None:
@@ -54,13 +54,19 @@ def resize_as(vm: Interpreter, input: PyValue, the_template: Tensor, *, memory_f
     return resize(vm, input, the_template.shape, memory_format=memory_format)
 
 
-def set_data(vm: Interpreter, tensor: Array, value: Array) -> None:
-    """`tensor.data = value`."""
+@library.hook("assign")
+def set_data(vm: Interpreter, descriptor: PyValue, tensor: PyValue, value: PyValue) -> PyValue:
+    if descriptor is not torch.Tensor.data:
+        return DECLINE
+    value = vm.settle(vm.lift(value))
+    if not issubclass(vm.type_of(value), torch.Tensor):
+        raise Raised(TypeError(f"Variable data has to be a tensor, but got {vm.type_of(value).__name__}"))
     own = len(tensor.views)
     if value.storage is tensor.storage and value.views[:own] == tensor.views:
         if all(step.read is op.StopGradient for step in value.views[own:]):
-            return  # the end of `x.data += 1`, which has written in place
+            return None  # the end of `x.data += 1`, which has written in place
     if vm.gradient:
         raise Refusal("assigning to `.data` cannot be compiled with gradients", "use `.data.copy_(...)`")
     memory.rebind(vm, tensor, vm.data(value), orders.of(vm, value))
     arrays.may_be(vm, tensor.storage, value.storage)
+    return None

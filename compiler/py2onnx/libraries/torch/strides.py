@@ -107,7 +107,12 @@ def as_strided(
     whole = Array(input.storage, wrapper=torch.Tensor)
     order, cell = orders.of(vm, whole), input.storage
     parser.decides_value(vm, input)
-    if order is None or not order.dense or any(other.birth < cell.birth for other in cell.aliases):
+    if (
+        order is None
+        or not order.dense
+        or vm.data(whole).dtype != vm.data(input).dtype
+        or any(other.birth < cell.birth for other in cell.aliases)
+    ):
         raise _uncertain("as_strided")
     if storage_offset is not None and (not cell.birth or cell in vm.heap.journal.arguments):
         cause = "`storage_offset` counts from the start of a storage that this tensor may be only a part of"

@@ -240,7 +240,7 @@ def assign_plainly(vm: Interpreter, owner: PyValue, name: str, value: PyValue) -
             vm.call(setter, found, *arguments)
         elif isinstance(owner, tuple):
             raise Raised(AttributeError("can't set attribute"))
-        elif not (native := vm.registry.find(setter)) or native.run(vm, (found, *arguments), {}) is DECLINE:
+        elif value is UNBOUND or all(hook(vm, found, owner, value) is DECLINE for hook in vm.registry.hooks["assign"]):
             raise Refusal(f"assigning to `{kind.__name__}.{name}` is not supported")
         return
     if isinstance(owner, Array) and owner.wrapper:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def unpacked_count(vm: Interpreter, method: str) -> int | None:
-    """2 within `a, b = x.method(...)`: with any other number of results Python fails, so only that one needs a graph."""
+    """2 within `a, b = x.method(...)`: with any other number of results Python fails, so it needs no graph."""
     call, statement = vm.frame.node, vm.frame.statement
     if statement is None or not isinstance(call, ast.Call) or getattr(call.func, "attr", None) != method:
         return None

@@ -122,7 +122,7 @@ def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
 def _meshgrid(tensors: Any, *, indexing: Any = "ij") -> Any:
     if indexing not in ("ij", "xy") or not len(tensors):
         raise RuntimeError('torch.meshgrid expects some tensors, and indexing to be one of "xy" or "ij"')
-    if any([tensor.dim() > 1 or tensor.dtype != tensors[0].dtype for tensor in tensors]):
+    if any(tensor.dim() > 1 or tensor.dtype != tensors[0].dtype for tensor in tensors):
         raise RuntimeError("torch.meshgrid expects 0D or 1D tensors of the same dtype")
     axes = list(range(len(tensors)))
     axes = [1, 0, *axes[2:]] if indexing == "xy" and len(axes) > 1 else axes
@@ -133,7 +133,7 @@ def _meshgrid(tensors: Any, *, indexing: Any = "ij") -> Any:
 
 @library.inline(*native("cartesian_prod"))
 def _cartesian_product(tensors: Any) -> Any:
-    if any([tensor.dim() != 1 for tensor in tensors]):
+    if any(tensor.dim() != 1 for tensor in tensors):
         raise RuntimeError("cartesian_prod expects 1D vectors")
     if len(tensors) == 1:
         return tensors[0]
