@@ -9,6 +9,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import scipy
 
 import py2onnx
 
@@ -22,6 +23,7 @@ from zoo.families import VISION_LINKS
 
 from py2onnx import libraries
 from py2onnx.libraries.numpy.complex_numbers import TAKE_COMPLEX
+from py2onnx.libraries.scipy.library import named
 
 PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
 STANDARD_MODULES = (
@@ -62,6 +64,21 @@ sooner, in Chainer; `tests/zoo/families.py` gives each reason.
 
 `make large` compiles and saves a model of 2.25 GiB, and checks that the weights are held at most three times over.
 Its peak resident memory is 2.0 times the weights.
+"""
+
+SCIPY_PACKAGES = "special linalg signal signal.windows ndimage spatial spatial.distance stats fft".split()
+SCIPY_NOTES = """\
+Any other pure function of SciPy's is called if its arguments are known, such as `signal.butter(4, 0.2)`, and otherwise
+refused by name. A run-time number that designs a filter or a window is pinned, and so is a Gaussian's `sigma`.
+
+- `stats.norm` has `pdf`, `cdf`, `sf`, their logarithms, `ppf` and `isf`; `multivariate_normal` has `pdf` and `logpdf`.
+- Convolutions, `fftconvolve` too, are direct sums: their time grows with the product of both sizes.
+- `ndimage` takes a dtype as `output`, but no array.
+"""
+DECOMPOSITION_NOTES = """\
+The signs of the vectors of `eigh` and `svd` are arbitrary, and may not be LAPACK's; nor need the basis be, where values
+coincide. That holds for SciPy and PyTorch too. Projections and reconstructions agree. To get the same vectors, choose
+their signs in the program: `v * np.sign(v[:1])`. The command line's verification says when only signs differ.
 """
 
 
@@ -119,6 +136,13 @@ def chainer_section(title, package):
     return f"### {title}: {sum(map(len, groups.values()))} of {len(everything)}\n\n{table('Family', groups)}"
 
 
+def scipy_names(package):
+    module = importlib.import_module(f"scipy.{package}")
+    return [
+        name for name in sorted(module.__all__) if entry(getattr(module, name)) or entry(*named(f"{package}.{name}"))
+    ]
+
+
 def page():
     modules = {name: implemented(importlib.import_module(name)) for name in STANDARD_MODULES}
     ufuncs = [name for name in implemented(np) if isinstance(getattr(np, name), np.ufunc)]
@@ -139,6 +163,7 @@ def page():
         listed(name for name in implemented(np) if name not in ufuncs),
         "### `numpy.linalg`\n",
         listed(implemented(np.linalg)),
+        DECOMPOSITION_NOTES,
         "### `numpy.fft`\n",
         listed(implemented(np.fft)),
         "### On complex numbers\n\nThe operators and ufuncs take them, but for those that order their operands. "
@@ -148,6 +173,9 @@ def page():
         table("Type", {f"`{kind.__name__}`": implemented(kind) for kind in (np.ndarray, np.ufunc)}),
         "### Refused\n",
         refusals(("", np), ("linalg.", np.linalg), ("ndarray.", np.ndarray)),
+        f"## SciPy\n\nThe names are those of SciPy {minor(scipy.__version__)}.\n",
+        table("Package", {f"`{package}`": scipy_names(package) for package in SCIPY_PACKAGES}),
+        SCIPY_NOTES,
         "## Python\n\n[Language](language.md) has the statements and expressions.\n\n### Built-in functions\n",
         listed(name for name in implemented(builtins) if name.islower()),
         "### Methods\n",

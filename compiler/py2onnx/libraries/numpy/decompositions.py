@@ -34,7 +34,8 @@ def _finite(a: Tensor) -> Tensor:
 
 
 def _results(kind: Any, a: Tensor, parts: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return tuple.__new__(kind, [op.Cast(part, result_dtype(a)) for part in parts])
+    results: tuple[Tensor, ...] = kind(*(op.Cast(part, result_dtype(a)) for part in parts))
+    return results
 
 
 @library.define(np.linalg.svdvals, on_known="call")

@@ -63,7 +63,7 @@ def _as_named_tuple(result: Any) -> Any:
 
 
 class ScipyLibrary(NumpyLibrary):
-    defined_on_known = "call"
+    defined_on_known = "call"  # type: ignore[assignment]  # mypy narrows the base's to its one value
 
     def wrap(self, vm: Interpreter, data: Tensor) -> PyValue:
         """Much of SciPy gives its results in Fortran's order."""

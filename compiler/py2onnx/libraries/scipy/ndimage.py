@@ -80,12 +80,12 @@ def _summed_as_scipy_does(padded: Tensor, axis: int, length: Index, weights: Ten
     if weights.const is None:
         raise Refusal("filtering integers needs weights that are known at compile time", "convert the input to floats")
     w, last = weights.const, len(weights.const) - 1
-    taps = [at(padded, axis, slice(place, place + length)) for place in range(last + 1)]
+    taps: list[Tensor] = [at(padded, axis, slice(place, place + length)) for place in range(last + 1)]
     for sign, pair in ((1, op.Add), (-1, op.Sub)) if last % 2 == 0 else ():
         if (abs(w - sign * w[::-1])[: last // 2] <= _EPSILON).all():
             outer = [pair(taps[place], taps[last - place]) * w[place] for place in range(last // 2)]
-            return functools.reduce(op.Add, outer, taps[last // 2] * w[last // 2])
-    return functools.reduce(op.Add, [taps[place] * w[place] for place in (last, *range(last))])
+            return functools.reduce(op.Add, outer, op.Mul(taps[last // 2], w[last // 2]))
+    return functools.reduce(op.Add, [op.Mul(taps[place], w[place]) for place in (last, *range(last))])
 
 
 @library.define(*named("ndimage.correlate1d"))

@@ -272,4 +272,4 @@ def _get_window(vm: Interpreter, window: Any, Nx: Index, fftbins: bool = True) -
     if isinstance(window, str) and window in _COSINE_SUMS:
         op.check(op.greater(Nx, 0), ValueError, "Nx is not a positive integer")
         return vm.new_array(_cosine_sum(window, Nx, not fftbins))
-    return library.call_now(vm, *named("signal.get_window"), (window, Nx, fftbins), {})
+    return library.call_now(vm, named("signal.get_window")[0], (window, Nx, fftbins), {})

@@ -392,7 +392,7 @@ def cond(vm: Interpreter, input: Tensor, p: Order = None) -> Tensor:
 @library.define(*native("linalg.matrix_power", "matrix_power"))
 def matrix_power(input: Tensor, n: Index) -> Tensor:
     require(input.ndim > 1 and op.equal(input.size_of(-2), input.size_of(-1)), "A must be batches of square matrices")
-    return matrices.power(op.cond(op.less(n, 0), lambda: inv(input), lambda: input), abs(n))
+    return matrices.power(op.cond(op.less(n, 0), lambda: inv(input), lambda: input), op.Abs(n))
 
 
 @library.define(*native("linalg.matrix_exp", "matrix_exp"))
@@ -439,3 +439,31 @@ def cross_of(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
         return op.tensor(op.cond(is_three, lambda: cross(input, other, dim=axis), lambda: from_axis(axis + 1)))
 
     return from_axis(0)
+
+
+@library.inline(*native("linalg.diagonal"))
+def _diagonal(A: Any, *, offset: Any = 0, dim1: int = -2, dim2: int = -1) -> Any:
+    return A.diagonal(offset, dim1, dim2)
+
+
+@library.inline(*native("linalg.vander"))
+def _vander(x: Any, N: Any = None) -> Any:
+    x = x[None] if x.dim() == 0 else x
+    count = x.shape[-1] if N is None else N
+    if count < 2:
+        raise RuntimeError("N must be greater than 1.")
+    powers = x[..., None].expand(*x.shape, count - 1).cumprod(-1)
+    return torch.cat([torch.ones_like(powers[..., :1]), powers], -1)
+
+
+@library.define(*native("linalg.householder_product", "orgqr"))
+def householder_product(input: Tensor, tau: Tensor) -> Tensor:
+    a, factors, count = _matrix(input), in_float64(tau), tau.size_of(-1)
+    require(op.less_equal(count, a.size_of(-1)) & op.less_equal(a.size_of(-1), a.size_of(-2)), "too many reflections")
+    normals = triangle(a, lower=True, unit=True)
+
+    def reflect(trip: Tensor, q: Tensor) -> Any:
+        normal, factor = (op.Gather(x, (count - 1 - trip)[None], -1) for x in (normals, factors[..., None, :]))
+        return None, [op.Reshape(q - factor * normal * op.ReduceSum(normal * q, [-2]), a.shape)], []
+
+    return _like(input, op.loop(count, None, [identity_like(a)], reflect)[0][0])
