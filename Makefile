@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint gradients torch pretrained fuzz zoo large coverage bench portability
+.PHONY: demo test lint gradients torch torch-gradients pretrained fuzz zoo large coverage bench portability
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -25,6 +25,9 @@ torch: .venv/.dev
 pretrained: .venv/.dev
 	PY2ONNX_ALL_ROWS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 tests/pretrained
 	PYTHONPATH=tests $(BIN)/python -m pretrained.real $(ARGS)
+
+torch-gradients: .venv/.dev
+	OMP_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python -m pytorch.op_db_gradients $(ARGS)
 
 fuzz: .venv/.dev
 	$(BIN)/python tests/fuzz/run.py $(ARGS)

@@ -5,6 +5,7 @@ import contextlib
 import copy
 import hashlib
 import linecache
+import re
 import threading
 import warnings
 import zlib
@@ -13,7 +14,6 @@ import chainer
 import numpy as np
 import onnx
 import onnxruntime
-from fuzz.programs import OPTIONAL_RESULT
 from oracle import assert_same
 
 import py2onnx
@@ -109,11 +109,10 @@ def _gradients(model, args):
     return loss, {path: np.zeros_like(p.array) if p.grad is None else p.grad for path, p in model.namedparams()}
 
 
-def check(source, gradient=False):
+def check(source, gradient=False, opset=None):
     """Returns "agrees", "raises" (on every input, and the compiler says so) or "refused". Any fault is an exception."""
     seed = zlib.crc32(source.encode())
-    namespace, opset = load(source), _OPSETS[seed // 2 % len(_OPSETS)]
-    opset = max(opset, 17) if OPTIONAL_RESULT in source else opset
+    namespace, opset = load(source), opset or _OPSETS[seed // 2 % len(_OPSETS)]
     cases = list(inputs(seed, least_rows=int(gradient)))
     with warnings.catch_warnings(action="ignore"), chainer.using_config("train", True):
         if gradient:
@@ -132,6 +131,9 @@ def check(source, gradient=False):
         except py2onnx.CompileError as error:
             if error.__cause__ is not None:
                 raise  # an internal fault
+            if needed := re.search(r"can express this program is opset (\d+)", str(error)):
+                assert opset < int(needed[1]) <= 16, error  # only an optional is out of reach
+                return check(source, gradient, int(needed[1]))
             if "Python raises this too" not in str(error):
                 return "refused"
             assert all(want is _RAISED for want in wanted), f"Python does not always raise, but: {error}"

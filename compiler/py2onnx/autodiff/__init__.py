@@ -1,6 +1,7 @@
 """Reverse-mode differentiation, IR to IR.
 
 unchaining    turns the cuts in a framework's history into gradient stops, or refuses them
+overwriting   refuses a write, unseen by the framework, to a value that the backward pass reads
 peeling       takes the first trip out of a loop where that makes its shapes constant
 preparation   makes the forward pass fit to be differentiated, and spells out the operators that have no rule
 activity      finds the values that lie between the inputs and the loss

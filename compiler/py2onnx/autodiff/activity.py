@@ -33,9 +33,13 @@ def active_values(body: Region, inputs: Iterable[Value], loss: Value) -> set[Val
 def refuse_forbidden_gradients(body: Region, inputs: Iterable[Value], loss: Value) -> None:
     """Raise the `NO_GRADIENT` of a node that has a gradient, and take it off those that have none."""
     forbidden = {node: node.attributes.pop(NO_GRADIENT) for node in body.walk() if NO_GRADIENT in node.attributes}
-    active = active_values(body, inputs, loss) if forbidden else set()
+    if not forbidden:
+        return
+    flow = Flow(body)
+    useful = reachable([loss], flow.sources)
+    active = useful & reachable(inputs, flow.users)
     for node, refusal in forbidden.items():
-        if not active.isdisjoint(node.outputs):
+        if not (useful if node.op == "Identity" else active).isdisjoint(node.outputs):
             raise refusal
 
 

@@ -81,11 +81,11 @@ def _filled(value: Value, slot: Value, region: Region, sizes: Sizes) -> Value:
 
 
 def drop_custom_gradients(body: Region) -> None:
-    """Once differentiated, a `CustomGradient` only hands on its first inputs."""
+    """Once differentiated, a `CustomGradient` or a `GradientFrom` only hands on its first inputs."""
     for region in nested(body):
         nodes, region.nodes = region.nodes, []
         for node in nodes:
-            if node.op != "CustomGradient":
+            if node.op not in ("CustomGradient", "GradientFrom"):
                 region.nodes.append(node)
                 continue
             for source, output in zip(node.inputs, node.outputs):

@@ -23,7 +23,7 @@ from py2onnx.ir import Graph, Node, Region, Value
 from py2onnx.ir.loops import Loop
 from py2onnx.ops import Tensor, Trait
 
-_KEEPING_ZEROS = frozenset("Add Sub Neg Cast Max Min Clip ReduceSum ReduceMax ReduceMin CumSum".split())
+_KEEPING_ZEROS = frozenset("Add Sub Neg Cast GradientFrom Max Min Clip ReduceSum ReduceMax ReduceMin CumSum".split())
 
 
 class _Use(IntEnum):

@@ -7,6 +7,7 @@ history only through the node's output, and refused elsewhere. This runs on the 
 from __future__ import annotations
 
 from py2onnx.autodiff.activity import Flow, reachable, refuse_forbidden_gradients
+from py2onnx.autodiff.overwriting import refuse_overwritten_values
 from py2onnx.errors import Refusal
 from py2onnx.ir import Graph, Node, Region, Value
 from py2onnx.ir.queries import nested, values_read
@@ -14,6 +15,7 @@ from py2onnx.ir.queries import nested, values_read
 
 def settle_unchains(graph: Graph, output: Value, inputs: list[Value]) -> None:
     """Turn each `Unchain` into a `StopGradient`, or refuse it. What else has spoilt the history is refused first."""
+    refuse_overwritten_values(graph.body, inputs, output)
     refuse_forbidden_gradients(graph.body, inputs, output)
     cuts = {node: node.attributes["ancestors"] for node in graph.body.walk() if node.op == "Unchain"}
     for node in cuts:

@@ -54,6 +54,8 @@ class Framework(abc.ABC):
     returns_tensors = True
     # Whether its functions take bare arrays too. Then an array that is wrapped on some paths only is one value.
     takes_arrays = False
+    # Whether a parameter that several modules share has a gradient under its first path alone.
+    names_shared_weights_once = False
     array_access = ".numpy()"  # for hints: how a program gets at a tensor's array
     member_tables: tuple[str, ...] = ()  # the dicts in which a module keeps what reads as its attributes
 

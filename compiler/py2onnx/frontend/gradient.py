@@ -99,13 +99,11 @@ def _checked(wrt: Iterable[str] | None) -> list[str] | None:
 
 
 def _variables(request: Request, names: list[str]) -> dict[str, type | None]:
-    """The graph's inputs that the model receives as tensors, since `names` asks for their gradients."""
+    """The graph's inputs whose gradients `names` asks for, with the class in which the model receives bare arrays."""
     framework = frameworks.wrapping_arrays(request.model)
-    if not names or framework is None:
-        return {}
     parts = dict(_named_parts(request.layouts()))
     wanted = (leaf.name for name in names if name in parts for leaf in leaves(_floats_only(parts[name])))
-    return dict.fromkeys(wanted, framework.tensor_type)
+    return dict.fromkeys(wanted, framework.tensor_type if framework else None)
 
 
 def _require_float_output(result: Layout) -> None:

@@ -41,6 +41,7 @@ class Inputs:
         variables: Mapping[str, type | None],
     ) -> None:
         self.vm, self.layouts, self._variables = vm, layouts, variables
+        vm.builder.differentiated = frozenset(variables)
         self._examples = example_of(list(examples))
         self._named: dict[str, Size] = {}
         self.mutable: list[Mutable] = []

@@ -15,6 +15,8 @@ Placeholder()
     the symbolic sizes of an `If` or `Loop` output hold where the program reads it, and not necessarily elsewhere.
 StopGradient(x)
     The identity, with no gradient.
+GradientFrom(x, surrogate)
+    `x`, with the gradient of `surrogate`. Like `CustomGradient`, it is gone once the graph is differentiated.
 """
 
 from __future__ import annotations

@@ -83,7 +83,15 @@ def hypot(a: Tensor, b: Tensor) -> Tensor:
 def arctan2(y: Tensor, x: Tensor) -> Tensor:
     slope = op.Where(op.equal(abs(y), abs(x)), op.Sign(abs(y)), abs(y / x))  # 0 / 0 and inf / inf
     angle = op.Atan(slope)
-    return signs.signed_like(op.Where(signs.is_negative(x), math.pi - angle, angle), y)
+
+    def linearised() -> Tensor:
+        squares = x * x + y * y
+        scale = op.Where(op.equal(squares, 0), 0.0, 1 / squares)
+        return y * op.StopGradient(x * scale) - x * op.StopGradient(y * scale)
+
+    return op.differentiated_as(
+        signs.signed_like(op.Where(signs.is_negative(x), math.pi - angle, angle), y), linearised
+    )
 
 
 def ignoring_nan(extreme: Kernel) -> Kernel:
@@ -136,7 +144,8 @@ def nextafter(x: Tensor, goal: Tensor) -> Tensor:
     outwards = op.equal(x, 0) | op.equal(goal > x, x > 0)
     gap = _gap_above(op.Where(outwards, size, size * (1 - info.epsneg)))
     moved = op.Where(op.IsInf(x), op.Sign(x) * size, x + op.Where(goal > x, gap, -gap))
-    return op.Where(op.equal(x, goal) | op.IsNaN(goal), goal, moved)
+    result = op.Where(op.equal(x, goal) | op.IsNaN(goal), goal, moved)
+    return op.differentiated_as(result, lambda: op.Where(op.equal(x, goal), 0.0, x))
 
 
 def bitwise_count(x: Tensor) -> Tensor:

@@ -90,7 +90,8 @@ def _add_module(vm: Interpreter, root: Any, name: str | None) -> None:
         path = weight.path if name is None else framework.path_under(name, weight.path)
         if name is None:
             met.names.add(first_name(path))
-        _add(vm, weight.value, path, weight.trainable, is_own=name is None or not met.has_root)
+        if not (framework.names_shared_weights_once and id(weight.value) in met.paths):
+            _add(vm, weight.value, path, weight.trainable, is_own=name is None or not met.has_root)
 
 
 def _add(vm: Interpreter, tensor: Any, path: str, trainable: bool, is_own: bool) -> None:

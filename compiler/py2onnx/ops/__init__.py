@@ -58,7 +58,7 @@ from py2onnx.ops.checks import check, fail, force
 from py2onnx.ops.complex_parts import Complex, Imag, Real, conjugate
 from py2onnx.ops.control import cond, loop
 from py2onnx.ops.core import INT64_MAX, INT64_MIN, Operand, Tensor, is_weak, known, promote, result_type, tensor
-from py2onnx.ops.custom import Backward, CustomGradient
+from py2onnx.ops.custom import Backward, CustomGradient, GradientFrom, differentiated_as
 from py2onnx.ops.elementwise import (
     Abs,
     Acos,
@@ -239,6 +239,6 @@ __all__ = [
     "left_shift", "less", "less_equal", "loop", "maximum", "may_raise", "minimum", "multiply", "normalize_axes",
     "normalize_axis", "not_equal", "pin", "power", "promote", "rebuild", "remainder", "result_type", "right_shift",
     "shape_tensor", "size_of", "slice_bounds", "subtract", "tensor", "where", "zeros_like",
-    "Backward", "CustomGradient", "Trait", "has", "is_random", "operators_with",
+    "Backward", "CustomGradient", "GradientFrom", "differentiated_as", "Trait", "has", "is_random", "operators_with",
     "Complex", "Imag", "Real", "conjugate",
 ]  # fmt: skip

@@ -47,6 +47,8 @@ class Builder:
         self.operations: list[list[Node]] = []  # the nodes of each of the program's calls to a library
         self.nodes_built = 0  # those that were rewound too
         self.trust_origins = False  # whether `Symbol.origin` is up to date, which holds only while parsing
+        self.differentiated: frozenset[str] = frozenset()  # the arguments whose gradients are asked for
+        self.surrogates: Mapping[str, Callable[..., Any]] = {}  # see `with_surrogates`
         self._facts: dict[tuple[Dim, Region], None] = {}  # an ordered set of sizes that are not negative in a region
         self._facts_in: dict[Region, list[Dim]] = {}  # the same, so that a proof need not sift those of other regions
         self.checked: dict[Value, tuple[Region, int, Node]] = {}  # where each condition was last checked
@@ -69,6 +71,15 @@ class Builder:
             yield region
         finally:
             self.region = outer
+
+    @contextmanager
+    def with_surrogates(self, surrogates: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
+        """In the block, each of these operators takes its gradient from its `custom.Surrogate`."""
+        outer, self.surrogates = self.surrogates, surrogates
+        try:
+            yield
+        finally:
+            self.surrogates = outer
 
     def constant(self, array: np.ndarray, name: str = "") -> Value:
         """Stored data. Equal small constants are one value; `array` is not copied, and must not change."""

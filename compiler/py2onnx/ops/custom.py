@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from py2onnx.errors import Refusal
 from py2onnx.ir import Region, Value
 from py2onnx.ops.builder import current
+from py2onnx.ops.core import Tensor, tensor
+from py2onnx.ops.elementwise import StopGradient
+from py2onnx.ops.emission import make
+from py2onnx.ops.traits import Trait, declare
 
 # An attribute of any node of the parser's graph: a `Refusal`, to be raised if a gradient has to pass through the node.
+# On an `Identity`, the gradient need only reach it: it stands for history that lies outside the graph.
+
+# An attribute of an `Identity` in the parser's graph: a `Refusal`, to be raised if the backward pass reads its operand.
+OVERWRITTEN = "overwritten"
 NO_GRADIENT = "no gradient"
+
+
+# `surrogate(y, *inputs, **attributes)` has the gradient that an operator's output should have; None leaves it its own.
+Surrogate = Callable[..., Tensor | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +43,21 @@ class Backward:
         """The positions of the sources that get a gradient whenever `region` runs."""
         flags = [] if isinstance(self.region, Refusal) else self.region.results[self.sources :]
         return [index for index, flag in enumerate(flags) if flag.const is not None and flag.const]
+
+
+@declare(Trait.ELEMENTWISE | Trait.FINITE_SLOPE)
+def GradientFrom(value: Tensor | Value, surrogate: Tensor | Value) -> Tensor:
+    """`value`, whose gradient goes to `surrogate`, of the same type. Only what that gradient reads is computed."""
+    fixed, surrogate = StopGradient(value), tensor(surrogate)
+    return fixed if surrogate.const is not None else make("GradientFrom", [fixed, surrogate], fixed.dtype, fixed.dims)
+
+
+def differentiated_as(value: Tensor, formula: Callable[[], Tensor]) -> Tensor:
+    """`value`. Where surrogates are in force it has the gradient of `formula()`, which must broadcast like it."""
+    if not current().surrogates or value.dtype.kind != "f":
+        return value
+    with current().with_surrogates({}):
+        return GradientFrom(value, formula())
 
 
 def CustomGradient(*operands: Value, backward: Backward) -> list[Value]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+import py2onnx.ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Dim, Failure, Size, Symbol, TensorType, Value, dims
 from py2onnx.ops.builder import claim_symbols, current
@@ -43,6 +44,10 @@ def make(
     if sizes is not None and value.sizes is None and value.const is None:
         value.sizes = tuple(sizes)
         claim_symbols(value)
+    if dtype.kind == "f" and (surrogate := current().surrogates.get(name)):
+        with current().with_surrogates({}):
+            if (other := surrogate(Tensor(value), *inputs, **(attributes or {}))) is not None:
+                return op.GradientFrom(value, other)
     return Tensor(value)
 
 

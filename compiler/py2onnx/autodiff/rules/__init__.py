@@ -1,4 +1,4 @@
-"""One rule for each differentiable operator. At ties and kinks they choose as Chainer does."""
+"""One rule for each differentiable operator. At ties and kinks they choose as Chainer does; see `ops.GradientFrom`."""
 
 from __future__ import annotations
 
@@ -26,9 +26,7 @@ def apply(node: Node, gradients: Gradients, active: set[Value], sizes: Sizes, re
     """Turn the gradients of the outputs of `node` into contributions to those of its inputs."""
     try:
         if node.op not in RULES:
-            raise Refusal(
-                f"this needs the gradient of the operator {node.op}, which has none", "detach it with `.array`"
-            )
+            raise Refusal(f"this needs the gradient of the operator {node.op}, which has none", "detach its operands")
         seeds = [Tensor(gradients.take(output)) if output in gradients else None for output in node.outputs]
         flags = [gradients.reached(output) for output in node.outputs]
         step = Step(node, seeds, sizes, gradients.region, flags, reduce(either, flags))

@@ -32,4 +32,4 @@ def _custom(s: Step, g: Tensor | None, *operands: Tensor) -> list[Any]:
     return [None] * backward.values + list(map(Perhaps, results[: backward.sources], results[backward.sources :]))
 
 
-RULES: dict[str, Rule] = {"CustomGradient": _custom}
+RULES: dict[str, Rule] = {"CustomGradient": _custom, "GradientFrom": lambda s, g, value, surrogate: [None, g]}

@@ -42,7 +42,7 @@ def _reshape(call: Call) -> Tensor | None:
     sizes = shape.value.sizes
     if sizes is not None and all(n == -1 or is_positive(n) or (n,) == x.dims[k : k + 1] for k, n in enumerate(sizes)):
         return plain()
-    if sizes is not None and -1 in sizes:  # beside it a 0 is an error, as -2 always is
+    if -1 in (sizes or ()) or is_positive(*x.dims):  # then a 0 is an error, as -2 always is
         return plain(op.Where(op.Equal(shape, 0), -2, shape))
     result = op.tensor(op.cond(op.ReduceMax(op.Equal(shape, 0), keepdims=0), empty, plain))
     if result.const is None:

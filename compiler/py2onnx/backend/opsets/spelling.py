@@ -60,7 +60,7 @@ def _spelled(node: Node, opset: int) -> Node | None:
             return None
     if any(isinstance(mode, str) and _NEW_MODES.get(mode, 0) > opset for mode in attributes.values()):
         return None
-    formals = [*schema.inputs, *schema.inputs[-1:] * len(inputs)]
+    formals = [*schema.inputs, *list(schema.inputs[-1:]) * len(inputs)]
     fits = all(value is None or _type_name(value.type) in formal.types for value, formal in zip(inputs, formals))
     return replace(node, inputs=inputs, attributes=attributes) if fits and len(inputs) <= schema.max_input else None
 

@@ -18,6 +18,7 @@ class Torch(Framework):
     package, library = "torch", "py2onnx.libraries.torch"
     tensor_type, module_type = torch.Tensor, torch.nn.Module
     member_tables = ("_modules", "_parameters", "_buffers")
+    names_shared_weights_once = True
 
     def to_numpy(self, tensor: Any) -> Any:
         if torch.nn.parameter.is_lazy(tensor):
@@ -72,7 +73,16 @@ class Torch(Framework):
     def gradients(self, outputs: Sequence[Any], tensors: Sequence[Any]) -> list[np.ndarray | None]:
         sums = [output.sum() for output in outputs if output.requires_grad]
         wanted = [tensor for tensor in tensors if tensor.requires_grad]
-        found = torch.autograd.grad(sums, wanted, allow_unused=True) if sums and wanted else ()
+        earlier = [(tensor, tensor.grad) for tensor in {id(tensor): tensor for tensor in wanted}.values()]
+        try:
+            for tensor in wanted:
+                tensor.grad = None
+            if sums and wanted:
+                torch.autograd.backward(sums)  # a reentrant `checkpoint` takes no `autograd.grad`
+            found = [tensor.grad for tensor in wanted]
+        finally:
+            for tensor, gradient in earlier:
+                tensor.grad = gradient
         by_tensor = {id(tensor): gradient for tensor, gradient in zip(wanted, found) if gradient is not None}
         return [self.to_numpy(by_tensor[id(tensor)]) if id(tensor) in by_tensor else None for tensor in tensors]
 

@@ -1,26 +1,22 @@
-"""The gradient of a user's own `FunctionNode` or `Function`, from its `backward` and never from its `forward`.
-
-`backward` is compiled where the function is applied, into a region of its own that the differentiation later copies.
-"""
+"""The gradient of a user's own `FunctionNode` or `Function`, from its `backward` and never from its `forward`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import chainer
-import numpy as np
 from chainer import Function, FunctionNode, Variable
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.ir import Region, TensorType, Value
+from py2onnx.libraries import custom_gradients
 from py2onnx.libraries.chainer.configuration import write_setting
 from py2onnx.libraries.chainer.library import library, new_variable
 from py2onnx.libraries.chainer.memory import without_history
 from py2onnx.ops import Tensor
-from py2onnx.ops.custom import Backward, CustomGradient
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import Array, Interpreter, PyValue
 
@@ -33,7 +29,6 @@ class _Application:
     inputs: Sequence[Array]
     outputs: Sequence[Array]
     targets: tuple[int, ...]  # the positions of the inputs that get a gradient
-    floats: list[int]  # and of the outputs that have one
     kept: parser.Retention
 
 
@@ -43,44 +38,18 @@ def attach(vm: Interpreter, node: Any, inputs: Sequence[Array], outputs: Sequenc
     floats = [index for index, y in enumerate(outputs) if vm.data(y).dtype.kind == "f"]
     if not targets or not floats:
         return tuple(outputs)
-    values = [vm.data(outputs[index]).value for index in floats]
-    sources = [vm.data(inputs[index]).value for index in targets]
-    kept = parser.here(vm)
-    application = _Application(node, inputs, outputs, targets, floats, kept)
-    region, captured = _compile(vm, application, passes_none=len(floats) > 1)
-    if isinstance(region, Refusal) and len(floats) > 1:  # it may be the None that it cannot take
-        region, captured = _compile(vm, application, passes_none=False)
-    backward = Backward(len(values), len(sources), region)
-    attached = dict(zip(floats, CustomGradient(*values, *sources, *captured, backward=backward)))
-    kept.add_results(attached.values())
-    return tuple(new_variable(vm, Tensor(attached[i])) if i in attached else y for i, y in enumerate(outputs))
+    applied = _Application(node, inputs, outputs, targets, parser.here(vm))
 
+    def run(passes_none: bool, seeds: Sequence[Tensor], flags: Sequence[Tensor]) -> list[PyValue]:
+        given = [_incoming(vm, node, *pair, passes_none) for pair in zip(seeds, flags)]
+        return _run_backward(vm, applied, dict(zip(floats, given)))
 
-def _compile(vm: Interpreter, applied: _Application, passes_none: bool) -> tuple[Region | Refusal, list[Value]]:
-    """The region of a `Backward`, and the values that it captures."""
-    builder, region = vm.builder, Region(vm.builder.region)
-    types = [vm.data(applied.outputs[index]).value.type for index in applied.floats]
-    sources = [vm.data(applied.inputs[index]).value for index in applied.targets]
-    mark, checkpoint, frames = vm.heap.mark(), builder.checkpoint(), len(vm.frames)
-    try:
-        with builder.inside(region):
-            seeds = [Tensor(region.add_parameter(Value(type_))) for type_ in types]
-            flags = [Tensor(region.add_parameter(Value(TensorType(np.dtype(bool), ())))) for _ in types]
-            given = [_incoming(vm, applied.node, *pair, passes_none) for pair in zip(seeds, flags)]
-            gradients = _run_backward(vm, applied, dict(zip(applied.floats, given)))
-            present = [vm.split(gradient, lambda option: option is not None) for gradient in gradients]
-            results = [_checked(vm, *pair) for pair in zip(gradients, sources)]
-            region.results = [op.tensor(x).value for x in (*results, *present)]
-        return region, _close(region)
-    except (Raised, Refusal) as error:
-        if isinstance(error, Refusal) and error.remedies:
-            raise
-        builder.rewind(checkpoint)
-        refusal = _explained(vm, applied.node, error)
-        del vm.frames[frames:]
-        return refusal, []
-    finally:
-        vm.heap.rollback(mark)
+    results, sources = [vm.data(outputs[i]) for i in floats], [vm.data(inputs[i]) for i in targets]
+    application = custom_gradients.Application(type(node).__name__, results, sources, applied.kept)
+    # If `backward` does not compile, it may be the None that it cannot take.
+    ways = [partial(run, passes_none) for passes_none in ((True, False) if len(floats) > 1 else (False,))]
+    attached = dict(zip(floats, custom_gradients.attach(vm, application, *ways)))
+    return tuple(new_variable(vm, attached[i]) if i in attached else y for i, y in enumerate(outputs))
 
 
 def _incoming(vm: Interpreter, node: Any, seed: Tensor, is_used: Tensor, passes_none: bool) -> PyValue:
@@ -90,11 +59,6 @@ def _incoming(vm: Interpreter, node: Any, seed: Tensor, is_used: Tensor, passes_
         return vm.branch(is_used, lambda: gradient, lambda: None)
     op.check(is_used, TypeError, f"`{type(node).__name__}.backward` cannot take None, for an output that is not used")
     return gradient
-
-
-def _explained(vm: Interpreter, node: Any, error: Raised | Refusal) -> Refusal:
-    cause, hint = (error.cause, error.hint) if isinstance(error, Refusal) else (repr(error.exception), None)
-    return Refusal(f"the gradient needs `{type(node).__name__}.backward`: {cause}", hint, error.stack or vm.stack())
 
 
 def _run_backward(vm: Interpreter, applied: _Application, incoming: dict[int, Any]) -> list[Any]:
@@ -119,44 +83,6 @@ def _run_backward(vm: Interpreter, applied: _Application, incoming: dict[int, An
     if len(found) != len(targets) or is_old_style:
         raise Raised(ValueError(f"number of gradients returned is incorrect: {len(found)}, for {len(inputs)} inputs"))
     return list(found)
-
-
-def _checked(vm: Interpreter, gradient: Any, source: Value) -> Tensor:
-    x = Tensor(source)
-
-    def as_array(option: PyValue) -> Array:
-        if option is None:
-            return vm.new_array(op.zeros_like(x))
-        data = vm.data(option) if isinstance(option, Array) else op.tensor(option)
-        if data.ndim != x.ndim:
-            raise Raised(ValueError(f"a gradient has rank {data.ndim}, and its input rank {x.ndim}"))
-        for ours, theirs in zip(data.shape, x.shape):
-            op.check(
-                op.equal(ours, theirs), ValueError, "`backward` returns a gradient in another shape than its input"
-            )
-        return vm.new_array(op.Cast(data, x.dtype))
-
-    return vm.data(vm.split(gradient, as_array))
-
-
-def _close(region: Region) -> list[Value]:
-    """Make parameters of what `region` reads from outside, and return those values."""
-    assert region.parent is not None
-    outside = region.parent
-    parameters: dict[Value, Value] = {}
-
-    def local(value: Any) -> Any:
-        if value is None or value.region is None or not outside.sees(value):
-            return value
-        if value not in parameters:
-            parameters[value] = region.add_parameter(Value(value.type))
-        return parameters[value]
-
-    for inner in (region, *(inner for node in region.walk() for inner in node.regions)):
-        inner.results = list(map(local, inner.results))
-        for node in inner.nodes:
-            node.inputs = list(map(local, node.inputs))
-    return list(parameters)
 
 
 def _retained_indexes(vm: Interpreter, node: Any, kind: str, default: Sequence[int] = ()) -> Sequence[int]:

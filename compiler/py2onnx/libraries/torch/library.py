@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries import conversions, randomness
 from py2onnx.libraries.convention import Definition
 from py2onnx.libraries.library import Args, Keywords, Library, Run
-from py2onnx.libraries.torch import memory, overlap
+from py2onnx.libraries.torch import derivatives, memory, overlap
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Array, Interpreter, PyValue, make_tuple, orders
 
@@ -50,6 +51,14 @@ def native(*names: str, in_place: bool = True) -> list[Any]:
     return list({id(target): target for target in found}.values())
 
 
+@dataclass
+class Leaves:
+    """What the program has done about `requires_grad`, which is then no longer known."""
+
+    are_made: bool = False
+    are_switched: bool = False  # on one of the user's own tensors
+
+
 class TorchLibrary(Library):
     wrapper = torch.Tensor
     guards_complex = True
@@ -58,7 +67,8 @@ class TorchLibrary(Library):
         return memory.new_tensor(vm, data)
 
     def around(self, target: Any, run: Run, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
-        with randomness.only_if_unseeded(vm, torch.default_generator):
+        choosing = derivatives.choosing_as(vm, getattr(target, "__name__", ""))
+        with randomness.only_if_unseeded(vm, torch.default_generator), choosing:
             return run(vm, [as_operand(arg) for arg in args], {name: as_operand(arg) for name, arg in kwargs.items()})
 
     def extend(self, definition: Definition, run: Run) -> Run:
@@ -152,6 +162,8 @@ def _says_nothing(vm: Interpreter, name: str, value: PyValue) -> bool:
     """Whether a keyword only repeats what a graph does anyway."""
     if name == "layout" and vm.settle(value) not in (None, torch.strided):
         raise Refusal(f"`layout={value}` is not supported", "use dense tensors")
+    if name == "requires_grad" and vm.settle(value) is not False:
+        vm.scratch(Leaves).are_made = True
     if name == "memory_format":
         return vm.settle(value) in (None, torch.preserve_format)
     return name in _WITHOUT_MEANING or name == "layout" or (name == "names" and value is None)

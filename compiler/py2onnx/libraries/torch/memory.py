@@ -14,6 +14,7 @@ from py2onnx.kernels import subscripts
 from py2onnx.kernels.axes import fit_like, flat
 from py2onnx.libraries.torch import dtypes
 from py2onnx.ops import Tensor
+from py2onnx.ops.custom import OVERWRITTEN
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import Array, Cell, Interpreter, Order, PyValue, State, arrays, orders
 
@@ -47,26 +48,29 @@ def without_history(vm: Interpreter, data: Tensor) -> Tensor:
     return op.StopGradient(data) if vm.gradient else data
 
 
-def has_history(vm: Interpreter, data: Tensor) -> bool:
-    """`requires_grad` of a computed tensor."""
-    if vm.gradient and data.dtype.kind in "fc" and data.const is None:
-        raise Refusal("`requires_grad` of a computed tensor is not known in a gradient graph")
-    return False
-
-
-def detached(vm: Interpreter, tensor: Array, wrapper: type | None = torch.Tensor) -> Array:
-    """The same memory, through which no gradient goes."""
+def detached(vm: Interpreter, tensor: Array, wrapper: type | None = torch.Tensor, unseen: bool = False) -> Array:
+    """The same memory, through which no gradient goes. autograd does not even count a write to an `unseen` one."""
     if not may_share(vm, tensor):
         return _kept_apart(vm, tensor, without_history(vm, vm.data(tensor)), orders.of(vm, tensor), wrapper)
     if not vm.gradient or vm.data(tensor).dtype.kind not in "fc":
         return arrays.rewrap(tensor, wrapper)
-    return arrays.view(vm, tensor, op.StopGradient, _keeping_history, wrapper, order=orders.of(vm, tensor))
+
+    def write(old: Tensor, new: Tensor) -> Tensor:
+        if unseen or wrapper is None:
+            cause = "this changes a tensor that the backward pass reads, which would then read the new value"
+            mark = {OVERWRITTEN: Refusal(cause, "make a new tensor", vm.stack())}
+            old = Tensor(op.current().emit("Identity", [old.value], [old.value.type], mark)[0])
+        return _keeping_history(old, new)
+
+    return arrays.view(vm, tensor, op.StopGradient, write, wrapper, order=orders.of(vm, tensor))
 
 
 def _keeping_history(old: Tensor, new: Tensor) -> Tensor:
     """The values of `new` and the gradient of `old`: autograd does not see such a write."""
-    zero = old - op.StopGradient(old)
-    return op.StopGradient(new) + op.Where(op.IsNaN(zero), 0, zero)
+    if old.dtype.kind == "c":
+        zero = old - op.StopGradient(old)
+        return op.StopGradient(new) + op.Where(op.IsNaN(zero), 0, zero)
+    return op.GradientFrom(new, old)
 
 
 # New tensors

@@ -7,7 +7,9 @@ import torch
 from py2onnx.errors import Refusal
 from py2onnx.libraries.torch import memory
 from py2onnx.libraries.torch.library import library
-from py2onnx.parser.interface import Interpreter, PyValue
+from py2onnx.parser.interface import Interpreter, PyValue, State
+
+_INFERENCE = State("torch.inference_mode", False)
 
 
 @library.define(torch.is_grad_enabled, plain=True)
@@ -17,18 +19,31 @@ def is_grad_enabled(vm: Interpreter) -> PyValue:
 
 @library.define(torch._C._set_grad_enabled, plain=True)
 def set_grad_enabled(vm: Interpreter, enabled: bool) -> None:
-    vm.write(memory.recording(vm), bool(enabled))
+    """Under `inference_mode` nothing is recorded, whatever this says."""
+    vm.write(memory.recording(vm), bool(enabled) and not vm.constant(is_inference(vm), "`inference_mode`"))
+
+
+@library.define(torch.is_inference_mode_enabled, plain=True)
+def is_inference(vm: Interpreter) -> PyValue:
+    return vm.read(vm.state(_INFERENCE))
+
+
+@library.define(plain=True)
+def _set_inference(vm: Interpreter, enabled: bool) -> None:
+    vm.write(vm.state(_INFERENCE), bool(enabled))
 
 
 @library.inline(torch.inference_mode.__enter__, plain=True)
 def _enter_inference(self: PyValue) -> None:
-    self.prev = torch.is_grad_enabled()
+    self.prev = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+    _set_inference(self.mode)
     torch._C._set_grad_enabled(not self.mode)
 
 
 @library.inline(torch.inference_mode.__exit__, plain=True)
 def _exit_inference(self: PyValue, *exception: PyValue) -> None:
-    torch._C._set_grad_enabled(self.prev)
+    _set_inference(self.prev[1])
+    torch._C._set_grad_enabled(self.prev[0])
 
 
 @library.define(torch.autocast.__init__, plain=True)

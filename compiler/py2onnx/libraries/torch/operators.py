@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 
 from py2onnx.libraries import conversions
-from py2onnx.libraries.torch import memory, overlap
+from py2onnx.libraries.torch import derivatives, memory, overlap
 from py2onnx.libraries.torch.functions import arithmetic, products
 from py2onnx.libraries.torch.library import as_operand, library
 from py2onnx.ops import Tensor
@@ -47,7 +47,8 @@ def _define(name: str, prefix: str) -> None:
         if not (is_number(other) or isinstance(other, (Array, int, complex))):
             return NotImplemented
         operands = [vm.data(self), conversions.to_tensor(vm, other)]
-        result = _BINARY[name](*(reversed(operands) if prefix == "r" else operands))
+        with derivatives.choosing_as(vm, name):
+            result = _BINARY[name](*(reversed(operands) if prefix == "r" else operands))
         if prefix == "i":
             overlap.require_apart(vm, self, [other])
             return memory.store_result(vm, self, result)

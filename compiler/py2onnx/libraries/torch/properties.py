@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 from py2onnx.errors import Raised
-from py2onnx.libraries.torch import dtypes, memory
+from py2onnx.libraries.torch import dtypes
 from py2onnx.libraries.torch.arguments import axis_of
 from py2onnx.libraries.torch.library import library, native
 from py2onnx.libraries.torch.records import as_size
@@ -85,13 +85,6 @@ def size_in_bytes(input: Tensor) -> PyValue:
 @library.define(*native("get_device"))
 def device_number(input: object) -> int:
     return -1
-
-
-@library.define(torch.Tensor.requires_grad)
-def requires_grad(vm: Interpreter, input: PyValue) -> bool:
-    if input.origin is not None:
-        return bool(input.origin.requires_grad)
-    return memory.has_history(vm, vm.data(input))
 
 
 @library.define(torch.Tensor.__repr__)

@@ -6,10 +6,14 @@ from typing import Any
 
 import torch
 
+from py2onnx import ops as op
+from py2onnx.errors import Refusal
 from py2onnx.libraries import weights
 from py2onnx.libraries.torch import memory
 from py2onnx.libraries.torch.library import library
-from py2onnx.parser.interface import DECLINE, Array, Cell, Conflict, Interpreter, PyValue, arrays
+from py2onnx.ops import Tensor
+from py2onnx.ops.custom import NO_GRADIENT
+from py2onnx.parser.interface import DECLINE, Array, Cell, Conflict, Interpreter, PyValue, arrays, orders
 
 
 @library.hook("lift")
@@ -24,8 +28,27 @@ def lift(vm: Interpreter, value: Any) -> PyValue:
     array = weights.bare_array(vm, value)
     is_frozen = not value.requires_grad and isinstance(value, torch.nn.Parameter) and array.origin is not None
     tensor = memory.detached(vm, array) if is_frozen else arrays.rewrap(array, torch.Tensor)
+    if vm.gradient and value.requires_grad and (refusal := _unseen_history(vm, value)):
+        tensor = _refusing_gradients(vm, tensor, refusal)
     tensor.origin = value
     return tensor
+
+
+def _unseen_history(vm: Interpreter, value: torch.Tensor) -> Refusal | None:
+    if value._backward_hooks:
+        cause = "the gradient reaches a tensor that has a hook from `register_hook`, which a graph cannot call"
+        return Refusal(cause, "remove the hook, or use an `autograd.Function`", vm.stack())
+    if value.grad_fn is not None:
+        cause = "the gradient reaches a tensor that was computed before the call, and would go on into its history"
+        return Refusal(cause, "compute it in the call, or detach it", vm.stack())
+    return None
+
+
+def _refusing_gradients(vm: Interpreter, tensor: Array, refusal: Refusal) -> Array:
+    def read(data: Tensor) -> Tensor:
+        return Tensor(op.current().emit("Identity", [data.value], [data.value.type], {NO_GRADIENT: refusal})[0])
+
+    return arrays.view(vm, tensor, read, lambda old, new: new, torch.Tensor, order=orders.of(vm, tensor))
 
 
 def _changes_functions(kind: type) -> bool:

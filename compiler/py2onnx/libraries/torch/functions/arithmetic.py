@@ -10,6 +10,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.kernels import elementary
+from py2onnx.libraries.torch import derivatives
 from py2onnx.libraries.torch.arguments import require
 from py2onnx.libraries.torch.dtypes import floating, promote, require_same
 from py2onnx.libraries.torch.library import library, native
@@ -128,7 +129,8 @@ def clamp(input: Tensor, min: Tensor | None = None, max: Tensor | None = None) -
     if min is None and max is None:
         raise Raised(RuntimeError("torch.clamp: At least one of 'min' or 'max' must not be None"))
     x, *bounds = promote(input, *(bound for bound in (min, max) if bound is not None))
-    return op.Clip(x, None if min is None else bounds[0], None if max is None else bounds[-1])
+    result = op.Clip(x, None if min is None else bounds[0], None if max is None else bounds[-1])
+    return op.differentiated_as(result, lambda: derivatives.clamped(x, *bounds)) if len(bounds) == 2 else result
 
 
 @library.define(*native("clamp_min"))

@@ -28,7 +28,12 @@ def _views(*names: str) -> list[object]:
     return native(*names, in_place=False)
 
 
-@library.define(torch.Tensor.data, *_views("detach"))
+@library.define(torch.Tensor.data)
+def bare_data(vm: Interpreter, input: PyValue) -> PyValue:
+    return memory.detached(vm, input, unseen=True)
+
+
+@library.define(*_views("detach"))
 def detach(vm: Interpreter, input: PyValue) -> PyValue:
     return memory.detached(vm, input)
 
