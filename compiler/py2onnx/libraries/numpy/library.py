@@ -17,7 +17,7 @@ from py2onnx.errors import Refusal, quietly
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Definition
 from py2onnx.libraries.library import Args, Keywords, Library, Run
-from py2onnx.libraries.numpy import memory
+from py2onnx.libraries.numpy import memory, misuse
 from py2onnx.ops import Tensor
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import (
@@ -65,7 +65,11 @@ class NumpyLibrary(Library):
                     )
             require_bare(vm, f"`{parser.name_of(target)}`", *args, *kwargs.values())
         start = vm.heap.tick()
-        result = run(vm, args, kwargs)
+        try:
+            result = run(vm, args, kwargs)
+        except misuse.TRIPPING:
+            misuse.refuse_if_rejected(vm, target, args, kwargs)
+            raise
         if not orders.is_mixed(vm, start) and any(memory.new_arrays(vm, result, start)):
             memory.following(vm, result, *args, *kwargs.values())
         return result
