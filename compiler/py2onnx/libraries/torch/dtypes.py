@@ -91,8 +91,8 @@ def floating(*operands: op.Operand) -> list[Tensor]:
 
 
 def cast(x: Tensor, dtype: np.dtype[Any] | None) -> Tensor:
-    """For an optional `dtype` argument."""
-    return x if dtype is None else op.Cast(x, dtype)
+    """For an optional `dtype` argument. A real one drops an imaginary part."""
+    return x if dtype is None else op.Cast(x if dtype.kind in "bc" else op.Real(x), dtype)
 
 
 def require_same(*xs: Tensor | None) -> None:

@@ -144,11 +144,12 @@ def view(
     write: Write | None = None,
     order: Order | None = None,
     steps: Steps | None = None,
+    retypes: bool = False,
 ) -> Array:
     base = detached(vm, tensor) if _is_paused(vm) else tensor
     if not may_share(vm, base):
         return _kept_apart(vm, base, read(vm.data(base)), order, torch.Tensor)
-    result = arrays.view(vm, base, read, write, torch.Tensor, order=order)
+    result = arrays.view(vm, base, read, write, torch.Tensor, order=order, retypes=retypes)
     if steps is not None:
         vm.scratch(_Books).steps[result.views[-1]] = steps
     return result
@@ -314,7 +315,7 @@ def rebind(vm: Interpreter, tensor: Array, data: Tensor, order: Order | None) ->
 def store(vm: Interpreter, tensor: Array, data: Tensor) -> Array:
     """`tensor.copy_(data)`."""
     old = vm.data(tensor)
-    new = fit_like(op.Cast(data, old.dtype), old)
+    new = fit_like(dtypes.cast(data, old.dtype), old)
     arrays.write(vm, tensor, _keeping_history(old, new) if _is_paused(vm) and old.dtype.kind in "fc" else new)
     return tensor
 
