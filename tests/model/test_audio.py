@@ -1,7 +1,10 @@
 """Audio front ends and vocoders, as people write them."""
 
+import math
+
 import numpy as np
 from oracle import assert_agrees, floats
+from scipy.fftpack import dct
 
 
 def stft(y, n_fft=32, hop=8):
@@ -34,6 +37,30 @@ def test_griffin_lim():
 
     short, long = (np.abs(stft(y)) for y in waves(64, 120))
     assert_agrees(griffin_lim, (short, 2), (long, 3), settings=(True,))
+
+
+def test_mfcc_with_filters_built_in_the_call():
+    def mfcc(signal, rate=8000, size=50, step=20, n_fft=64, bands=10):
+        signal = np.append(signal[0], signal[1:] - 0.97 * signal[:-1])
+        count = 1 if len(signal) <= size else 1 + int(math.ceil((1.0 * len(signal) - size) / step))
+        padded = np.concatenate((signal, np.zeros((count - 1) * step + size - len(signal))))
+        indices = np.tile(np.arange(0, size), (count, 1)) + np.tile(np.arange(0, count * step, step), (size, 1)).T
+        frames = padded[indices.astype(np.int32, copy=False)]
+        frames *= np.hamming(size)
+        power = 1.0 / n_fft * np.square(np.absolute(np.fft.rfft(frames, n_fft)))
+        mels = np.linspace(0, 2595 * np.log10(1 + rate / 2 / 700), bands + 2)
+        bins = np.floor((n_fft + 1) * 700 * (10 ** (mels / 2595) - 1) / rate)
+        bank = np.zeros([bands, n_fft // 2 + 1])
+        for j in range(bands):
+            for i in range(int(bins[j]), int(bins[j + 1])):
+                bank[j, i] = (i - bins[j]) / (bins[j + 1] - bins[j])
+            for i in range(int(bins[j + 1]), int(bins[j + 2])):
+                bank[j, i] = (bins[j + 2] - i) / (bins[j + 2] - bins[j + 1])
+        energies = np.dot(power, bank.T)
+        energies = np.where(energies == 0, np.finfo(float).eps, energies)
+        return dct(np.log(energies), type=2, axis=1, norm="ortho")[:, :6]
+
+    assert_agrees(mfcc, *zip(waves(200, 333, 30)), settings=(True,))
 
 
 def test_frames_by_strides_into_a_complex_buffer():

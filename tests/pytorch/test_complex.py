@@ -35,7 +35,7 @@ def written(z):
 
 def windows(n):
     made = torch.hann_window(n), torch.hamming_window(n, False), torch.blackman_window(n, dtype=torch.float64)
-    return *made, torch.bartlett_window(n), fft.fftfreq(n, 0.5), fft.rfftfreq(n)
+    return *made, torch.bartlett_window(n), torch.kaiser_window(n), fft.fftfreq(n, 0.5), fft.rfftfreq(n)
 
 
 def there_and_back(x):

@@ -110,7 +110,7 @@ def as_strided(
     if (
         order is None
         or not order.dense
-        or vm.data(whole).dtype != vm.data(input).dtype
+        or any(step.retypes for step in input.views)
         or any(other.birth < cell.birth for other in cell.aliases)
     ):
         raise _uncertain("as_strided")

@@ -44,6 +44,7 @@ TAKE_COMPLEX = """
     asin acos atan asinh acosh atanh arcsin arccos arctan arcsinh arccosh arctanh
     sum mean prod cumsum cumprod any all diff
     matmul linalg.matmul mm bmm mv dot vdot inner outer ger addmm baddbmm addmv einsum tensordot kron linear
+    linalg.inv inverse linalg.solve linalg.det det linalg.norm linalg.vector_norm linalg.matrix_norm
 """.split()
 
 library.allow_complex(*native(*TAKE_COMPLEX))

@@ -12,7 +12,7 @@ import torch
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
-from py2onnx.kernels import fourier, framing
+from py2onnx.kernels import bessel, fourier, framing
 from py2onnx.libraries import spectra
 from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.libraries.torch import dtypes, memory
@@ -207,3 +207,13 @@ def hamming_window(
     window_length: Index, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, *, dtype: DType | None = None
 ) -> Tensor:
     return _window(window_length, periodic, dtype, _cosines(alpha, -beta))
+
+
+@library.define(*native("kaiser_window"))
+def kaiser_window(
+    window_length: Index, periodic: bool = True, beta: float = 12.0, *, dtype: DType | None = None
+) -> Tensor:
+    def shape(t: Tensor) -> Tensor:
+        return bessel.i(0, beta * op.Sqrt(4 * t * (1 - t))) / float(np.i0(beta))
+
+    return _window(window_length, periodic, dtype, shape)
