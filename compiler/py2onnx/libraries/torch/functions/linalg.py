@@ -37,7 +37,7 @@ def _matrix(a: Tensor) -> Tensor:
     require_floats("linear algebra", a)
     if a.ndim < 2:
         raise Raised(RuntimeError("The input tensor must have at least 2 dimensions."))
-    return in_float64(a)
+    return op.Cast(a, np.complex128) if a.is_complex else in_float64(a)
 
 
 def _square(a: Tensor) -> Tensor:
