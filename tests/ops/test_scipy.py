@@ -32,6 +32,8 @@ def flat_image(n, m, **_):
 
 
 test_special = table(
+    Row(lambda x: each("beta betaln", np.arange(-4.0, 5)[:, None], np.append(x, np.arange(-4, 5))), "f8 n"),
+    Row(lambda x: special.betaln(x * x * 1e12, x * x), "f8 n"),
     Row(lambda x: each("expit log_expit erf erfc erfcx ndtr log_ndtr expm1 log1p cbrt", x), "x! n m", dtypes=FLOATS),
     Row(lambda x: each("gamma gammaln loggamma digamma exprel exp2 exp10 entr", x), "x! n m", dtypes=FLOATS),
     Row(lambda x: each("logit erfinv erfcinv ndtri", x / 2), "x! n m", dtypes=F8),
@@ -73,6 +75,8 @@ test_linalg = table(
 )
 
 test_signal = table(
+    Row(lambda x: signal.fftconvolve(x[:1], x[:, :2], "valid"), "f8 n m", sizes=FULL),
+    Row(lambda x, w: signal.fftconvolve(x, w), "f8? n", "f8 k", sizes=MANY),
     Row(lambda x: signal.lfilter([0.5, 0.5], [2.0, -0.3, 0.1], x, axis=0), "x n m", dtypes=("f4", "i4"), sizes=FULL),
     Row(lambda b, x: (signal.lfilter(b, 1, x), signal.lfilter(b, b[:1], x)), "f4 k", "f4 m n", sizes=FULL),
     Row(lambda x, z: signal.lfilter(*BA, x, zi=z), "f8 m n", "f8 m 2", sizes=FULL),

@@ -177,7 +177,19 @@ def _correlate(in1: Tensor, in2: Tensor, mode: str = "full", method: str = "auto
 def _fftconvolve(in1: Tensor, in2: Tensor, mode: str = "full", axes: Any = None) -> Tensor:
     only(axes, "axes", None)
     a, b = (op.Cast(x, np.result_type(x.dtype, np.float32) if x.dtype.kind in "fc" else np.float64) for x in (in1, in2))
-    return _convolve(a, b, mode)
+    result = _valid_part(a, b) if mode == "valid" and a.ndim == b.ndim > 1 else _convolve(a, b, mode)
+    # A transform spreads NaN and infinity along every axis but those that are only broadcast.
+    spread = [axis for axis, sizes in enumerate(zip(a.dims, b.dims)) if 1 not in sizes]
+    return result + op.ReduceSum(a * 0, spread) + op.ReduceSum(b * 0, spread) if spread else result
+
+
+def _valid_part(a: Tensor, b: Tensor) -> Tensor:
+    """As `fftconvolve` has it: on an axis of length 1, it does not matter which operand is the larger."""
+    ours, theirs = op.Shape(a), op.Shape(b)
+    shorter = op.Min(ours, theirs)
+    is_nested = every((ours >= theirs) | op.equal(shorter, 1)) | every((ours <= theirs) | op.equal(shorter, 1))
+    op.check(is_nested, ValueError, "For 'valid' mode, one must be at least as large as the other")
+    return op.Slice(_convolve(a, b), shorter - 1, op.Max(ours, theirs), range(a.ndim))
 
 
 @library.define(*named("signal.convolve2d"))

@@ -30,12 +30,26 @@ def _gamma(x: Tensor) -> Tensor:
 
 
 def _log_beta(a: Tensor, b: Tensor) -> Tensor:
-    return special.lgamma(a) + special.lgamma(b) - special.lgamma(a + b)
+    """Where one is large, two of the logarithms would cancel, so their difference comes from Stirling's series."""
+    small, large, total = op.Min(a, b), op.Max(a, b), a + b
+    growth = (
+        (large - 0.5) * elementary.log1p(small / large) + small * (op.Log(total) - 1) + (1 / total - 1 / large) / 12
+    )
+    is_far = (op.Min(large, total) > 1e3) & (large < np.inf)
+    result = special.lgamma(small) - op.Where(is_far, growth, special.lgamma(total) - special.lgamma(large))
+    # Beside a pole, a whole number that does not pass it leaves a finite limit.
+    is_limit = special.is_pole(small) & special.is_pole(total) & (large > 0)
+    limit = special.lgamma(1 - total) + special.lgamma(large) - special.lgamma(1 - small)
+    return op.Where(is_limit, limit, op.Where(special.is_pole(a) | special.is_pole(b), np.inf, result))
 
 
 def _beta(a: Tensor, b: Tensor) -> Tensor:
     sign_a, sign_b, sign_sum = (op.Where((x < 0) & op.equal(op.Floor(x) % 2, 1), -1.0, 1.0) for x in (a, b, a + b))
-    return op.Exp(_log_beta(a, b)) * sign_a * sign_b * sign_sum
+    other = op.Where(special.is_pole(a), b, a)
+    at_pole = op.Where(special.is_pole(a + b) & op.equal(other % 2, 1), -1.0, 1.0)
+    return op.Exp(_log_beta(a, b)) * op.Where(
+        special.is_pole(a) | special.is_pole(b), at_pole, sign_a * sign_b * sign_sum
+    )
 
 
 def _relative_entropy(x: Tensor, y: Tensor) -> Tensor:
