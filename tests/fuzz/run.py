@@ -19,6 +19,7 @@ import py2onnx
 
 py2onnx.compat.enable()
 
+from fuzz import torch_dialect
 from fuzz.check import check
 from fuzz.programs import ChainerGrammar, NumpyGrammar, programs
 
@@ -55,9 +56,9 @@ def is_fault(verdict):
     return verdict not in ("agrees", "raises", "refused")
 
 
-def _worker_batch(seed, gradient):
+def _worker_batch(seed, gradient, dialect):
     os.environ["PY2ONNX_VERIFY"] = str(int(seed % 4 == 0))  # verifying after every pass is slow
-    return batch(seed, gradient)
+    return torch_dialect.batch(seed) if dialect == "torch" else batch(seed, gradient)
 
 
 def _collect_rarely():
@@ -70,10 +71,13 @@ def main():
     parser.add_argument("--programs", type=int, default=10_000, help="how many distinct ones")
     parser.add_argument("--seed", type=int, default=1000, help="of the first batch; later ones count up")
     parser.add_argument("--gradient", action="store_true", help="Chainer models, compared with `backward()`")
+    parser.add_argument("--dialect", choices=("numpy", "torch"), default="numpy", help="torch: views and writes")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--shrink", action="store_true", help="run one batch, and reduce its first fault")
     parser.add_argument("--keep", type=Path, default=Path("out/fuzz"), help="where faults and refusals are written")
     options = parser.parse_args()
+    if options.dialect == "torch" and (options.gradient or options.shrink):
+        parser.error("--dialect torch takes neither --gradient nor --shrink")
     if options.shrink:
         return batch(options.seed, options.gradient, shrink=True) and 0
     seen, counts, seed = set(), collections.Counter(), options.seed
@@ -82,7 +86,7 @@ def main():
         running = collections.deque()
         while len(seen) < options.programs:
             while len(running) < options.jobs + (options.programs - len(seen) > 2 * _BATCH):
-                running.append((seed, pool.submit(_worker_batch, seed, options.gradient)))
+                running.append((seed, pool.submit(_worker_batch, seed, options.gradient, options.dialect)))
                 seed += 1
             origin, future = running.popleft()
             for source, verdict in future.result().items():

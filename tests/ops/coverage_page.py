@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy
+import torch
 
 import py2onnx
 
@@ -29,6 +30,11 @@ PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
 STANDARD_MODULES = (
     "math cmath statistics operator functools itertools collections heapq bisect copy dataclasses".split()
 )
+TORCH_NAMESPACES = {
+    **{namespace.__name__: namespace for namespace in (torch, torch.fft, torch.linalg, torch.special)},
+    "torch.nn.functional": torch.nn.functional,
+    "Tensor": torch.Tensor,
+}
 CONTAINERS = (list, tuple, dict, set, collections.deque, collections.OrderedDict, range, int, float, str)
 
 INTRODUCTION = """\
@@ -176,6 +182,11 @@ def page():
         f"## SciPy\n\nThe names are those of SciPy {minor(scipy.__version__)}.\n",
         table("Package", {f"`{package}`": scipy_names(package) for package in SCIPY_PACKAGES}),
         SCIPY_NOTES,
+        "## PyTorch\n\nThese are defined natively. The rest of `torch` and `torch.nn` is Python, and is compiled from "
+        "its source. `make torch` holds the operators against torch's own samples.\n",
+        table("Namespace", {f"`{name}`": implemented(namespace) for name, namespace in TORCH_NAMESPACES.items()}),
+        "### Refused\n",
+        refusals(*((f"{name}.", namespace) for name, namespace in TORCH_NAMESPACES.items())),
         "## Python\n\n[Language](language.md) has the statements and expressions.\n\n### Built-in functions\n",
         listed(name for name in implemented(builtins) if name.islower()),
         "### Methods\n",

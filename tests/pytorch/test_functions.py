@@ -1,5 +1,6 @@
 """The functions and methods of tensors, at other sizes than the example's."""
 
+import numpy as np
 import pytest
 import torch
 from pytorch.table import Row, floats, ids, many, number
@@ -10,6 +11,20 @@ ROWS = [
     Row(torch.topk, floats("n", "h"), number("k")),
     Row(torch.cat, many(floats("i + 1", "m"))),
     Row(torch.chunk, floats("n", 6), 3, dim=1),
+    Row(torch.Tensor.unfold, floats("n", "h"), 1, 3, 2),
+    Row(torch.roll, floats("n - 1", "m"), number("k"), 0),
+    Row(torch.cumprod, floats("n - 1", "m"), 0),
+    Row(torch.cummax, ids("n - 1", "m"), 0),
+    Row(torch.repeat_interleave, floats("n", "m"), ids("m"), 1),
+    Row(torch.tensor_split, floats("h", "m"), number("k")),
+    Row(torch.searchsorted, floats("n", "h").then(np.sort), floats("n", "m")),
+    Row(torch.unique, ids("n - 1", "m"), return_inverse=True, return_counts=True),
+    Row(torch.unique_consecutive, ids("n - 1"), return_counts=True),
+    Row(torch.bincount, ids("n - 1"), minlength=2),
+    Row(torch.median, ids("n", "m", high=1000).then(np.sort).then(lambda x: x + np.arange(x.shape[1])), 1),
+    Row(torch.scatter_reduce, ids("n", "m"), 1, ids("n", 2, high="m"), ids("n", 2), "mean"),
+    Row(torch.gcd, ids("n", high=50), ids("n", high=50)),
+    Row(torch.vstack, many(floats("m"))),
     Row(torch.take_along_dim, floats("n", "m"), ids("n", 2, high="m"), 1),
 ]
 

@@ -15,7 +15,7 @@ from py2onnx.ops import Tensor
 from py2onnx.ops.builder import claim_symbols
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.lists import item_aliases, lists
-from py2onnx.parser.state import value_kinds
+from py2onnx.parser.state import orders, value_kinds
 from py2onnx.parser.state.heap import Cell
 from py2onnx.parser.state.values import make_tuple
 from py2onnx.program.layout import Constant, Group, Layout, Leaf
@@ -98,6 +98,8 @@ class Inputs:
             data = Tensor(self._input(leaf, TensorType(dtype, shape)))
             if leaf.form != "numbers":
                 array = vm.new_array(data, wrapper)
+                if framework and not framework.takes_arrays:  # `argument_orders` checks this where it matters
+                    orders.record(vm, array.storage, orders.row_major(data.ndim))
                 self._watch(leaf.name, array, array.storage)
                 return array
             made = vm.new_list(lists.of_numbers(data, weak=leaf.item_form == "number"))

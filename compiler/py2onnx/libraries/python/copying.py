@@ -78,6 +78,7 @@ def shallow(vm: Interpreter, x: PyValue) -> PyValue:
     if isinstance(x, Array):
         if x.wrapper and vm.gradient:  # the copy has the memory, but not the history
             return vm.call_method(x, "__copy__")
+        arrays.note_view(vm, x.storage)
         return arrays.rewrap(x, vm.type_of(x)) if x.wrapper else vm.new_array(vm.data(x))
     if isinstance(x, (tuple, Rows)) or _is_immutable(vm, x):
         return x

@@ -23,6 +23,10 @@ class _Viewed(set[Cell]):
     """The storage of which a view has been taken, on any path."""
 
 
+def note_view(vm: Interpreter, storage: Cell) -> None:
+    vm.scratch(_Viewed).add(storage)
+
+
 def has_views(vm: Interpreter, storage: Cell) -> bool:
     return storage in vm.scratch(_Viewed)
 
@@ -78,7 +82,7 @@ def view(
     certain. A reader that `retypes` does more than move elements, and needs a `writer`.
     """
     step = View(reader, writer, vm.heap.tick(), order=order, retypes=retypes)
-    vm.scratch(_Viewed).add(array.storage)
+    note_view(vm, array.storage)
     result = Array(array.storage, (*array.views, step), wrapper, readonly=readonly or array.readonly, base=array)
     result.cache = None if first is None else (vm.read(array.storage), first)
     rank = read(vm, result).ndim  # a bad index fails here, not where the view is first used
