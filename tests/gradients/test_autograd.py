@@ -301,3 +301,10 @@ def test_hooks_and_history_from_before_the_call_are_refused_if_the_gradient_meet
     hook.remove()
     model.first.register_full_backward_hook(lambda *_: None)
     assert_gradient_refused(model, BATCHES[0], "backward hook")
+    assert_same(py2onnx.compile_model(model, BATCHES[0])(*BATCHES[1]), model(*BATCHES[1]))
+
+
+def test_a_forward_hook_is_differentiated():
+    model = Net(lambda self, x: self.second(self.first(x)))
+    model.first.register_forward_hook(lambda module, args, output: output.tanh())
+    assert_like_autograd(model, *BATCHES)

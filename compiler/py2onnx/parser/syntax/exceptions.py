@@ -207,8 +207,7 @@ class _Handlers:
 
     def _recovers(self, kind: type[BaseException]) -> bool:
         handler = self._handler_for(kind)
-        leaves = handler and any(isinstance(n, (ast.Return, ast.Break, ast.Continue)) for n in ast.walk(handler))
-        return handler is not None and (bool(leaves) or not _reraises(handler))
+        return handler is not None and (_may_jump_out(handler) or not _reraises(handler))
 
     def _handle(self, error: BaseException) -> Outcome:
         handler = self._handler_for(type(error))
@@ -239,6 +238,14 @@ def _ending(vm: Interpreter, action: Callable[[], Outcome]) -> Outcome | Raised:
     except Raised as raised:
         raised.stack = raised.stack or vm.stack()
         return raised
+
+
+def _may_jump_out(node: ast.AST, in_loop: bool = False) -> bool:
+    """A `break` or `continue` in a loop of the node's own stays inside it."""
+    if isinstance(node, (ast.Return, ast.Break, ast.Continue)):
+        return isinstance(node, ast.Return) or not in_loop
+    body = node.body if isinstance(node, (ast.For, ast.While)) else []
+    return any(_may_jump_out(child, in_loop or child in body) for child in ast.iter_child_nodes(node))
 
 
 def _reraises(handler: ast.ExceptHandler) -> bool:
