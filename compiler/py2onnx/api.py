@@ -40,9 +40,10 @@ def compile_model(
     """
     opset = backend.checked_opset(opset)
     request = Request(model, inputs, kwargs, static_shapes, stateful, output_names, substitutions)
-    with driver.reporting(model):
-        parsed = driver.parse(request, train=train)
+    with driver.reporting(model) as progress:
+        parsed = driver.parse(request, progress, train=train)
         graph = passes.canonicalize(parsed.graph)
         if optimize:
             graph = passes.optimize(graph)
+        progress.now("writing the model")
         return parsed.program(backend.to_model(graph, opset=opset))

@@ -19,6 +19,7 @@ from py2onnx.frontend import effects, pairs
 from py2onnx.frontend.inputs import Inputs
 from py2onnx.frontend.naming import name_outputs
 from py2onnx.frontend.outputs import Outputs
+from py2onnx.frontend.progress import Progress, showing
 from py2onnx.frontend.request import Request
 from py2onnx.frontend.state import search
 from py2onnx.frontend.state.carrying import Carrier, Plan
@@ -55,6 +56,7 @@ class Parsed:
 
 def parse(
     request: Request,
+    progress: Progress,
     *,
     train: bool = False,
     gradient: bool = False,
@@ -71,9 +73,10 @@ def parse(
         nonlocal remedies
         earlier: Refusal | None = None
         while True:
-            graph = Graph(name=getattr(model, "__name__", type(model).__name__).strip("<>"))
+            graph = Graph(name=_name(model))
             vm = Interpreter(libraries.registry(), graph.body, remedies, train, gradient)
             vm.substitutions = Substitutions(request.substitutions or {})
+            progress.locate = vm.location
             try:
                 with vm.builder.active():
                     return _run(graph, request, Inputs(vm, layouts, request.examples, variables or {}), plan)
@@ -86,6 +89,7 @@ def parse(
                 remedies, earlier = remedies | {untried[0]}, refusal
 
     parsed, carrier = search.settle(parse_with, carries=bool(stateful))
+    progress.now("simplifying the graph")
     if stateful:
         carrier.add_outputs()
         _finish(carrier.vm, parsed.graph)
@@ -169,6 +173,10 @@ def _exhausted(vm: Interpreter, value: Any) -> Any:
     return vm.call(list, value) if isinstance(value, iteration.Iterator) else value
 
 
+def _name(model: Any) -> str:
+    return getattr(model, "__name__", type(model).__name__).strip("<>")
+
+
 def definition(model: Any) -> tuple[Location, ...]:
     """Where `model` is defined, for errors that belong to none of its lines."""
     forward = None if inspect.isroutine(model) else getattr(model, "forward", None)
@@ -179,10 +187,11 @@ def definition(model: Any) -> tuple[Location, ...]:
 
 
 @contextmanager
-def reporting(model: Callable[..., Any]) -> Iterator[None]:
-    """Turn whatever stops a compilation into a `CompileError`."""
+def reporting(model: Callable[..., Any]) -> Iterator[Progress]:
+    """Show a long compilation's progress, and turn whatever stops it into a `CompileError`."""
     try:
-        yield
+        with showing(_name(model)) as progress:
+            yield progress
     except Refusal as refusal:
         raise CompileError(refusal.cause, refusal.stack or definition(model), refusal.hint) from None
     except Raised as raised:

@@ -43,8 +43,9 @@ def compile_gradient(
     names = _checked(wrt)
     opset = backend.checked_opset(opset)
     request = Request(model, inputs, kwargs, static_shapes, stateful, output_names, substitutions)
-    with driver.reporting(model):
-        parsed = driver.parse(request, train=True, gradient=True, variables=_variables(request, names or []))
+    with driver.reporting(model) as progress:
+        variables = _variables(request, names or [])
+        parsed = driver.parse(request, progress, train=True, gradient=True, variables=variables)
         if parsed.parameters and "params" in request.keywords:
             cause = "a gradient program takes new weights as `params=`, so no argument can have that keyword"
             raise Refusal(cause, "pass it by position, or rename it")
@@ -59,6 +60,7 @@ def compile_gradient(
                 break
             graph = _simplified_forward(graph, targets, optimize)
 
+        progress.now("differentiating")
         sources, taken = _inputs(graph, targets), {*(x.name for x in graph.body.parameters), *graph.output_names}
         gradients = Group("dict", tuple(_as_output(*target, taken) for target in targets.items()), tuple(targets))
         graph.body.results[count:count] = autodiff.differentiate(graph, graph.body.results[0], sources)
