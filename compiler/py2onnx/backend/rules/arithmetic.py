@@ -145,9 +145,23 @@ def _relu(call: Call) -> Tensor | None:
     return None if call.dtype in (np.float32, np.float16) else op.Max(call[0], 0)
 
 
+def _cast_first(x: Tensor) -> Tensor:
+    """Cast(Transpose(x)) -> Transpose(Cast(x)), for a stack of matrices."""
+    cast = x.value.node
+    source = cast.inputs[0] if cast and cast.op == "Cast" and x.ndim > 2 else None
+    if source is None or source.node is None or source.node.op != "Transpose" or source.node.inputs[0] is None:
+        return x
+    return op.Transpose(_cast_first(op.Cast(source.node.inputs[0], x.dtype)), source.node.attributes["perm"])
+
+
 def _matmul(call: Call) -> Tensor | None:
-    """The optimiser fuses a Transpose into the product, and then mishandles a vector on the right."""
-    a, b = call[0], call[1]
+    """The optimiser fuses a Transpose into the product, and then mishandles a vector on the right.
+
+    It kills the process where a Cast lies between the two, and the Transpose moves the first axis.
+    """
+    a, b = _cast_first(call[0]), _cast_first(call[1])
+    if (a.value, b.value) != (call[0].value, call[1].value):
+        return op.MatMul(a, b)
     if b.ndim == 1 and a.ndim > 1 and a.dtype.kind == "f" and follows_transpose(a.value):
         return op.Squeeze(op.MatMul(a, op.Unsqueeze(b, [1])), [-1])
     return None
