@@ -19,6 +19,8 @@ def chunks_see_writes(x):
     y = x.clone()
     a, b = y.chunk(2, 1)
     a.zero_()
+    y.chunk(2, 0)[0].add_(1)
+    y.unbind(1)[1].neg_()
     return y, b
 
 

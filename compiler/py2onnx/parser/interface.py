@@ -43,7 +43,7 @@ from py2onnx.parser.syntax.attributes import assign as assign_attribute
 from py2onnx.parser.syntax.attributes import assign_plainly, bind, get_once, get_plainly, lookup
 from py2onnx.parser.syntax.calls import name_of
 from py2onnx.parser.syntax.classes import allocate, construct, set_exception_arguments
-from py2onnx.parser.syntax.consumers import unpacked_count
+from py2onnx.parser.syntax.consumers import picked_index, unpacked_count
 from py2onnx.parser.syntax.exceptions import SKIP_BODY, catching
 from py2onnx.parser.syntax.generators import Generator
 from py2onnx.parser.syntax.iteration import (
@@ -68,7 +68,8 @@ __all__ = [
     "Array", "BoundMethod", "CONTAINERS", "Cell", "Choice", "Closure", "Composite", "Conflict", "DEAD", "DTYPES",
     "Exit", "Marker", "Order", "Outcome", "PyValue", "Range", "Retention", "Rows", "StandInTuple", "State", "Super",
     "Text", "UNBOUND", "Undecided", "Watcher", "arrays", "blank", "constant_key", "decides_sharing",
-    "decides_value", "describe", "here", "is_number", "make_tuple", "orders", "unpacked_count", "parts", "rebuild",
+    "decides_value", "describe", "here", "is_number", "make_tuple", "orders",
+    "picked_index", "unpacked_count", "parts", "rebuild",
     # Lists of run-time length
     "EXACT_ALIASES", "forbid_writes", "item_types", "lists", "new_pool", "stack_column", "with_new_numbers",
     # Branches and loops

@@ -128,8 +128,9 @@ def following(vm: Interpreter, result: PyValue, operands: Sequence[PyValue]) -> 
 def inheriting(vm: Interpreter, result: PyValue, operands: Sequence[PyValue]) -> PyValue:
     """The new `result` of an elementwise function, which is in the order that its operands agree on."""
     if isinstance(result, Array) and not result.views and orders.of(vm, result) is None:
-        data, tensors = vm.data(result), [x for x in map(vm.narrow, operands) if isinstance(x, (Array, parser.Choice))]
-        if all(isinstance(x, Array) and vm.data(x).ndim <= data.ndim for x in tensors):
+        data, given = vm.data(result), list(map(vm.narrow, operands))
+        tensors = [x for x in given if isinstance(x, Array)]
+        if not any(isinstance(x, parser.Choice) for x in given) and all(vm.data(x).ndim <= data.ndim for x in tensors):
             orders.declare(vm, result.storage, orders.inherited(vm, data.dims, tensors), data.ndim)
     return result
 

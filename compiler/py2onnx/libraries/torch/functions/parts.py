@@ -96,13 +96,27 @@ def _sharing(vm: Interpreter, input: Array, sequence: Any, count: Index) -> Rows
     return rows
 
 
+def _needed(vm: Interpreter, count: Index, name: str) -> Index:
+    """How many of the first of `count` parts the program can see, which is often known where `count` is not."""
+    if isinstance(count, int):
+        return count
+    if wanted := parser.unpacked_count(vm, name):
+        vm.check(op.equal(count, wanted), ValueError, f"`{name}` does not give the {wanted} values to unpack")
+        return wanted
+    if (index := parser.picked_index(vm, name)) is not None:
+        vm.check(count > index, IndexError, "tuple index out of range")
+        return index + 1
+    return count
+
+
 def _counted(vm: Interpreter, input: Array, axis: int, count: Index, width: Callable[[Any], Any], name: str) -> PyValue:
     """`count` parts, of which the one at `index` has `width(index)`."""
-    if not isinstance(count, int) and (wanted := parser.unpacked_count(vm, name)):
-        vm.check(op.equal(count, wanted), ValueError, f"`{name}` does not give the {wanted} values to unpack")
-        count = wanted
-    if isinstance(count, int) and count <= _MOST_SEPARATE_PARTS:
-        return _separate(vm, input, axis, tuple(op.known(op.tensor(width(index))) for index in range(count)))
+    needed = _needed(vm, count, name)
+    if isinstance(needed, int) and needed <= _MOST_SEPARATE_PARTS:
+        widths = tuple(op.known(op.tensor(width(index))) for index in range(needed))
+        if isinstance(count, int) or parser.unpacked_count(vm, name):
+            return _separate(vm, input, axis, widths)
+        return _separate(vm, input, axis, (*widths, vm.data(input).size_of(axis) - sum(widths)))[:-1]
     return _pieces(vm, input, axis, width(op.arange(count)))
 
 
@@ -212,9 +226,7 @@ def _rows(x: Any, dim: int) -> Any:
 @library.define(*native("unbind"))
 def unbind(vm: Interpreter, input: PyValue, dim: int = 0) -> PyValue:
     axis, count = _axis(vm, input, dim)
-    if not isinstance(count, int) and (wanted := parser.unpacked_count(vm, "unbind")):
-        vm.check(op.equal(count, wanted), ValueError, f"`unbind` does not give the {wanted} values to unpack")
-        count = wanted
+    count = _needed(vm, count, "unbind")
     if isinstance(count, int) and count <= _MOST_SEPARATE_PARTS:
         return tuple(_part(vm, input, axis, index) for index in range(count))
     return vm.call(_rows, input, axis)
