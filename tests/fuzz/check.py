@@ -19,6 +19,7 @@ from oracle import assert_same
 import py2onnx
 from py2onnx import backend, passes
 from py2onnx.frontend import driver
+from py2onnx.frontend.progress import Progress
 from py2onnx.frontend.request import Request
 
 _OPSETS = (13, 17, 21)
@@ -144,7 +145,7 @@ def check(source, gradient=False, opset=None):
 def _programs(function, example, opset):
     """`compile_model` without the optimiser and with it. They share the parse, which is most of the time."""
     with driver.reporting(function):
-        parsed = driver.parse(Request(function, example, stateful=True))
+        parsed = driver.parse(Request(function, example, stateful=True), Progress())
         graph = passes.canonicalize(parsed.graph)
         plain, optimized = backend.to_model(graph, opset=opset), backend.to_model(passes.optimize(graph), opset=opset)
     return [parsed.program(model) for model in (plain, optimized)]
