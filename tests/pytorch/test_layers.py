@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from pytorch.table import SIZES, Row, floats, number, positive
+from pytorch.table import SIZES, Row, bools, floats, ids, many, number, positive
 from torch import nn
-from torch.nn.utils import parametrizations
+from torch.nn.utils import parametrizations, rnn
 
 torch.manual_seed(0)
 LINE, IMAGE, VOLUME = floats("n", 4, "w"), floats("n", 4, "h", "w"), floats("n", 4, "d", "h", "w")
@@ -33,6 +33,41 @@ def fold_again(x):
 
 def resized_like(x, other, **options):
     return F.interpolate(x, other.shape, **options)
+
+
+def lengths_of(x):
+    """Some for a batch-first `x`, in no order."""
+    return torch.arange(len(x)) * 2 % x.size(1) + 1
+
+
+def packed(layer):
+    def run(x, *state):
+        y, last = layer(rnn.pack_padded_sequence(x, lengths_of(x), True, enforce_sorted=False), state or None)
+        return rnn.pad_packed_sequence(y, True, -1.0, x.size(1)), last
+
+    return run
+
+
+def self_attention(layer, **options):
+    return lambda x, mask: layer(x, x, x, key_padding_mask=mask, **options)
+
+
+def encoder(**options):
+    return nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, **options), 2, nn.LayerNorm(4)).eval()
+
+
+def padded_at_the_end(layer):
+    return lambda x: layer(x, src_key_padding_mask=torch.arange(x.size(1)) >= lengths_of(x)[:, None] - 1)
+
+
+def ctc(scores, labels, **options):
+    frames = torch.full((len(labels),), len(scores))
+    return F.ctc_loss(scores.log_softmax(2), labels, frames, lengths_of(labels), **options)
+
+
+def bag(mode, **options):
+    layer = nn.EmbeddingBag(3, 2, mode=mode, **options)
+    return lambda indices: layer(indices, torch.tensor([0, 1, 1, 4]))
 
 
 CONVOLUTIONS = [
@@ -114,7 +149,82 @@ ACTIVATIONS = [
     Row(F.leaky_relu, LINE, number("k / 10")),
     Row(F.hardtanh, positive("n"), 0.7, number("k / 2")),
 ]
-ROWS = CONVOLUTIONS + POOLINGS + NORMALISATIONS + RESAMPLINGS + ACTIVATIONS
+TOKENS, SCORES = floats("n", "w", 4), floats("n", "m")
+SEQUENCES = [
+    Row(nn.LSTM(4, 3, 2, batch_first=True, bidirectional=True), TOKENS).but(sizes=WITH_EMPTY),
+    Row(nn.GRU(4, 3, bias=False), floats("t", 4), floats(1, 3)),
+    Row(nn.RNN(4, 3, 2, nonlinearity="relu"), TOKENS),
+    Row(packed(nn.GRU(4, 3, bidirectional=True)), TOKENS),
+    Row(packed(nn.LSTM(4, 3, bidirectional=True, proj_size=2)), TOKENS, floats(2, "n", 2), floats(2, "n", 3)),
+    Row(nn.LSTMCell(4, 3), floats("n", 4)),
+    Row(nn.GRUCell(4, 3), floats("n", 4), floats("n", 3)),
+    Row(nn.RNNCell(4, 3), floats(4)),
+    Row(rnn.pad_sequence, many(floats("i + 1", "m")), padding_value=2, padding_side="left"),
+    Row(lambda xs: rnn.pack_sequence(xs, enforce_sorted=False).data, many(floats("i + 1", "m"))),
+]
+ATTENTION = [
+    Row(
+        F.scaled_dot_product_attention,
+        IMAGE,
+        floats("n", 2, "m", "w"),
+        floats("n", 2, "m", 3),
+        bools("h", "m"),
+        enable_gqa=True,
+    ),
+    Row(
+        self_attention(nn.MultiheadAttention(4, 2, batch_first=True).eval(), need_weights=False),
+        TOKENS,
+        bools("n", "w"),
+    ),
+    Row(self_attention(nn.MultiheadAttention(4, 2, add_bias_kv=True).eval()), TOKENS, bools("w", "n")),
+    Row(padded_at_the_end(encoder(batch_first=True)), TOKENS).but(sizes=SIZES[::2]),
+    Row(encoder(batch_first=True), TOKENS, src_key_padding_mask=bools("n", "w")),
+    Row(encoder(batch_first=True), TOKENS, bools("w", "w"), bools("n", "w")),
+    Row(
+        encoder(batch_first=True, norm_first=True, activation="gelu"),
+        TOKENS,
+        floats("w", "w").then(lambda m: m.clip(0)),
+    ),
+    Row(encoder(), TOKENS, floats("n", "n")),
+]
+LOOKUPS = [
+    Row(nn.Embedding(3, 2, padding_idx=1), ids("n", "m")).but(sizes=WITH_EMPTY),
+    Row(lambda indices, weight: F.embedding(indices, weight * 2, max_norm=1.5), ids("n"), floats(3, "m")),
+    *(Row(bag(mode, padding_idx=1), ids("h")) for mode in ("sum", "mean", "max")),
+    Row(nn.EmbeddingBag(3, 2, mode="sum"), ids("n", "m"), per_sample_weights=SCORES),
+    Row(F.one_hot, ids("n", "m")),
+]
+LOSSES = [
+    *(
+        Row(loss, SCORES, floats("n", "m", low=0))
+        for loss in (
+            F.mse_loss,
+            F.l1_loss,
+            F.smooth_l1_loss,
+            F.soft_margin_loss,
+            F.cross_entropy,
+            nn.KLDivLoss(reduction="batchmean"),
+        )
+    ),
+    Row(F.huber_loss, SCORES, SCORES, "none", number("k / 10")).but(sizes=WITH_EMPTY),
+    Row(F.binary_cross_entropy, floats("n", "m", low=0), floats("n", "m", low=0), positive("m")),
+    Row(F.binary_cross_entropy_with_logits, SCORES, floats("n", "m", low=0), pos_weight=positive("m")),
+    Row(F.cross_entropy, LINE, ids("n", "w"), positive(4), ignore_index=1, label_smoothing=0.2).but(sizes=WITH_EMPTY),
+    Row(F.nll_loss, SCORES, ids("n", high="m"), reduction="none"),
+    Row(F.poisson_nll_loss, SCORES, positive("n", "m"), full=True),
+    Row(F.gaussian_nll_loss, SCORES, SCORES, positive("n")),
+    Row(F.multi_margin_loss, SCORES, ids("n", high="m"), 2, weight=positive("m")),
+    Row(F.multilabel_margin_loss, SCORES, ids("n", "m", low=-1, high="m")),
+    Row(F.cosine_embedding_loss, SCORES, SCORES, ids("n", low=-1, high=2)),
+    Row(F.triplet_margin_loss, SCORES, SCORES, SCORES, swap=True),
+    Row(ctc, floats("d", "n", 3), ids("n", "k", low=1), reduction="none"),
+    Row(ctc, floats("d", "n", 3), ids("n", "k", low=1), zero_infinity=True),
+    Row(F.cosine_similarity, floats("n", 1, "m"), floats("k", "m"), -1),
+    Row(torch.cdist, floats("7 * n", "m"), floats("k", "m")),
+    Row(F.pdist, SCORES, 1),
+    Row(nn.Bilinear(4, 3, 2), TOKENS, floats("n", "w", 3)),
+]
+ROWS = CONVOLUTIONS + POOLINGS + NORMALISATIONS + RESAMPLINGS + ACTIVATIONS + SEQUENCES + ATTENTION + LOOKUPS + LOSSES
 
 
 @pytest.mark.parametrize("row", ROWS, ids=repr)

@@ -59,3 +59,8 @@ def pieces(rows: Tensor, lengths: Tensor) -> list[Tensor] | Value:
     if not isinstance(count, int):
         return op.SplitToSequence(rows, lengths)
     return op.Split(rows, lengths.astype(np.int64)) if count else []
+
+
+def transposed_lengths(lengths: Tensor, count: int | Tensor) -> Tensor:
+    """How many of the sequences reach each of `count` steps. From those numbers, it gives the lengths again."""
+    return op.ReduceSum((op.arange(count) < lengths[:, None]).astype(np.int64), [0], 0)

@@ -29,7 +29,6 @@ def descriptions() -> tuple[type, ...]:
     *(torch.jit.is_scripting, torch.jit.is_tracing, torch._C._is_tracing, torch.onnx.is_in_onnx_export),
     *(torch.compiler.is_compiling, torch.compiler.is_dynamo_compiling, torch.compiler.is_exporting),
     *(torch._C._are_functorch_transforms_active, torch.cuda.is_available, torch.backends.mps.is_available),
-    torch.backends.mha.get_fastpath_enabled,
     plain=True,
 )
 def is_not_so(*args: object) -> bool:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import chainer.functions as F
 import chainer.links as L
-import numpy as np
 from chainer.links.rnn.n_step_rnn import NStepRNNBase
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.ir import Value
 from py2onnx.kernels import ragged
+from py2onnx.kernels.ragged import transposed_lengths
+from py2onnx.kernels.recurrent import GRU, LSTM, PLAIN, Cell, side_by_side
 from py2onnx.libraries import conversions
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.definitions import variable_tuple
@@ -26,30 +26,18 @@ from py2onnx.ops import Tensor
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import DECLINE, Interpreter, PyValue
 
-
-@dataclass(frozen=True)
-class _Cell:
-    operator: str
-    gates: tuple[int, ...]  # Chainer's number for each of ONNX's gates
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-    activation: str | None = None
-
-
-_LSTM = _Cell("LSTM", (0, 3, 1, 2))
-_GRU = _Cell("GRU", (1, 0, 2), {"linear_before_reset": 1})
-_PLAIN = {"tanh": _Cell("RNN", (0,), activation="Tanh"), "relu": _Cell("RNN", (0,), activation="Relu")}
 _CELLS_OF_LINKS = {
-    **dict.fromkeys([L.NStepLSTM.rnn, L.NStepBiLSTM.rnn], _LSTM),
-    **dict.fromkeys([L.NStepGRU.rnn, L.NStepBiGRU.rnn], _GRU),
-    **dict.fromkeys([L.NStepRNNTanh.rnn, L.NStepBiRNNTanh.rnn], _PLAIN["tanh"]),
-    **dict.fromkeys([L.NStepRNNReLU.rnn, L.NStepBiRNNReLU.rnn], _PLAIN["relu"]),
+    **dict.fromkeys([L.NStepLSTM.rnn, L.NStepBiLSTM.rnn], LSTM),
+    **dict.fromkeys([L.NStepGRU.rnn, L.NStepBiGRU.rnn], GRU),
+    **dict.fromkeys([L.NStepRNNTanh.rnn, L.NStepBiRNNTanh.rnn], PLAIN["tanh"]),
+    **dict.fromkeys([L.NStepRNNReLU.rnn, L.NStepBiRNNReLU.rnn], PLAIN["relu"]),
 }
 
 
 class _Stack:
     """Layers of cells. Chainer numbers their weights and states by layer, then by direction."""
 
-    def __init__(self, vm: Interpreter, cell: _Cell, layers: int, directions: int, dropout: Number, ws: Any, bs: Any):
+    def __init__(self, vm: Interpreter, cell: Cell, layers: int, directions: int, dropout: Number, ws: Any, bs: Any):
         self.cell, self.layers, self.directions = cell, layers, directions
         self.dropout = dropout if layers > 1 and setting(vm, "train") else 0
         self.ws, self.bs = (
@@ -75,32 +63,14 @@ class _Stack:
             else:
                 runs = [self._cells(x, lengths, states, cells)]
             finals += [run[1:] for run in runs]
-            y = op.Concat([run[0] for run in runs], 1)
-            if self.directions == 1:
-                x = op.Squeeze(y, [1])
-            else:
-                x = op.Reshape(op.Transpose(y, [0, 2, 1, 3]), (*x.shape[:2], 2 * y.size_of(3)))
+            x = side_by_side(op.Concat([run[0] for run in runs], 1))
         return [op.Concat(column, 0) for column in zip(*finals, strict=True)], x
 
     def _cells(self, x: Tensor, lengths: Tensor | None, states: Sequence[Tensor | None], cells: range) -> list[Tensor]:
-        inward = self.cell.gates
-        recurrent = tuple(gate + len(inward) for gate in inward)
-
-        def blocks(source: list[list[Tensor]], order: Sequence[int]) -> Tensor:
-            joined = op.Concat([source[cell][gate] for cell in cells for gate in order], 0)
-            return op.Reshape(joined, (len(cells), joined.size_of(0) // len(cells), *joined.shape[1:]))
-
-        options = dict(self.cell.attributes)
-        options["direction"] = (
-            "bidirectional" if len(cells) == 2 else ("forward", "reverse")[cells[0] % self.directions]
-        )
-        if self.cell.activation:
-            options["activations"] = [self.cell.activation] * len(cells)
-        w, r, b = blocks(self.ws, inward), blocks(self.ws, recurrent), blocks(self.bs, inward + recurrent)
-        expect.size(x, 2, w.size_of(2))
-        initial = [None if state is None else state[cells.start : cells.stop] for state in states]
-        outputs: list[Tensor] = getattr(op, self.cell.operator)(x, w, r, b, lengths, *initial, **options)
-        return outputs
+        chosen = slice(cells.start, cells.stop)
+        expect.size(x, 2, self.ws[cells.start][0].size_of(1))
+        initial = [None if state is None else state[chosen] for state in states]
+        return self.cell.run(x, lengths, initial, self.ws[chosen], self.bs[chosen], cells.start % self.directions == 1)
 
 
 def _over_steps(vm: Interpreter, stack: _Stack, states: Sequence[Tensor], xs: Tensors) -> PyValue:
@@ -109,7 +79,7 @@ def _over_steps(vm: Interpreter, stack: _Stack, states: Sequence[Tensor], xs: Te
     sizes, batch = steps.lengths, states[0].size_of(1)
     shrinking = op.ReduceMin(op.Concat([op.shape_tensor([batch]), sizes[:-1]]) >= sizes, keepdims=0)
     op.check(shrinking, ValueError, "the batch of a step must not be larger than the one before it, or the state's")
-    lengths = op.ReduceSum((op.arange(batch) < sizes[:, None]).astype(np.int64), [0], 0)
+    lengths = transposed_lengths(sizes, batch)
     finals, y = stack.run(steps.padded(batch), lengths, states)
     return *variable_tuple(vm, finals), variable_tuple(vm, ragged.pieces(ragged.unpadded(y, sizes), sizes))
 
@@ -126,13 +96,13 @@ def _declare_functions(lstm: Any, gru: Any, rnn: Any, directions: int) -> tuple[
         bs: PyValue,
         xs: Tensors,
     ) -> PyValue:
-        return _over_steps(vm, _Stack(vm, _LSTM, n_layers, directions, dropout_ratio, ws, bs), [hx, cx], xs)
+        return _over_steps(vm, _Stack(vm, LSTM, n_layers, directions, dropout_ratio, ws, bs), [hx, cx], xs)
 
     @library.define(gru)
     def n_step_gru(
         vm: Interpreter, n_layers: int, dropout_ratio: Number, hx: Tensor, ws: PyValue, bs: PyValue, xs: Tensors
     ) -> PyValue:
-        return _over_steps(vm, _Stack(vm, _GRU, n_layers, directions, dropout_ratio, ws, bs), [hx], xs)
+        return _over_steps(vm, _Stack(vm, GRU, n_layers, directions, dropout_ratio, ws, bs), [hx], xs)
 
     @library.define(rnn)
     def n_step_rnn(
@@ -145,8 +115,8 @@ def _declare_functions(lstm: Any, gru: Any, rnn: Any, directions: int) -> tuple[
         xs: Tensors,
         activation: str = "tanh",
     ) -> PyValue:
-        expect.one_of("activation", activation, *_PLAIN)
-        return _over_steps(vm, _Stack(vm, _PLAIN[activation], n_layers, directions, dropout_ratio, ws, bs), [hx], xs)
+        expect.one_of("activation", activation, *PLAIN)
+        return _over_steps(vm, _Stack(vm, PLAIN[activation], n_layers, directions, dropout_ratio, ws, bs), [hx], xs)
 
     return n_step_lstm, n_step_gru, n_step_rnn
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.kernels import ragged
+from py2onnx.kernels.alignment import log_likelihood
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.functions import joining
 from py2onnx.libraries.chainer.functions.indexing import OUT_OF_BOUNDS
@@ -91,25 +92,6 @@ def connectionist_temporal_classification(
         if lengths is not None:
             expect.shape(lengths, [batch])
     op.check(op.less_equal(0, blank_symbol) & op.less(blank_symbol, symbols), AssertionError, "no such blank symbol")
-
-    # The path has a blank before, between and after the labels. It may skip a blank between two different labels.
     never = -1e4 if scores.dtype == np.float16 else -1e10
-    places = op.arange(t.size_of(1) * 2 + 1)
-    labels = op.Pad(t.astype(np.int64), [0, 0, 0, 1])
-    path = op.Where(op.equal(places % 2, 1), op.Gather(labels, places // 2, 1), blank_symbol)
-    may_skip = op.not_equal(path, op.Gather(path, op.Max(places - 2, 0), 1))
-    everywhere = op.Expand(path, (steps, batch, places.size))
-    log_p = op.Max(op.GatherElements(op.LogSoftmax(scores, 2), everywhere, 2, OUT_OF_BOUNDS), never)
-
-    def step(trip: Tensor, alpha: Tensor) -> Any:
-        shifted = op.Pad(alpha, [0, 2, 0, 0], never)
-        sources = [alpha, shifted[:, 1:-1], op.Where(may_skip, shifted[:, :-2], never)]
-        advanced = op.ReduceLogSumExp(op.Concat([source[None] for source in sources]), [0], 0) + log_p[trip]
-        advanced = op.Reshape(advanced, alpha.shape)
-        return None, [advanced if input_length is None else op.Where(trip < input_length[:, None], advanced, alpha)], []
-
-    start = op.Expand(op.Where(places > 0, never, 0).astype(scores.dtype), (batch, places.size))
-    alpha = op.loop(steps, None, [start], step)[0][0]
-    last = op.tensor(t.size_of(1) if label_length is None else label_length[:, None]) * 2
-    ends = op.Where(op.equal(places, last) | op.equal(places, last - 1), alpha, -np.inf)
-    return batch_mean(-op.ReduceLogSumExp(ends, [1], 0), reduce)
+    log_p = op.LogSoftmax(scores, 2)
+    return batch_mean(-log_likelihood(log_p, t, blank_symbol, input_length, label_length, never, OUT_OF_BOUNDS), reduce)

@@ -3,9 +3,9 @@ gathered axis by axis."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,10 @@ from py2onnx.libraries.torch.library import library, native
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
 
+_SMALL_IMAGE = 128  # height plus width
 
-@dataclass(frozen=True)
+
+@dataclasses.dataclass(frozen=True)
 class _Axis:
     """One axis of an image, which goes from `old` pixels to `new` ones."""
 
@@ -87,7 +89,13 @@ def _nearest(x: Tensor, axes: Sequence[_Axis], centred: bool) -> Tensor:
     if all(axis.is_whole_multiple for axis in axes):
         return op.Resize(x, _shape(x, axes), "nearest", "asymmetric", "floor")
     for axis in axes:
-        x = op.Gather(x, axis.inside((axis.pixels + 0.5 if centred else axis.pixels) * axis.step()), axis.number)
+        step = axis.step()
+        if axis.factor is not None and len(axes) == 2 and not centred:
+            # torch's kernel for small images ignores the factor where the size stays or doubles.
+            is_small = op.less_equal(axes[0].new + axes[1].new, _SMALL_IMAGE)
+            is_plain = op.equal(axis.new, axis.old) | op.equal(axis.new, 2 * axis.old)
+            step = op.Where(is_small & is_plain, dataclasses.replace(axis, factor=None).step(), step)
+        x = op.Gather(x, axis.inside((axis.pixels + 0.5 if centred else axis.pixels) * step), axis.number)
     return x
 
 
