@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from ops.graphs import Compiled, Sketch, all_nodes, assert_matches, assert_same, compiled, sample
 from oracle import assert_agrees, floats
 from passes.inspection import in_loops
@@ -251,3 +252,8 @@ def test_a_part_without_elements_must_fit_inside_a_loop():
     assert sum(in_loops(program).values()) <= 3  # the test of the sizes is made once
     good, bad = [(floats(2, 1), 3), (floats(2, 1), -2), (floats(2, 3), 1)], [(floats(0, 3), 2), (floats(2, 3), -1)]
     assert_agrees(joined_on_each_trip, *good, failing=bad)
+
+
+def test_a_masked_log_sum_exp_does_not_underflow():
+    rows = np.float32([[-np.inf, -500, -501], [-np.inf] * 3, [np.inf, 1, 2], [np.inf, np.nan, 0], [-np.inf, 500, 1]])
+    assert_agrees(lambda x: torch.from_numpy(x).logsumexp(1), (rows,), (rows[:, :0],), (rows[:0],))

@@ -47,8 +47,13 @@ def _extreme(call: Call) -> Tensor | None:
 
 
 def _log_sum_exp(call: Call) -> Tensor:
-    """An infinity hides a NaN from the runtime."""
-    return op.Min(call.native()[0], _absolute_sum(call) + math.inf)
+    """In the runtime an infinity hides a NaN, and after a leading -inf very negative numbers underflow."""
+    x, axes, limit = call[0], constant_ints(call[1]), float(np.finfo(call.dtype).max)
+    kept = TensorType(x.dtype, tuple(1 if axis in axes else size for axis, size in enumerate(x.dims)))
+    shift = op.Clip(replace(call, name="ReduceMax", types=[kept]).on(keepdims=1).native()[0], -limit, limit)
+    [total] = replace(call, name="ReduceSum", types=[kept]).on(op.Exp(x - shift), keepdims=1).native()
+    result = op.Log(total) + shift
+    return result if call.attributes["keepdims"] else op.Squeeze(result, axes)
 
 
 def _from_zero(call: Call) -> Tensor:
