@@ -268,13 +268,21 @@ def _with_alarm(function, *args):
     return function(*args)
 
 
+def each_apart(function, calls):
+    """`function`'s outcomes for each of `calls`, from another process, which is replaced if a runtime aborts it."""
+    pending = collections.deque(calls)
+    while pending:
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            try:
+                while pending:
+                    yield pool.submit(_with_alarm, function, *pending.popleft()).result()
+            except concurrent.futures.process.BrokenProcessPool:
+                yield [(FAILURE, "the process died or ran out of time", "")]
+
+
 def apart(function, *args):
-    """`function`'s outcomes, from a process of its own, since a runtime may abort."""
-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        try:
-            return pool.submit(_with_alarm, function, *args).result()
-        except concurrent.futures.process.BrokenProcessPool:
-            return [(FAILURE, "the process died or ran out of time", "")]
+    [outcomes] = each_apart(function, [args])
+    return outcomes
 
 
 def report(name, outcomes, shown=1):
@@ -307,8 +315,9 @@ def main():
         parser.error("no operator matches")
     warm_up()
     verdicts = {}
-    for name in chosen:
-        if outcomes := apart(judge_operator, name, options.samples, options.seed, options.dtype):
+    calls = [(name, options.samples, options.seed, options.dtype) for name in chosen]
+    for name, outcomes in zip(chosen, each_apart(judge_operator, calls), strict=True):
+        if outcomes:
             verdicts[name] = worst(outcomes)
             if verdicts[name] != RIGHT or not options.quiet:
                 report(name, outcomes, options.show)

@@ -23,6 +23,7 @@ ROWS = [
     Row(torch.bincount, ids("n - 1"), minlength=2),
     Row(torch.median, ids("n", "m", high=1000).then(np.sort).then(lambda x: x + np.arange(x.shape[1])), 1),
     Row(torch.scatter_reduce, ids("n", "m"), 1, ids("n", 2, high="m"), ids("n", 2), "mean"),
+    Row(torch.arange, 0.5, number("h + 0.2"), 1.5, dtype=torch.int64),
     Row(torch.gcd, ids("n", high=50), ids("n", high=50)),
     Row(torch.vstack, many(floats("m"))),
     Row(torch.take_along_dim, floats("n", "m"), ids("n", 2, high="m"), 1),

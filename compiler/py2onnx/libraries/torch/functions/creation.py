@@ -65,7 +65,7 @@ def arange(
 ) -> Tensor:
     given = (0, start) if end is None else (0 if start is None else start, end)
     first, last, stride = (op.Reshape(x, []) for x in (*given, 1 if step is None else step))
-    whole = all(x.dtype.kind != "f" for x in (first, last, stride))
+    whole = dtype == np.int64 or all(x.dtype.kind != "f" for x in (first, last, stride))
     first, last, stride = (op.Cast(x, np.int64 if whole else np.float64) for x in (first, last, stride))
     require(op.not_equal(stride, 0), "step must be nonzero")
     require(
@@ -74,7 +74,7 @@ def arange(
     if whole:
         return dtypes.cast(op.arange(first, last, stride), dtype)
     steps = op.arange(op.Cast(op.Ceil((last - first) / stride), np.int64))
-    if dtype is not None and dtype.kind in "iu":  # torch counts in floats, and then steps in integers
+    if dtype is not None and dtype.kind in "iu":  # for these torch counts in floats, and then steps in integers
         first, stride = op.Cast(first, np.int64), op.Cast(stride, np.int64)
     return op.Cast(first + steps * stride, dtypes.default_float() if dtype is None else dtype)
 
