@@ -38,7 +38,7 @@ _SET_ASIDE = {
     "private": "_[!_]* torch.* jiterator_* *_backward *.triton_optimized slice",
     "sparse": "sparse.* to_sparse",
     "random": "rand* normal* bernoulli multinomial cauchy exponential geometric log_normal uniform *_lowrank "
-    "nn.functional.*dropout nn.functional.dropout?d *.with_train nn.functional.rrelu",
+    "nn.functional.*dropout nn.functional.dropout?d *.with_train nn.functional.rrelu *.fractional_max_pool?d",
     "uninitialised": "empty* new_empty* resize_ resize_as_",
 }
 
@@ -125,6 +125,8 @@ _DEFINED_PART = {
 
 
 def _defined_part(name, result, sample):
+    if sample.kwargs.get("_random_samples") is not None:  # the draws are given
+        return result
     if set_aside(name) in ("random", "uninitialised") or sample.kwargs.get("dropout_p"):
         return _form(result, sample)
     return _DEFINED_PART[name](result, sample) if name in _DEFINED_PART else result
