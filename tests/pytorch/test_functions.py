@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from oracle import assert_agrees
 from pytorch.table import Row, floats, ids, many, number
 
 ROWS = [
@@ -33,3 +34,26 @@ ROWS = [
 @pytest.mark.parametrize("row", ROWS, ids=repr)
 def test_row(row):
     row.check()
+
+
+def test_a_list_of_run_time_length_joins_in_torchs_common_dtype():
+    def joined(x):
+        return torch.cat([row if row.sum() > 0 else row.float() / 2 for row in x])
+
+    assert_agrees(joined, (torch.tensor([[1, 2], [-3, 1]]),), (torch.tensor([[-1], [4], [5]]),))
+
+
+def test_an_empty_tensor_that_stands_in_leaves_the_dtype_alone():
+    def positives(x):
+        return torch.cat([row[row > 0] if row.max() > 0 else torch.tensor([]) for row in x])
+
+    assert_agrees(positives, (torch.tensor([[1, 2], [-3, 1]]),), (torch.tensor([[1], [4], [5]]),))
+
+
+def test_products_by_group():
+    def experts(x, weights, ends):
+        return torch.nn.functional.grouped_mm(x, weights, offs=ends.int())
+
+    cases = [(5, [2, 5]), (7, [0, 3, 7]), (1, [1])]
+    inputs = [(torch.randn(rows, 4), torch.randn(len(ends), 4, 8), torch.tensor(ends)) for rows, ends in cases]
+    assert_agrees(experts, *inputs)

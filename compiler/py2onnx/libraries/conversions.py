@@ -121,7 +121,7 @@ def _as_arrays(vm: Interpreter, items: Rows, dtype: np.dtype[Any]) -> Rows:
     return lists.to_rows(vm, lists.content(vm, converted))
 
 
-def to_tensors(vm: Interpreter, value: PyValue) -> list[Tensor] | Value:
+def to_tensors(vm: Interpreter, value: PyValue, promote: list_types.Promotion = np.result_type) -> list[Tensor] | Value:
     """The arrays in an iterable: a list, or a sequence if their number is known only at run time."""
     value = vm.settle(vm.lift(value))
     if isinstance(value, Array) and not isinstance(vm.data(value).size_of(0), int):
@@ -134,7 +134,7 @@ def to_tensors(vm: Interpreter, value: PyValue) -> list[Tensor] | Value:
     if isinstance(items.form, item_types.Nothing):
         return []
     if not _is_one_column(items.form):
-        rows = _as_arrays(vm, items, list_types.joined_dtype(vm, items))
+        rows = _as_arrays(vm, items, list_types.joined_dtype(vm, items, promote))
         if not _is_one_column(rows.form):
             return [to_tensor(vm, item) for item in lists.unroll(vm, items, "joining arrays of different ranks")]
         items = rows

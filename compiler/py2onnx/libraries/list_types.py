@@ -24,6 +24,7 @@ USUAL_ONLY = "usual list types only"  # a remedy: the run fails in the other cas
 _ROUNDED_ALIKE = (np.dtype(np.float32), np.dtype(np.float64))
 _Case = tuple[Tensor, np.dtype[Any] | None]  # when it holds, and the dtype then; None for a list of no items
 _Analysis = tuple[list[Tensor], list[_Case]]
+Promotion = Callable[..., np.dtype[Any]]  # the dtype that a library gives to operands of these
 
 
 def _leaves(form: item_types.Form) -> Iterator[item_types.Number | item_types.Data]:
@@ -51,16 +52,16 @@ def _forms(vm: Interpreter, items: lists.Items) -> list[item_types.Form]:
     return [item_types.merge(*kept) if kept else items.form]
 
 
-def common_dtype(vm: Interpreter, items: lists.Items, usually: bool = False) -> np.dtype[Any]:
+def common_dtype(
+    vm: Interpreter, items: lists.Items, usually: bool = False, promote: Promotion = np.result_type
+) -> np.dtype[Any]:
     """A dtype that holds `items` on every run, or with `usually` on those where none has an incidental type."""
     found = [leaf for form in _forms(vm, items) for leaf in _leaves(form)]
     found = [leaf for leaf in found if not (usually and leaf.incidental)] or found
     if not found:
         return np.dtype(np.float64)
-    widest = np.result_type(
-        *(leaf.dtype for leaf in [leaf for leaf in found if not item_types.is_stand_in(leaf)] or found)
-    )
-    return np.result_type(widest, *(leaf.dtype for leaf in found if not np.can_cast(leaf.dtype, widest, "same_kind")))
+    widest = promote(*(leaf.dtype for leaf in [leaf for leaf in found if not item_types.is_stand_in(leaf)] or found))
+    return promote(widest, *(leaf.dtype for leaf in found if not np.can_cast(leaf.dtype, widest, "same_kind")))
 
 
 def stacked(vm: Interpreter, items: lists.Items, stack: Callable[[], Tensor], dtype: np.dtype[Any] | None) -> Tensor:
@@ -78,10 +79,10 @@ def stacked(vm: Interpreter, items: lists.Items, stack: Callable[[], Tensor], dt
     return op.tensor(np.zeros(0, dtype)) if own is None else _narrowed(data, own)
 
 
-def joined_dtype(vm: Interpreter, items: Rows) -> np.dtype[Any]:
+def joined_dtype(vm: Interpreter, items: Rows, promote: Promotion) -> np.dtype[Any]:
     """The dtype that holds those of `items` that are there."""
-    usual = common_dtype(vm, items, usually=True)
-    _, cases = _once(vm, items, "joined", lambda: ([], _other_dtypes(vm, items, usual)))
+    usual = common_dtype(vm, items, usually=True, promote=promote)
+    _, cases = _once(vm, items, promote, lambda: ([], _other_dtypes(vm, items, usual, promote)))
     return np.dtype(_decide(vm, cases, usual))
 
 
@@ -129,12 +130,14 @@ def _narrowed(data: Tensor, dtype: np.dtype[Any]) -> Tensor:
     return op.Cast(data, dtype)
 
 
-def _other_dtypes(vm: Interpreter, items: lists.Items, usual: np.dtype[Any]) -> list[_Case]:
+def _other_dtypes(
+    vm: Interpreter, items: lists.Items, usual: np.dtype[Any], promote: Promotion = np.result_type
+) -> list[_Case]:
     present, filled = _presence(vm, items), op.tensor(lists.length(items)) > 0
     cases: dict[np.dtype[Any], Tensor] = {}
     for count in range(1, len(present) + 1):
         for subset in itertools.combinations(present, count):
-            own = np.result_type(*subset)
+            own = promote(*subset)
             if own != usual and not (own in _ROUNDED_ALIKE and usual in _ROUNDED_ALIKE):
                 guard = functools.reduce(op.And, [g if d in subset else op.Not(g) for d, g in present.items()], filled)
                 cases[own] = op.Or(cases.get(own, False), guard)

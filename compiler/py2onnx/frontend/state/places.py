@@ -176,24 +176,25 @@ def paths(vm: Interpreter, roots: Mapping[str, Any]) -> dict[int, tuple[str, ...
 
 
 def _parts(value: Any, is_met: bool) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(value, types.MethodType):
+    kind = type(value)  # `isinstance` would run the `__getattribute__` of objects that the program never touched
+    if issubclass(kind, types.MethodType):
         yield from (((), value.__self__), ((), value.__func__))
-    elif isinstance(value, functools.partial):
+    elif issubclass(kind, functools.partial):
         yield from (((), part) for part in (value.func, *value.args, *value.keywords.values()))
-    elif isinstance(value, types.FunctionType):
+    elif issubclass(kind, types.FunctionType):
         code, defaults = value.__code__, value.__defaults__ or ()
         yield from (((name,), cell) for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True))
         named = dict(zip(code.co_varnames[: code.co_argcount][::-1], defaults[::-1], strict=False))
         yield from (((name,), part) for name, part in (named | (value.__kwdefaults__ or {})).items())
-    elif isinstance(value, types.CellType):
+    elif issubclass(kind, types.CellType):
         yield from [((), value.cell_contents)] if is_met and value != types.CellType() else []
-    elif isinstance(value, dict):
+    elif issubclass(kind, dict):
         yield from (((str(key),), part) for key, part in dict.items(value) if is_met and key != "__builtins__")
-    elif isinstance(value, tuple) or (is_met and isinstance(value, (list, collections.deque))):
+    elif issubclass(kind, tuple) or (is_met and issubclass(kind, (list, collections.deque))):
         yield from (((str(index),), part) for index, part in enumerate(value))
-    if is_met and not isinstance(value, np.ndarray):
+    if is_met and not issubclass(kind, np.ndarray):
         yield from (((str(name),), part) for name, part in getattr(value, "__dict__", {}).items())
-        yield (type(value).__name__,), type(value)
+        yield (kind.__name__,), kind
 
 
 def name_of(place: Place, known: Mapping[int, tuple[str, ...]]) -> str:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.ir import Value
 from py2onnx.libraries import conversions
-from py2onnx.libraries.convention import Sizes
+from py2onnx.libraries.convention import Converted, Sizes
+from py2onnx.libraries.torch import dtypes
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
 
 Dims: TypeAlias = int | Sequence[int] | None
+_to_tensors = functools.partial(conversions.to_tensors, promote=dtypes.common)
+Tensors: TypeAlias = Annotated[list[Tensor] | Value, Converted(_to_tensors)]
 
 
 def sizes(vm: Interpreter, spread: Sequence[PyValue], *by_keyword: PyValue) -> Sizes:

@@ -144,14 +144,12 @@ def _inferred_of_items(form: Any) -> list[np.dtype[Any]]:
 
 @library.define(torch.tensor)
 def tensor(vm: Interpreter, data: PyValue, *, dtype: DType | None = None) -> Tensor:
-    if dtype is None:
-        found = [dtypes.to_torch(each) for each in dict.fromkeys(_inferred(vm, data))] or [torch.get_default_dtype()]
-        dtype = dtypes.to_numpy(_widest(found))
-    return memory.without_history(vm, op.Cast(conversions.to_tensor(vm, data, dtype), dtype))
-
-
-def _widest(found: list[torch.dtype]) -> torch.dtype:
-    return found[0] if len(found) == 1 else torch.promote_types(found[0], _widest(found[1:]))
+    found = [dtype] if dtype is not None else list(_inferred(vm, data))
+    dtype = dtypes.common(*found) if found else dtypes.to_numpy(torch.get_default_dtype())
+    made = memory.without_history(vm, op.Cast(conversions.to_tensor(vm, data, dtype), dtype))
+    if not found:  # `torch.tensor([])` stands for "nothing", whatever the dtype of what it stands in for
+        vm.incidental.add(made.value)
+    return made
 
 
 @library.define(*native("new_tensor"))

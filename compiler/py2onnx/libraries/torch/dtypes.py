@@ -111,3 +111,8 @@ def require_floats(name: str, *xs: Tensor) -> None:
 def require_castable(source: np.dtype[Any], target: np.dtype[Any]) -> None:
     if source != target and not torch.can_cast(to_torch(source), to_torch(target)):
         raise Raised(RuntimeError(f"result type {source} can't be cast to the desired output type {target}"))
+
+
+def common(*given: np.dtype[Any]) -> np.dtype[Any]:
+    """What tensors of these dtypes have when they are joined."""
+    return to_numpy(functools.reduce(torch.promote_types, map(to_torch, given)))

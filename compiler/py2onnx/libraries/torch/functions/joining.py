@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,9 +13,9 @@ from py2onnx.errors import Raised
 from py2onnx.ir import Failure, Value
 from py2onnx.kernels import copies
 from py2onnx.kernels.axes import at, fit, flat
-from py2onnx.libraries.convention import Index, Sizes, Tensors
+from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.libraries.torch import dtypes, memory
-from py2onnx.libraries.torch.arguments import Dims, along, axes_of, axis_of, require, sizes
+from py2onnx.libraries.torch.arguments import Dims, Tensors, along, axes_of, axis_of, require, sizes
 from py2onnx.libraries.torch.library import library, native
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
@@ -27,8 +26,8 @@ _MISFIT = Failure(RuntimeError, "expected a non-empty list of tensors of matchin
 def _in_common_dtype(parts: list[Tensor]) -> list[Tensor]:
     if not parts:
         raise Raised(_MISFIT.kind(_MISFIT.message))
-    dtype = functools.reduce(torch.promote_types, [dtypes.to_torch(part.dtype) for part in parts])
-    return [op.Cast(part, dtypes.to_numpy(dtype)) for part in parts]
+    dtype = dtypes.common(*(part.dtype for part in parts))
+    return [op.Cast(part, dtype) for part in parts]
 
 
 @library.define(*native("cat", "concat", "concatenate"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from string import ascii_letters
+from typing import Any
 
 import torch
 
@@ -166,3 +167,24 @@ def einsum(vm: Interpreter, *args: PyValue) -> Tensor:
         return op.Einsum(xs, equation)
     whole = op.Einsum(xs, f"{left}->...{output}")  # torch sums over an ellipsis that the output lacks
     return op.ReduceSum(whole, range(whole.ndim - len(output)), 0)
+
+
+@library.inline(*native("_grouped_mm"))
+def _products_by_group(input: Any, mat2: Any, offs: Any = None, bias: None = None, out_dtype: Any = None) -> Any:
+    """A mixture of experts' layer: `offs` has the end of each group's rows, or of its columns."""
+    if bias is not None or out_dtype not in (None, input.dtype):
+        raise RuntimeError("grouped_mm takes no bias, and its output has the dtype of its input")
+    if (offs is None) != (input.dim() == 3 and mat2.dim() == 3):
+        raise RuntimeError("Have to provide offsets if there is a 2d matrix, or no offset if both matrices are 3d")
+    if offs is None:
+        return torch.bmm(input, mat2)
+    if input.dim() == 3:
+        return _products_by_group(mat2.mT, input.mT, offs).mT
+    parts, start = [], 0
+    for group in range(len(offs)):
+        end = int(offs[group])
+        parts.append(input[start:end] @ mat2[group] if mat2.dim() == 3 else input[:, start:end] @ mat2[start:end])
+        start = end
+    if mat2.dim() == 2:
+        return torch.stack(parts)
+    return torch.cat([*parts, input.new_zeros(len(input) - start, mat2.shape[2])])
