@@ -9,7 +9,7 @@ version = re.search(r'^__version__ = "(.+)"', (here / "compiler/py2onnx/__init__
 setup(
     name="py2onnx",
     version=version[1],
-    description="Compiles Python functions and Chainer models, with their loops and branches, to standard ONNX",
+    description="Compiles PyTorch, Chainer and NumPy programs, with their loops and branches, to standard ONNX",
     long_description=(here / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",

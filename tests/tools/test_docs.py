@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["getting-started", "python-interface", "command-line", "migrating"]
+PAGES = ["getting-started", "python-interface", "command-line", "migrating", "pytorch"]
 
 
 def pattern(line):
