@@ -7,9 +7,24 @@ import warnings
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
+
+_SHOWN_IN_FULL = 10  # of a program's refusals; the rest get a line each
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """One call of a layer, whose `name` is its path in the model and `kind` its class, or of a function."""
+
+    caller: Call | None
+    name: str
+    kind: str = ""
+    depth: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.depth = self.caller.depth + 1 if self.caller else 1
 
 
 @dataclass(frozen=True)
@@ -21,16 +36,23 @@ class Location:
     column: int = 0
     function: str = ""
     text: str = ""
+    call: Call | None = field(default=None, compare=False, repr=False)  # of a node: the innermost one that made it
 
     def __str__(self) -> str:
         return f"{PurePath(self.filename).name}:{self.lineno}"
 
 
 class CompileError(Exception):
-    """The program cannot be compiled. `filename` and `lineno` name the innermost line of the user's own code."""
+    """The program cannot be compiled. `filename` and `lineno` name the innermost line of the user's own code.
 
-    def __init__(self, cause: str, stack: Sequence[Location] = (), hint: str | None = None) -> None:
+    `others` are the further refusals in the same program, as far as they could be found.
+    """
+
+    def __init__(
+        self, cause: str, stack: Sequence[Location] = (), hint: str | None = None, others: Sequence[CompileError] = ()
+    ) -> None:
         super().__init__(cause, tuple(stack), hint)
+        self.others = tuple(others)
         self._cause, self._stack, self._hint = cause, tuple(stack), hint  # the stack is innermost first
         self.filename = stack[0].filename if stack else None
         self.lineno = stack[0].lineno if stack else None
@@ -43,6 +65,11 @@ class CompileError(Exception):
             lines = [f"{place}: {self._cause}", *_excerpt(place), *_call_chain(callers)]
         if self._hint:
             lines.append(f"  hint: {self._hint}")
+        lines += [f"\n{other}" for other in self.others[: _SHOWN_IN_FULL - 1]]
+        if rest := self.others[_SHOWN_IN_FULL - 1 :]:
+            lines += ["", *(str(other).partition("\n")[0] for other in rest)]
+        if self.others:
+            lines.append(f"\n{1 + len(self.others)} refusals")
         return "\n".join(lines)
 
 
@@ -75,6 +102,7 @@ class Refusal(Exception):
     ) -> None:
         super().__init__(cause)
         self.cause, self.hint, self.stack, self.remedies = cause, hint, tuple(stack), list(remedies)
+        self.others: Sequence[Refusal] = ()
 
 
 class Raised(Exception):

@@ -46,9 +46,9 @@ def test_names_lines_and_order_do_not_count(cli, graph):
         ("alpha = 1.0", "alpha = 0.25", ["~ Elu alpha: 1.0 -> 0.25  # m.py:2"]),
         ("{0.5}", "{0.75}", ["~ constant, input 1 of Mul: 0.5 -> 0.75  # m.py:4"]),
         ("float[n,4] z", "float[3,4] z", ["~ input `z`: float32[n,4] -> float32[3,4]"]),
-        ("[n5] p2 = Tanh(s)", "[n9] r = Relu(s) [n5] p2 = Tanh(r)", ["+ Relu  # m.py:9"]),
+        ("[n5] p2 = Tanh(s)", "[n9] r = Relu(s) [n5] p2 = Tanh(r)", ["+ Relu(s)  # m.py:9"]),
         ("Elu<alpha = 1.0>(z)", "Elu<alpha = 1.0>(x)", ["~ input 0 of Elu: `z` (input 1) -> `x` (input 0)  # m.py:2"]),
-        ("[n7] y", "[n8] unused = Neg(x) [n7] y", ["+ Neg  # m.py:8"]),
+        ("[n7] y", "[n8] unused = Neg(x) [n7] y", ["+ Neg(x)  # m.py:8"]),
     ],
 )
 def test_one_change_is_one_line(cli, graph, old, new, expected):
@@ -63,6 +63,20 @@ def test_other_wiring_of_the_same_nodes_counts(cli, graph, old, new):
     graph("a.onnx", BASE, ("W", W))
     graph("b.onnx", BASE.replace(old, new), ("W", W))
     assert "# m.py:" in cli("diff", "a.onnx", "b.onnx", status=1).out
+
+
+def test_a_block_that_moved_into_a_branch_is_one_difference(cli, write):
+    block = ["for _ in range(n):", "    x = np.sin(x) + 1", *(f"x = np.cos(x * {k}) - x" for k in range(2, 9))]
+    head = "def f(x, n, flag):\n"
+    write(head + "".join(f"    {line}\n" for line in block) + "    return x", "plain.py")
+    write(head + "    if flag:\n" + "".join(f"        {line}\n" for line in block) + "    return x", "moved.py")
+    inputs = ("--input", "x=float32[k]", "--input", "n=2", "--input", "flag=True", "--no-verify")
+    for name in ("plain", "moved"):
+        cli("compile", f"{name}.py:f", *inputs, "-o", f"{name}.onnx")
+    line, total = cli("diff", "plain.onnx", "moved.onnx", status=1).out.splitlines()
+    assert "nodes moved from the main graph to then_branch of the new If(flag) at moved.py:3" in line
+    assert total == "1 difference"
+    assert cli("diff", "moved.onnx", "plain.onnx", status=1).out.endswith("\n1 difference\n")
 
 
 def test_a_weight_says_by_how_much(cli, graph):

@@ -94,3 +94,85 @@ def test_external_data_outside_the_folder_is_not_read(cli, graph):
     Path("case/model.onnx").write_bytes(model.SerializeToString())
     for args in (("dump", "--full", "case"), ("run", "case"), ("diff", "m.onnx", "case")):
         assert "outside the model's folder" in cli(*args, status=2).err
+
+
+LAYERS = """
+class Block(chainer.Chain):
+    def __init__(self):
+        super().__init__()
+        with self.init_scope():
+            self.inner = L.Linear(4, 4)
+
+    def squash(self, x):
+        y = F.sin(x)
+        return F.cos(y)
+
+    def forward(self, x):
+        h = self.inner(x)
+        return self.squash(h) + x
+
+
+class Net(chainer.Chain):
+    def __init__(self):
+        super().__init__()
+        with self.init_scope():
+            self.blocks = chainer.ChainList(*[Block() for _ in range(12)])
+
+    def forward(self, x, n):
+        for block in self.blocks:
+            x = block(x)
+        for _ in range(n):
+            x = F.exp(-x)
+        return x.reshape(2, x.shape[0] * 2)[:, : len(x) // 3]
+"""
+
+
+def titles(dot):
+    return re.findall(r"^\s*n\d+ \[label=<<b>(.*?)</b>", dot, re.MULTILINE)
+
+
+def test_layers_name_and_group_the_nodes(cli, write, here):
+    write(LAYERS)
+    cli("compile", "model.py:Net", "--input", "x=float32[b,4]", "--input", "n=2", "--no-verify", "-o", "m.onnx")
+    assert str(here).encode() not in Path("m.onnx").read_bytes()
+
+    text = cli("dump", "m.onnx").out
+    assert re.match(r"model Net.*\n  \d+ nodes: 12 Gemm, .*\n  24 weights: 240 values, 960 bytes\n  1 loop: ", text)
+    assert "# model.py:13 /blocks/7/inner\n" in text and "# model.py:9 /blocks/7 squash()\n" in text
+    part = cli("dump", "m.onnx", "--only", "blocks.1").out
+    assert "  4 nodes: " in part and "blocks/1/inner/W" in part and "blocks/10" not in part
+
+    def drawn(*options):
+        return titles(cli("dump", "m.onnx", "--format", "dot", *options).out)
+
+    fitted = drawn()
+    assert {"/blocks/0/inner", "/blocks/1 … /blocks/11"} <= set(fitted) and len(fitted) < 20
+    closed = drawn("--depth", "0")
+    assert {f"/blocks/{i}" for i in range(12)} <= set(closed) and not {"Sin", "Shape", "Mul"} & set(closed)
+    assert drawn("--depth", "1").count("squash()") == 12
+    assert {"Sin", "Shape", "blocks/3/inner/W"} <= set(drawn("--full"))
+    loop = drawn("--only", "model.py:26")
+    assert "Exp" in loop and not {"Sin", "Reshape"} & set(loop) and loop == drawn("--only", "loop")
+    assert "did you mean `squash`" in cli("dump", "m.onnx", "--only", "sqash", status=2).err
+
+    edited = onnx.load("m.onnx")
+    del edited.graph.node[0]
+    onnx.save(edited, "m.onnx")
+    assert "squash" not in cli("dump", "m.onnx").out
+
+
+def test_another_exporters_names_group_its_nodes(cli, graph):
+    model = graph("m.onnx", "g (float[n] x) => (float[n] y) { a = Relu(x) b = Neg(a) y = Exp(b) }")
+    for node, name in zip(model.graph.node, ["/body/0/Relu", "/body/1/Neg", "/Exp"]):
+        node.name = name
+    onnx.save(model, "m.onnx")
+    assert titles(cli("dump", "m.onnx", "--format", "dot", "--depth", "0").out) == ["x", "/body", "Exp", "y"]
+
+
+@needs_dot
+def test_the_ending_chooses_the_format(cli, graph):
+    graph("m.onnx", LOOP, WEIGHT)
+    for name, start in {"new/m.PNG": b"\x89PNG", "m.pdf": b"%PDF"}.items():
+        cli("dump", "m.onnx", "-o", name)
+        assert Path(name).read_bytes().startswith(start)
+    assert ".svg, .png or .pdf" in cli("dump", "m.onnx", "-o", "m.jpg", status=2).err

@@ -129,8 +129,9 @@ def test_a_failure_while_replacing_leaves_the_old_case_whole(here, monkeypatch):
     assert contents() == before
 
 
-def test_a_random_graph_is_warned_of(here):
-    model = chainer.Sequential(L.Linear(4, 2), F.dropout)
+def test_a_random_graph_is_warned_of(cli):
+    cli("run", py2onnx.generate_testcase(chainer.Sequential(L.Linear(4, 2), F.dropout), [X], backprop=True))
+    model = chainer.Sequential(L.Linear(4, 2), lambda y: F.gaussian(y, y))
     with pytest.warns(UserWarning, match="draws random numbers"):
         py2onnx.generate_testcase(model, [X], backprop=True)
 

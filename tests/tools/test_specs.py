@@ -23,6 +23,10 @@ def layout(value, **options):
     [
         ("float32[batch,3,224,224]", Leaf("x", "array", "float32", ("batch", 3, 224, 224))),
         (" int8[ ?, H=7 ] ", Leaf("x", "array", "int8", (None, "H"))),
+        ("FLOAT32[n,8]", Leaf("x", "array", "float32", ("n", 8))),
+        ("np.float32 (-1, 8)", Leaf("x", "array", "float32", (None, 8))),
+        ("list[int32(T)]", Leaf("x", "arrays", "int32", ("T",), item_form="array")),
+        ("'int8(n)'", Constant("int8(n)")),
         ("bool[]", Leaf("x", "array", "bool")),
         ("float16", Leaf("x", "scalar", "float16")),
         ("list[float32[T,64]]", Leaf("x", "arrays", "float32", ("T", 64), item_form="array")),
@@ -43,7 +47,7 @@ def test_grammar(text, expected):
     [
         ("flaot32[3]", "did you mean `float32`"),
         ("float[3]", "float32 or float64"),
-        ("float32[-1]", "`-1` is not a dimension"),
+        ("float32[-2]", "`-2` is not a dimension"),
         ("float32[3", "write float32[batch,3]"),
         ("list[list[int]]", "a list holds"),
         ("relu", "a string needs quotes"),

@@ -12,7 +12,7 @@ SOURCE = """
         return np.stack([x.sum(0) for x in xs]) * w, [x * 2 for x in xs]
 
     net = L.Linear(3, 2)
-    noisy = chainer.Sequential(net, F.dropout)
+    noisy = chainer.Sequential(net, lambda y: F.gaussian(y, y))
 """
 TOTALS = ("testcase", "model.py:totals", "--input", "xs=list[float32[T,2]]", "--input", "w=float32[2]")
 

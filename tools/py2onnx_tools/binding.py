@@ -28,6 +28,24 @@ def parse_inputs(texts: Sequence[str]) -> dict[str, Spec]:
     return specs
 
 
+def shape_hint(specs: dict[str, Spec]) -> str | None:
+    """For a failure that may come of `x=(1,8)`, which is two numbers, typed for an array."""
+    for name, given in specs.items():
+        sizes = given.value
+        if isinstance(sizes, tuple | list) and sizes and all(type(n) is int or n is None for n in sizes):
+            shape = ",".join("?" if n is None or n < 0 else str(n) for n in sizes)
+            kind, meant = type(sizes).__name__, f"{name}=float32[{shape}]"
+            return f"`{name}={given.text}` is a {kind} of numbers; for an array, write --input '{meant}'"
+    return None
+
+
+def parameter_names(target: Target, args: Sequence[Any]) -> list[str]:
+    """The name of each of `args`, the last of which are the target's keywords."""
+    positional = [p.name for p in parameters_of(target.model) if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    more = [getattr(value, "name", None) if isinstance(value, Spec) else "" for value in args[len(positional) :]]
+    return [*[*positional, *(name or "" for name in more)][: len(args) - len(target.keywords)], *target.keywords]
+
+
 def bind(
     target: Target, specs: dict[str, Spec], example: Sequence[Any] | dict[str, Any]
 ) -> tuple[list[Any], dict[str, Any]]:

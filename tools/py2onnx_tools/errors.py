@@ -28,14 +28,17 @@ def file_suggestion(path: str) -> str:
         return ""
 
 
+def is_users_file(filename: str) -> bool:
+    ours = [os.path.dirname(sys.modules[name].__file__ or "") for name in ("py2onnx", "py2onnx_tools")]
+    libraries = (*(os.path.join(path, "") for path in (*ours, *map(sysconfig.get_path, ("stdlib", "purelib")))), "<")
+    return not filename.startswith(libraries) and f"site-packages{os.sep}" not in filename
+
+
 def describe_exception(error: BaseException) -> str:
     """`model.py:3: NameError: ...` for an exception from the user's code, at the innermost line that is theirs."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{os.path.basename(error.filename)}:{error.lineno}: {type(error).__name__}: {error.msg}"
-    ours = [os.path.dirname(sys.modules[name].__file__ or "") for name in ("py2onnx", "py2onnx_tools")]
-    libraries = (*(os.path.join(path, "") for path in (*ours, *map(sysconfig.get_path, ("stdlib", "purelib")))), "<")
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
-    frames = [frame for frame in frames if f"site-packages{os.sep}" not in frame.filename]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(frame.filename)]
     place = f"{os.path.basename(frames[-1].filename)}:{frames[-1].lineno}: " if frames else ""
     message = " ".join(str(error).split())
     return f"{place}{type(error).__name__}" + (f": {message[:400]}" if message else "")

@@ -23,7 +23,7 @@ class Evidence:
         self.largest_error = max(self.largest_error, error)
         (self._all_nan if _is_all_nan(data) else self._telling).add(_digest(data))
 
-    def report(self, random_place: str | None) -> None:
+    def report(self, random_place: str | None, backend: str) -> None:
         runs, blank = (terminal.count(len(inputs), "input") for inputs in (self._telling, self._all_nan))
         if not self._telling:
             terminal.warn(f"the results are all NaN on {blank}, so no value was compared; check the weights and inputs")
@@ -32,8 +32,9 @@ class Evidence:
             limit = "the outputs that depend on them were verified by dtype and rank only"
             terminal.warn(f"{random_place} draws random numbers, so {limit}, on {runs}")
         else:
+            where = f"{runs}, with {backend}" if backend else runs
             terminal.say(
-                ("verified", "bold green"), f" against Python on {runs}; largest error {self.largest_error:.2g}"
+                ("verified", "bold green"), f" against Python on {where}; largest error {self.largest_error:.2g}"
             )
         if self._all_nan:
             terminal.warn(f"not counted: {blank} whose results are all NaN")

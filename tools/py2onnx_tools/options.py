@@ -28,7 +28,7 @@ specs:
   float32[batch,H=64]       a free dimension, with its size in the example
   list[float32[T,64]]       a list of arrays, of any length
   5, 0.1, None, "'relu'"    a Python literal
-  @sample.npy               the array in that file
+  @sample.npy               the array in that file; @data.npz:key for one of several
 """
 
 _EXAMPLES = {
@@ -40,8 +40,12 @@ _EXAMPLES = {
     "testcase": """\
   py2onnx testcase 'model.py:MyLSTM(8)' --input 'xs=list[float32[T,8]]' --sets 3 -o cases/lstm
   py2onnx testcase model.py:net --example sample --backprop -o cases/net_backprop""",
-    "run": "  py2onnx run cases/lstm\n  py2onnx run cases --rtol 1e-5",
-    "dump": "  py2onnx dump lstm.onnx\n  py2onnx dump lstm.onnx -o lstm.svg\n  py2onnx dump --full cases/lstm",
+    "run": "  py2onnx run cases/lstm\n  py2onnx run cases --rtol 1e-5\n  py2onnx run cases --backend openvino",
+    "dump": """\
+  py2onnx dump lstm.onnx
+  py2onnx dump resnet.onnx --depth 2 -o resnet.png
+  py2onnx dump bert.onnx --only encoder.layer.0 -o layer.svg
+  py2onnx dump --full cases/lstm""",
     "diff": "  py2onnx diff old.onnx new.onnx\n  py2onnx diff cases/before cases/after",
     "install-chainer": "  py2onnx install-chainer",
 }
@@ -105,18 +109,24 @@ def build_parser() -> argparse.ArgumentParser:
 
     testcase = command("testcase", "write a model with inputs and Python's outputs, in ONNX's test layout", _SPECS)
     testcase.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write")
-    testcase.add_argument("--sets", type=_bounded(int, 1), default=1, metavar="N", help="data sets, of varying sizes")
+    sets = "that many data sets, of growing sizes (default: one for each example and each value tried)"
+    testcase.add_argument("--sets", type=_bounded(int, 1), metavar="N", help=sets)
     _add_model_options(testcase, "--backprop", "--gradient")
     testcase.set_defaults(stateful=False)  # a data set is one call
 
-    run = command("run", "run test cases on ONNX Runtime, and compare with their expected outputs")
+    run = command("run", "run test cases on ONNX Runtime or another backend, and compare with their expected outputs")
     run.add_argument("folders", nargs="+", metavar="DIR", help="a test case, or a folder of them")
-    _add_tolerances(run)
+    _add_comparison_options(run)
 
     dump = command("dump", "show a model, a .pb file or a test case, as text or as a picture")
     dump.add_argument("path", metavar="PATH")
-    dump.add_argument("--format", choices=["text", "dot", "svg"], help="default: from the ending of -o, or else text")
-    dump.add_argument("--full", action="store_true", help="print every element of weights and data")
+    forms = ["text", "dot", "svg", "png", "pdf"]
+    dump.add_argument("--format", choices=forms, help="default: from the ending of -o, or else text")
+    depth = "in a picture, how many levels of layers and functions are opened (default: what fits a screen)"
+    dump.add_argument("--depth", type=_bounded(int, 0), metavar="N", help=depth)
+    dump.add_argument("--only", metavar="PART", help="a layer's path, a function's name, a loop's FILE:LINE, or `loop`")
+    full = "print every element of weights and data; draw weights, arithmetic on sizes and checks"
+    dump.add_argument("--full", action="store_true", help=full)
     dump.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
 
     diff = command("diff", "compare two models or test cases; names, source lines and node order do not count")
@@ -129,13 +139,16 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_model_options(parser: argparse.ArgumentParser, *gradient_flags: str) -> None:
     add = parser.add_argument
-    add("target", metavar="TARGET", help="file.py:NAME or package.module:NAME; NAME may be a call, as in MyLSTM(64)")
-    add("--input", action="append", default=[], dest="inputs", metavar="NAME=SPEC", help="one argument; see below")
     add(
-        "--example",
-        metavar="NAME",
-        help="a tuple or dict of arguments in the same module, or a function that returns one",
+        "target",
+        metavar="TARGET",
+        help="file.py:NAME or package.module:NAME; NAME may be any expression, as MyLSTM(64)",
     )
+    add("--input", action="append", default=[], dest="inputs", metavar="NAME=SPEC", help="one argument; see below")
+    example = "a tuple or dict of arguments in the same module, or a function that returns one; repeat it for more"
+    add("--example", action="append", default=[], dest="examples", metavar="NAME", help=example)
+    values = "values to try for a number or a dimension (n=0,1,8 or n=2..6), or the range of an array's elements"
+    add("--values", action="append", default=[], metavar="NAME=VALUES", help=values)
     add(
         "--weights",
         metavar="FILE",
@@ -155,12 +168,14 @@ def _add_model_options(parser: argparse.ArgumentParser, *gradient_flags: str) ->
     )
     add("--no-optimize", action="store_false", dest="optimize", help="keep the graph close to the source")
     add("--no-verify", action="store_false", dest="verify", help="do not compare the graph with the Python")
-    _add_tolerances(parser)
+    _add_comparison_options(parser)
     seed = _bounded(int, 0, 2**32 - 1)
     add("--seed", type=seed, default=0, metavar="N", help="for generated inputs and fresh weights (default: 0)")
 
 
-def _add_tolerances(parser: argparse.ArgumentParser) -> None:
+def _add_comparison_options(parser: argparse.ArgumentParser) -> None:
+    backends = "onnxruntime (the default), openvino, reference, or a module with ONNX's backend interface"
+    parser.add_argument("--backend", default="onnxruntime", metavar="NAME", help=backends)
     number = _bounded(float, 0)
     parser.add_argument("--rtol", type=number, metavar="X", help="relative tolerance (default: 1e-3)")
     parser.add_argument("--atol", type=number, metavar="X", help="absolute tolerance (default: 1e-4, more if large)")

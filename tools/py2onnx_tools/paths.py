@@ -24,9 +24,10 @@ def model_at(path: Path) -> onnx.ModelProto:
 def check_output_file(output: str, *inputs: str | None) -> None:
     """Fail now, before the work, where the result could not be written or would replace one of `inputs`."""
     path = Path(output)
-    if path.is_dir():
+    if path.is_dir() or output.endswith(("/", os.sep)):
         raise CommandError(f"cannot write {output}: it is a folder")
-    if not path.parent.is_dir():
-        raise CommandError(f"cannot write {output}: there is no folder {path.parent}")
+    nearest = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
+    if not nearest.is_dir():
+        raise CommandError(f"cannot write {output}: {nearest.name} is not a folder")
     if path.exists() and any(source and os.path.exists(source) and path.samefile(source) for source in inputs):
         raise CommandError(f"cannot write {output}: this command reads that file")

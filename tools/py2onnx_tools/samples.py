@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import math
 import warnings
@@ -34,6 +35,7 @@ class Sampler:
     integers: range = range(2)
     floats: tuple[float, float] = (-1.0, 1.0)
     ragged: Callable[[int], int] = _RAGGED[-1]
+    bounds: Mapping[int, tuple[Any, Any]] = field(default_factory=dict)  # the user's, by the argument's position
 
     def patterns(self) -> list[Pattern]:
         found: list[Pattern] = []
@@ -69,16 +71,21 @@ class Sampler:
         random = np.random.default_rng(seed)
         shared = {axis.name for pattern in self.patterns() if not pattern.is_list for axis in _axes(pattern)}
 
-        def make(pattern: Pattern) -> Any:
+        def make(position: int, pattern: Pattern) -> Any:
             def size_of(axis: Axis, item: int | None) -> int:
                 size = resize(_name(axis), self.size_of(axis))
                 varies = item is not None and axis is _axes(pattern)[0] and not (axis.name and axis.name in shared)
                 return max(size + self.ragged(item or 0), min(size, 1)) if varies else size
 
             length = resize(_LIST_LENGTH, DEFAULT_SIZE) if pattern.is_list else 0
-            return generate(pattern, random, size_of, length, self.integers, self.floats)
+            if position not in self.bounds:
+                return generate(pattern, random, size_of, length, self.integers, self.floats)
+            low, high = self.bounds[position]
+            integers = range(0) if pattern.dtype.startswith(("float", "complex")) else range(int(low), int(high) + 1)
+            return generate(pattern, random, size_of, length, integers, (low, high))
 
-        return [substitute(_resized(value, resize, seed), make) for value in self.inputs]
+        values = enumerate(_resized(value, resize, seed) for value in self.inputs)
+        return [substitute(value, functools.partial(make, position)) for position, value in values]
 
 
 def _axes(pattern: Pattern) -> list[Axis]:
@@ -117,10 +124,10 @@ def _resized(value: Any, resize: Callable[[str, int], int], seed: int, ragged_ax
     return value
 
 
-def find_example(target: Target, inputs: Sequence[Any], seed: int, uniform: bool) -> Sampler:
-    """A sampler whose example the Python accepts. With `uniform`, the items of a list all have one shape."""
+def find_example(target: Target, base: Sampler, seed: int, uniform: bool) -> Sampler:
+    """A sampler like `base` whose example the Python accepts. With `uniform`, a list's items have one shape."""
     first_error = None
-    for sampler in itertools.islice(_candidates(target.model, inputs, uniform), _MOST_ATTEMPTS):
+    for sampler in itertools.islice(_candidates(target.model, base, uniform), _MOST_ATTEMPTS):
         try:
             if _has_nan(_try(target, sampler, seed)) and sampler.patterns():  # a log or a root, most likely
                 positive = dataclasses.replace(sampler, floats=(0.1, 0.9))
@@ -129,7 +136,7 @@ def find_example(target: Target, inputs: Sequence[Any], seed: int, uniform: bool
         except (Exception, SystemExit) as error:
             first_error = first_error or error
     assert first_error
-    if Sampler(inputs).patterns():
+    if base.patterns():
         hint = "check each --input, or give real data with --input NAME=@sample.npy or --example"
         raise CommandError(f"the Python fails on the generated inputs: {describe_exception(first_error)}", hint)
     raise CommandError(f"the Python fails on the example: {describe_exception(first_error)}")
@@ -146,9 +153,9 @@ def _has_nan(value: Any) -> bool:
     return isinstance(value, (float, np.floating, np.ndarray)) and bool(np.any(value != value))
 
 
-def _candidates(model: Any, inputs: Sequence[Any], uniform: bool) -> Iterator[Sampler]:
+def _candidates(model: Any, base: Sampler, uniform: bool) -> Iterator[Sampler]:
     """From the most telling data to the most cautious."""
-    patterns = Sampler(inputs).patterns()
+    patterns = base.patterns()
     layers = [(framework, layer) for layer in eager.modules_of(model) if (framework := frameworks.of(layer))]
 
     integers = [range(2)]
@@ -170,7 +177,7 @@ def _candidates(model: Any, inputs: Sequence[Any], uniform: bool) -> Iterator[Sa
 
     raggedness = _RAGGED if has_lists and not uniform else _RAGGED[-1:]
     for bounds, size, ragged, values in itertools.product(floats, sizes, raggedness, integers):
-        sampler = Sampler(inputs, size, values, bounds, ragged)
+        sampler = Sampler(base.inputs, {**size, **base.sizes}, values, bounds, ragged, base.bounds)
         shapes = ([sampler.size_of(s) if isinstance(s, Axis) else s for s in p.shape or ()] for p in patterns)
         if not size or sum(map(math.prod, shapes)) <= _MOST_ELEMENTS:
             yield sampler

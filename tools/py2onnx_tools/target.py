@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
 import inspect
+import linecache
 import os
 import re
+import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -19,11 +22,12 @@ from typing import Any
 
 from py2onnx import compat, frameworks
 from py2onnx.errors import suggestion
+from py2onnx.program.signature import parameters_of
 from py2onnx.reference import eager
 from py2onnx_tools.commands import install_chainer
 from py2onnx_tools.errors import CommandError, describe_exception, file_suggestion
 
-_NAME_FORMS = "a function, a model, a class, or a call with literal arguments such as MyLSTM(64)"
+_NAME_FORMS = "a function, a model, a class, or an expression such as MyLSTM(64)"
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,8 @@ def users_code(doing: str) -> Iterator[None]:
         raise CommandError(f"{doing} failed: {describe_exception(error)}", install_chainer.hint_for(error)) from error
 
 
-def load_target(text: str, has_arguments: bool) -> Target:
+def load_target(text: str, given: Sequence[str], has_arguments: bool) -> Target:
+    """`given` has the names of the arguments that the options give by name."""
     match = re.fullmatch(r"(.+?\.py):(.+)", text, re.DOTALL) or re.fullmatch(r"([^:]+):(.+)", text, re.DOTALL)
     if not match:
         raise CommandError(
@@ -67,7 +72,8 @@ def load_target(text: str, has_arguments: bool) -> Target:
 
     model = _evaluate(expression, module, source)
     is_fresh = any(isinstance(node, ast.Call) for node in ast.walk(expression))
-    if eager.is_factory(model, has_arguments):
+    _require_instance(expression, model, module, source)
+    if _builds_the_model(model, given, has_arguments):
         model, is_fresh = _call(model, name, [], {}), True
     if not callable(model):
         raise CommandError(f"`{name}` gives {type(model).__name__}, which cannot be called", f"name {_NAME_FORMS}")
@@ -138,15 +144,25 @@ def _import_module(source: str) -> ModuleType:
 
 
 def _evaluate(node: ast.expr, module: ModuleType, source: str) -> Any:
+    """Any expression. Names, attributes and calls are taken one by one, so that a mistake gets its own advice."""
     match node:
         case ast.Name(id=name):
-            return _attribute(module, name, source)
+            return _attribute(builtins if name not in vars(module) and name in vars(builtins) else module, name, source)
         case ast.Attribute(value=owner, attr=name):
             return _attribute(_evaluate(owner, module, source), name, f"`{ast.unparse(owner)}`")
-        case ast.Call(func=function, args=args, keywords=keywords):
-            options = {keyword.arg or "": _literal(keyword.value) for keyword in keywords}
-            return _call(_evaluate(function, module, source), ast.unparse(function), list(map(_literal, args)), options)
-    raise CommandError(f"cannot read the name `{ast.unparse(node)}`", f"name {_NAME_FORMS}")
+        case ast.Call(func=function, args=args, keywords=keywords) if not _unpacks(node):
+            callee = _evaluate(function, module, source)
+            values = [_evaluate(arg, module, source) for arg in args]
+            options = {keyword.arg or "": _evaluate(keyword.value, module, source) for keyword in keywords}
+            return _call(callee, ast.unparse(function), values, options)
+    text, filename = ast.unparse(node), f"<target {id(node)}>"
+    linecache.cache[filename] = (len(text), None, [f"{text}\n"], filename)  # the compiler needs a lambda's source
+    with users_code(f"evaluating `{text}`"):
+        return eval(compile(text, filename, "eval"), vars(module))
+
+
+def _unpacks(call: ast.Call) -> bool:
+    return any(isinstance(arg, ast.Starred) for arg in call.args) or any(not item.arg for item in call.keywords)
 
 
 def _attribute(owner: Any, name: str, description: str) -> Any:
@@ -160,14 +176,40 @@ def _attribute(owner: Any, name: str, description: str) -> Any:
     raise CommandError(f"{description} has no `{name}`{advice}")
 
 
-def _literal(node: ast.expr) -> Any:
-    try:
-        return ast.literal_eval(node)
-    except (ValueError, TypeError):
-        raise CommandError(
-            f"the argument `{ast.unparse(node)}` is not a literal",
-            "build the model in a function of no arguments, and name that function",
-        ) from None
+def _builds_the_model(function: Any, given: Sequence[str], has_arguments: bool) -> bool:
+    """Whether `function` is a factory. One with defaults for all is, if it has no parameter for what is `given`."""
+    if eager.is_factory(function, has_arguments):
+        return True
+    if not inspect.isroutine(function) or not has_arguments:
+        return False
+    parameters = parameters_of(function)
+    if any(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in parameters):
+        return False
+    if given:
+        return not any(p.name in given or (p.kind is p.VAR_KEYWORD and len(parameters) == 1) for p in parameters)
+    with contextlib.suppress(Exception):  # an --example names no parameter, so only a call can tell
+        return callable(function())
+    return False
+
+
+def _require_instance(expression: ast.expr, model: Any, module: ModuleType, source: str) -> None:
+    """Refuse `Class.method`, with the target that was meant."""
+    if not isinstance(expression, ast.Attribute) or not inspect.isfunction(model):
+        return
+    owner, name = _evaluate(expression.value, module, source), ast.unparse(expression.value)
+    if inspect.isclass(owner) and inspect.isfunction(inspect.getattr_static(owner, expression.attr, None)):
+        made = next((key for key, value in vars(module).items() if isinstance(value, owner)), None)
+        needed = [] if made else _required(inspect.signature(owner))
+        instance = made or f"{name}({', '.join(f'{key}=...' for key in needed)})"
+        hint = f"write {shlex.quote(f'{source}:{instance}.{expression.attr}')}" + ", with values for the dots" * bool(
+            needed
+        )
+        raise CommandError(f"`{name}.{expression.attr}` is a method, and needs an instance of `{name}`", hint)
+
+
+def _required(signature: inspect.Signature) -> list[str]:
+    named = (p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return [p.name for p in named if p.default is p.empty]
 
 
 def _call(function: Any, name: str, args: list[Any], options: dict[str, Any]) -> Any:
@@ -175,7 +217,7 @@ def _call(function: Any, name: str, args: list[Any], options: dict[str, Any]) ->
         signature = inspect.signature(function)
         signature.bind(*args, **options)
     except TypeError as error:
-        hint = f"give literal arguments, as in '{name}{signature}'" if callable(function) else None
+        hint = f"give its arguments, as in '{name}{signature}'" if callable(function) else None
         raise CommandError(f"cannot call `{name}`: {error}", hint) from None
     except ValueError:  # it has no signature to check against
         pass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,9 +11,10 @@ import onnx
 from onnx import helper
 
 from py2onnx.backend.schedule import Names
-from py2onnx.errors import CompileError
+from py2onnx.errors import Call, CompileError
 from py2onnx.ir import Graph, Node, OptionalType, Region, SequenceType, Size, Symbol, TensorType, Type, Value, dims
 
+CALLS_KEY = "py2onnx.calls"  # metadata: the layer or function that each node comes from
 MAX_DEPTH = 31  # protobuf cannot parse subgraphs nested deeper
 _LOCAL_CONSTANT_SIZE = 64  # shape inference reads only a subgraph's own initializers
 
@@ -23,8 +25,25 @@ def emit(graph: Graph, metadata: Mapping[str, str], opset: int) -> onnx.ModelPro
     model.ir_version = helper.find_min_ir_version_for(list(model.opset_import))
     for key, value in metadata.items():
         model.metadata_props.add(key=key, value=value)
-    _Emitter(graph, model.graph).write_main()
+    emitter = _Emitter(graph, model.graph)
+    emitter.write_main()
+    if any(emitter.calls):
+        model.metadata_props.add(key=CALLS_KEY, value=_call_record(emitter.calls))
     return model
+
+
+def _call_record(calls: list[Call | None]) -> str:
+    numbers: dict[Call | None, int] = {None: 0}
+    rows: list[tuple[int, str, str]] = []
+
+    def number(call: Call | None) -> int:
+        if call is not None and call not in numbers:
+            rows.append((number(call.caller), call.name, call.kind))
+            numbers[call] = len(rows)
+        return numbers[call]
+
+    nodes = [number(call) for call in calls]
+    return json.dumps({"calls": rows, "nodes": nodes}, separators=(",", ":"))
 
 
 class _Scope:
@@ -41,6 +60,7 @@ class _Emitter:
         self._names = Names([*(value.name for value in graph.body.parameters), *graph.output_names])
         self._values: dict[Value, str] = {value: value.name for value in graph.body.parameters}
         self._any_rank = _of_varying_rank(graph.body, set())
+        self.calls: list[Call | None] = []  # one for each node written
 
     def write_main(self) -> None:
         body, proto = self._graph.body, self._main.proto
@@ -91,6 +111,7 @@ class _Emitter:
     def _write_node(self, node: Node, scope: _Scope) -> None:
         inputs = ["" if value is None else self._read(value, scope) for value in node.inputs]
         proto = scope.proto.node.add(op_type=node.op, name=self._names.for_node(node), input=inputs)
+        self.calls.append(node.location.call if node.location else None)
         if node.location is not None:
             proto.doc_string = str(node.location)
         for key, value in sorted(node.attributes.items()):
@@ -103,6 +124,7 @@ class _Emitter:
         proto.output.extend(map(self._define, node.outputs))
 
     def _write_identity(self, source: str, name: str, scope: _Scope) -> str:
+        self.calls.append(None)
         scope.proto.node.add(
             op_type="Identity", name=self._names.unique("Identity", "#"), input=[source], output=[name]
         )

@@ -1,218 +1,163 @@
-"""A picture of any ONNX model, by Graphviz. Bodies are clusters, and a loop's carried values have arrows back."""
+"""A picture of any ONNX model, by Graphviz. Layers, functions and bodies are boxes, or frames where they are open."""
 
 from __future__ import annotations
 
 import html
-import itertools
+import re
 import subprocess
-from collections import ChainMap
-from dataclasses import dataclass, field
+import sys
 from typing import Any
 
 import graphviz
-import numpy as np
 import onnx
 
-from py2onnx.display import notation
+from py2onnx.display.flow import Group, Vertex, flatten
+from py2onnx.display.folding import Box, fold, operator_counts
 from py2onnx.display.notation import printable
-from py2onnx.program.storage.models import all_nodes, subgraphs
+from py2onnx.program.storage.models import all_nodes
 
 INSTALL_DOT = (
     "drawing needs Graphviz's `dot` program; install it with `apt install graphviz`, `brew install graphviz` "
     "or `conda install graphviz`"
 )
-_NOTEBOOK_NODES = 1000  # `dot` takes minutes on much larger graphs, and a notebook draws without being asked
+_NOTEBOOK_BOXES = 1000  # `dot` takes minutes on much larger graphs, and a notebook draws without being asked
 
 _CARRIED = "#c2570c"
 _STYLES = {
     "operator": {"fillcolor": "white", "color": "#334155"},
-    "index": {"fillcolor": "#f1f5f9", "color": "#cbd5e1", "fontcolor": "#64748b"},
+    "size": {"fillcolor": "#f1f5f9", "color": "#cbd5e1", "fontcolor": "#64748b"},
+    "check": {"fillcolor": "#f1f5f9", "color": "#cbd5e1", "fontcolor": "#64748b"},
     "port": {"fillcolor": "#bfdbfe", "color": "#1d4ed8"},
     "weight": {"fillcolor": "#dcfce7", "color": "#15803d"},
     "carried": {"fillcolor": "#fed7aa", "color": _CARRIED},
     "control": {"fillcolor": "#e9d5ff", "color": "#7e22ce"},
+    "call": {"fillcolor": "#ccfbf1", "color": "#0f766e"},
 }
+_FRAMES = {"loop": "#fffbeb", "if": "#faf5ff", "arm": "white", "layer": "#f0fdfa", "function": "#f0fdfa"}
+# A closed box names the operators that say most about it: these first, and those last.
+_TELLING = re.compile(r"Conv.*|Gemm|MatMul|Einsum|.*Softmax|.*Pool|.*Normalization|LSTM|GRU|RNN|Attention|Loop|TopK")
+_MOVING = re.compile(r"Reshape|Transpose|.*[Ss]queeze|Cast|Expand|Flatten|ConstantOfShape|Clip|If|Where|Less|Not")
 
 
 class DrawingError(RuntimeError):
     """Graphviz is missing, or failed."""
 
 
-def to_dot(model: onnx.ModelProto) -> str:
-    return str(_Drawer().draw(notation.with_types(model).graph).source)
+def to_dot(model: onnx.ModelProto, depth: int | None = None, only: str | None = None, full: bool = False) -> str:
+    """`depth` is how far calls are opened, `only` a part to show alone, and `full` adds weights, sizes and checks."""
+    boxes = fold(flatten(model, full, only), sys.maxsize if full and depth is None else depth)
+    return str(_draw(boxes).source)
 
 
-def to_svg(model: onnx.ModelProto) -> str:
+def render(dot: str, form: str) -> bytes:
+    """As `svg`, `png` or `pdf`."""
+    source = dot.replace("{", "{\n\tdpi=144", 1) if form == "png" else dot
     try:
-        return str(graphviz.pipe_string("dot", "svg", to_dot(model), encoding="utf-8", quiet=True))
+        return bytes(graphviz.pipe("dot", form, source.encode(), quiet=True))
     except graphviz.ExecutableNotFound:
         raise DrawingError(INSTALL_DOT) from None
     except subprocess.CalledProcessError as error:
-        raise DrawingError(f"Graphviz could not draw the model: {error.stderr}") from None
+        raise DrawingError(f"Graphviz could not draw the model: {printable(error.stderr.strip())}") from None
+
+
+def to_svg(model: onnx.ModelProto) -> str:
+    return render(to_dot(model), "svg").decode()
 
 
 def notebook_svg(model: onnx.ModelProto) -> str | None:
-    if sum(1 for _ in all_nodes(model.graph)) > _NOTEBOOK_NODES:
+    if sum(1 for _ in all_nodes(model.graph)) > 20 * _NOTEBOOK_BOXES:
         return None
+    boxes = fold(flatten(model, False, None), None)
     try:
-        return to_svg(model)
+        return render(_draw(boxes).source, "svg").decode() if len(boxes) <= _NOTEBOOK_BOXES else None
     except DrawingError:
         return None
 
 
-@dataclass
-class _Scope:
-    """One graph's canvas, and the boxes, constants and types of the values that it can see."""
+def _draw(boxes: list[Box]) -> Any:
+    font = {"fontname": "Helvetica"}
+    root = graphviz.Digraph(
+        "model",
+        graph_attr={"nodesep": "0.18", "ranksep": "0.18", "newrank": "true", "pad": "0.1", **font},
+        node_attr={"shape": "box", "style": "rounded,filled", "fontsize": "11", **font},
+        edge_attr={"color": "#64748b", "arrowsize": "0.6", "fontsize": "9", **font},
+    )
+    root.node_attr.update(height="0.2", width="0.4", margin="0.08,0.03")
+    names = {box: f"n{number}" for number, box in enumerate(boxes)}
+    _fill(root, boxes, 0, names)
+    # Edges come last and at the top level: one written inside a cluster would pull both of its ends in.
+    box_of = {vertex: box for box in boxes for vertex in box.members}
+    back = {"style": "dashed", "color": _CARRIED, "fontcolor": _CARRIED}
+    for box in boxes:
+        is_carried = box.group is None and box.members[0].kind == "carried"
+        for source in box.sources:
+            is_head = source.group is None and source.members[0].kind == "control"
+            style = {"style": "invis" if is_carried else "dotted"} if is_head else {}
+            root.edge(names[source], names[box], **({"color": _CARRIED} if is_carried else {}), **style)
+        if box.group is None and (again := box.members[0].again) and box_of[again] is not box:
+            label = {} if is_carried else {"taillabel": " go on? "}
+            root.edge(names[box], names[box_of[again]], dir="back", **back, **label)  # laid out downwards
+    return root
 
-    canvas: Any
-    boxes: ChainMap[str, str] = field(default_factory=ChainMap)
-    constants: ChainMap[str, np.ndarray[Any, Any]] = field(default_factory=ChainMap)
-    types: ChainMap[str, str] = field(default_factory=ChainMap)
 
-    def inner(self, canvas: Any) -> _Scope:
-        return _Scope(canvas, self.boxes.new_child(), self.constants.new_child(), self.types.new_child())
-
-    def literal(self, name: str) -> str | None:
-        array = None if name in self.boxes else self.constants.get(name)
-        return notation.array_values(array) if array is not None and notation.is_literal(array) else None
-
-
-class _Drawer:
-    def __init__(self) -> None:
-        self.numbers = itertools.count()
-        self.root = graphviz.Digraph(
-            "model",
-            graph_attr={"fontname": "Helvetica", "nodesep": "0.2", "ranksep": "0.22", "newrank": "true"},
-            node_attr={"shape": "box", "style": "rounded,filled", "fontname": "Helvetica", "fontsize": "11"},
-            edge_attr={"color": "#64748b", "arrowsize": "0.6", "fontname": "Helvetica", "fontsize": "9"},
-        )
-        self.root.node_attr.update(height="0.2", width="0.4", margin="0.08,0.04")
-        self.edges: dict[tuple[str, str], dict[str, str]] = {}
-
-    def draw(self, graph: onnx.GraphProto) -> Any:
-        scope = _Scope(self.root)
-        self.declare(graph, scope)
-        for info in graph.input:
-            if info.name not in scope.constants:
-                scope.boxes[info.name] = self.box(scope, "port", info.name, scope.types.get(info.name, ""))
-        self.nodes(graph, scope)
-        for info in graph.output:
-            self.connect(scope, info.name, self.box(scope, "port", info.name, scope.types.get(info.name, "")))
-        # Edges come last and at the top level: one written inside a cluster would pull both of its ends in.
-        for (tail, head), style in self.edges.items():
-            self.root.edge(tail, head, **style)
-        return self.root
-
-    def declare(self, graph: onnx.GraphProto, scope: _Scope) -> None:
-        scope.types.update(notation.declared_types(graph))
-        scope.constants.update({tensor.name: notation.to_array(tensor) for tensor in graph.initializer})
-
-    def box(self, scope: _Scope, style: str, title: str, *details: str) -> str:
-        name = f"n{next(self.numbers)}"
-        small = "".join(f'<br/><font point-size="8">{_escape(line)}</font>' for line in details if line)
-        scope.canvas.node(name, f"<<b>{_escape(title) or ' '}</b>{small}>", **_STYLES[style])
-        return name
-
-    def connect(self, scope: _Scope, value: str, head: str, **style: str) -> None:
-        """An arrow from `value`. A constant gets its box on first use, so that it sits near its user."""
-        if value in scope.boxes:
-            tail = scope.boxes[value]
-        elif (literal := scope.literal(value)) is not None:
-            tail = self.box(scope, "index", literal)
-        elif value in scope.constants:
-            tail = scope.boxes[value] = self.box(scope, "weight", value, notation.array_type(scope.constants[value]))
+def _fill(canvas: Any, boxes: list[Box], level: int, names: dict[Box, str]) -> None:
+    """Draw `boxes`, which share the first `level` groups of their nests."""
+    inner: dict[Group, list[Box]] = {}
+    for box in boxes:
+        if len(box.nest) > level:
+            inner.setdefault(box.nest[level], []).append(box)
         else:
-            return
-        self.edges[tail, head] = style
+            style, label = _label(box)
+            canvas.node(names[box], label, **_STYLES[style])
+    for group, contents in inner.items():
+        if group.kind not in _FRAMES:
+            _fill(canvas, contents, level + 1, names)
+            continue
+        label = f"<<b>{_escape(group.title) or ' '}</b>  {_escape(group.detail)}>"
+        look = {"style": "rounded,filled", "color": "#a8a29e", "labeljust": "l", "fontsize": "11", "margin": "6"}
+        frame = graphviz.Digraph(f"cluster_{names[contents[0]]}_{level}")
+        frame.attr(label=label, fillcolor=_FRAMES[group.kind], **look)
+        _fill(frame, contents, level + 1, names)
+        canvas.subgraph(frame)
 
-    def nodes(self, graph: onnx.GraphProto, scope: _Scope) -> None:
-        for node in graph.node:
-            constant = notation.constant_of(node)
-            if constant is not None and node.output:
-                scope.constants[node.output[0]] = constant
-            elif node.op_type == "Identity" and node.input and node.output and node.input[0] in scope.boxes:
-                scope.boxes[node.output[0]] = scope.boxes[node.input[0]]
-            elif node.op_type == "Identity" and node.input and node.output and scope.literal(node.input[0]):
-                scope.constants[node.output[0]] = scope.constants[node.input[0]]
-            elif any(subgraphs(node)):
-                self.control(node, scope)
-            else:
-                self.operator(node, scope)
 
-    def operator(self, node: onnx.NodeProto, scope: _Scope) -> None:
-        literals = [scope.literal(name) for name in node.input]
-        settings = notation.settings(node)
-        if any(literals):
-            settings.insert(0, f"({', '.join(literal or '·' for literal in literals)})")
-        result = scope.types.get(node.output[0], "") if node.output else ""
-        # Arithmetic on sizes is greyed, so that the path of the data stands out.
-        style = "index" if result.startswith(("int64[", "bool[]")) else "operator"
-        footer = "  ".join(filter(None, [result, notation.source_line(node)]))
-        name = self.box(scope, style, notation.operator_name(node), _shortened(" ".join(settings)), footer)
-        for value, literal in zip(node.input, literals):
-            if literal is None:
-                self.connect(scope, value, name)
-        scope.boxes.update({value: name for value in node.output if value})
+def _label(box: Box) -> tuple[str, str]:
+    """A box's style, and its text: a title with a remark beside it, and a line of details."""
+    group, last = box.group, box.members[-1]
+    if group is None or (group.kind == "line" and len(box.members) == 1):
+        return last.kind, _text(last.title, _shortened(last.settings), last.type, last.line)
+    operators = _operators(box.members)
+    if group.kind == "line":
+        return "operator", _text(operators or last.title, "", last.type, group.title)
+    if group.kind == "join":
+        return "control", _text(group.title, "", _shortened(", ".join(vertex.title for vertex in box.members)))
+    if group.kind in ("loop", "if"):
+        return "control", _text(group.title, group.detail, operators)
+    if group.kind not in ("run", "rest"):
+        inner = (next((g.title for g in v.nest[len(box.nest) :] if g.kind == "layer"), "") for v in box.members)
+        layers = set(inner) - {""}
+        remark = group.detail or (layers.pop() if len(layers) == 1 else "")  # a function that wraps a layer
+        return "call", _text(group.title, remark, operators, last.type)
+    repeats = (next(g for g in v.nest[len(box.nest) :] if g.kind not in ("run", "rest")) for v in box.members)
+    first, *others = dict.fromkeys(repeats)
+    span = " … ".join(dict.fromkeys(each.title for each in (first, *others[-1:])))
+    return "call", _text(span, f"{1 + len(others)} × {first.detail or 'call'}", operators, last.type)
 
-    def control(self, node: onnx.NodeProto, outer: _Scope) -> None:
-        title, place = notation.operator_name(node), notation.source_line(node)
-        is_loop = title == "Loop"
-        scope = outer.inner(self.cluster(f"{title}  {place}", "#fffbeb" if is_loop else "#faf5ff"))
-        head = self.box(scope, "control", title, place)
-        for value in node.input[:2] if is_loop else node.input:
-            if not is_loop or scope.literal(value) != "True":
-                self.connect(outer, value, head)
-        results = [self.box(scope, "carried" if is_loop else "control", value) for value in node.output]
-        for label, body in subgraphs(node):
-            if is_loop:
-                self.loop_body(node, body, outer, scope, head, results)
-            else:
-                self.branch(label, body, scope, head, results)
-        outer.canvas.subgraph(scope.canvas)
-        outer.boxes.update(zip(node.output, results))
 
-    def loop_body(
-        self, node: onnx.NodeProto, body: onnx.GraphProto, outer: _Scope, scope: _Scope, head: str, results: list[str]
-    ) -> None:
-        self.declare(body, scope)
-        scope.boxes.update({info.name: head for info in body.input[:2]})  # the trip's number, and the condition
-        carried = []
-        for info, first in zip(body.input[2:], node.input[2:]):
-            literal = outer.literal(first)
-            start = "" if literal is None else f"starts as {literal}"
-            carried.append(self.box(scope, "carried", info.name, scope.types.get(info.name, ""), start))
-            scope.boxes[info.name] = carried[-1]
-            self.edges[head, carried[-1]] = {"style": "invis"}  # keeps it at the top of the loop
-            if literal is None:
-                self.connect(outer, first, carried[-1], color=_CARRIED)
-        self.nodes(body, scope)
-        back = {"style": "dashed", "color": _CARRIED, "fontcolor": _CARRIED}
-        for info in body.output[:1]:
-            if scope.boxes.get(info.name, head) != head or scope.literal(info.name) == "False":
-                self.connect(scope, info.name, head, label="go on?", constraint="false", **back)
-        for index, (info, result) in enumerate(zip(body.output[1:], results)):
-            if index < len(carried):
-                self.connect(scope, info.name, result, color=_CARRIED)
-                self.edges[carried[index], result] = {"dir": "back", **back}  # laid out downwards, drawn upwards
-            else:
-                self.connect(scope, info.name, result, label=" stacked")
+def _operators(vertices: list[Vertex]) -> str:
+    counts = operator_counts(vertices)
+    telling = [name for name, _ in counts.most_common() if not _MOVING.fullmatch(name)] or list(counts)
+    named = sorted(telling, key=lambda name: not _TELLING.fullmatch(name))[:3]
+    words = [name if count == 1 else f"{count} {name}" for name, count in counts.items() if name in named]
+    rest = sum(count for name, count in counts.items() if name not in named)
+    return ", ".join(words) + (f" +{rest}" if rest else "")
 
-    def branch(self, label: str, body: onnx.GraphProto, outer: _Scope, head: str, results: list[str]) -> None:
-        scope = outer.inner(self.cluster(label.removesuffix("_branch"), "white"))
-        self.declare(body, scope)
-        for info in body.input:
-            scope.boxes[info.name] = self.box(scope, "carried", info.name, scope.types.get(info.name, ""))
-            self.edges[head, scope.boxes[info.name]] = {}
-        self.nodes(body, scope)
-        for info, result in zip(body.output, results):
-            self.connect(scope, info.name, result, label=graphviz.escape(printable(label).removesuffix("_branch")))
-            self.edges[head, result] = {"style": "dotted"}
-        outer.canvas.subgraph(scope.canvas)
 
-    def cluster(self, title: str, colour: str) -> Any:
-        style = {"style": "rounded,filled", "fillcolor": colour, "color": "#a8a29e", "labeljust": "l", "fontsize": "12"}
-        label = f"<{_escape(title) or ' '}>"
-        return graphviz.Digraph(f"cluster_{next(self.numbers)}", graph_attr={"label": label, **style})
+def _text(title: str, remark: str, *details: str) -> str:
+    beside = f'<font point-size="9">  {_escape(remark)}</font>' if remark else ""
+    line = "  ".join(filter(None, details))
+    below = f'<br/><font point-size="9" color="#475569">{_escape(line)}</font>' if line else ""
+    return f"<<b>{_escape(title) or ' '}</b>{beside}{below}>"
 
 
 def _escape(text: str) -> str:
@@ -221,4 +166,4 @@ def _escape(text: str) -> str:
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= 48 else text[:45] + "..."
+    return text if len(text) <= 40 else text[:37] + "..."

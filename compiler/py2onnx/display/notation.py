@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 import sys
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -13,6 +13,8 @@ import onnx
 from py2onnx.program.ports import dtype_name, type_text
 from py2onnx.program.storage.files import FormatError
 from py2onnx.program.storage.models import all_nodes, is_large, subgraphs
+
+Array: TypeAlias = np.ndarray[Any, Any]
 
 SMALL = 8  # an array of at most this many elements is written out
 
@@ -36,14 +38,14 @@ def source_line(node: onnx.NodeProto) -> str:
     return line if len(line) <= 80 else line[:77] + "..."
 
 
-def to_array(tensor: onnx.TensorProto) -> np.ndarray[Any, Any]:
+def to_array(tensor: onnx.TensorProto) -> Array:
     try:
         return np.asarray(onnx.numpy_helper.to_array(tensor))
     except (ValueError, TypeError, KeyError) as error:
         raise FormatError(f"the tensor `{tensor.name}` is damaged: {error}") from None
 
 
-def constant_of(node: onnx.NodeProto) -> np.ndarray[Any, Any] | None:
+def constant_of(node: onnx.NodeProto) -> Array | None:
     """The value of a `Constant` node; None for any other."""
     if node.op_type != "Constant" or node.domain not in ("", "ai.onnx") or len(node.attribute) != 1:
         return None
@@ -56,12 +58,12 @@ def constant_of(node: onnx.NodeProto) -> np.ndarray[Any, Any] | None:
     )
 
 
-def is_literal(array: np.ndarray[Any, Any]) -> bool:
+def is_literal(array: Array) -> bool:
     """Whether a constant is plumbing, such as a factor or a list of axes, that reads best where it is used."""
     return array.ndim == 0 or (array.size <= SMALL and array.ndim == 1 and array.dtype.kind in "iub")
 
 
-def array_type(array: np.ndarray[Any, Any]) -> str:
+def array_type(array: Array) -> str:
     return f"{'string' if array.dtype.kind in 'OSU' else array.dtype.name}[{','.join(map(str, array.shape))}]"
 
 
@@ -71,7 +73,7 @@ def element_text(item: Any) -> str:
     return repr(str(item)) if isinstance(item, str) else str(item)
 
 
-def array_values(array: np.ndarray[Any, Any], full: bool = False) -> str:
+def array_values(array: Array, full: bool = False) -> str:
     """The elements on one line, or a summary of them."""
     if full or array.size <= SMALL:
         if not array.size:

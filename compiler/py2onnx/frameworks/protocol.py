@@ -71,6 +71,14 @@ class Framework(abc.ABC):
         """`module`, and the modules that it is made of."""
         return [module]
 
+    def layers(self, module: Any) -> Iterable[tuple[str, Any]]:
+        """The modules that `module` is made of, each with its path. Pictures name and group nodes by them."""
+        return ()
+
+    def without_dropout(self, modules: Sequence[Any]) -> contextlib.AbstractContextManager[dict[Any, Any]]:
+        """In which dropout keeps every element. It gives the substitutions that make a graph do the same."""
+        return contextlib.nullcontext({})
+
     def weights(self, module: Any) -> Iterator[Weight]:
         """Those of `module` and all its parts. One that is shared comes once for each path."""
         return iter(())

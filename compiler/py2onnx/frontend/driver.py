@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,6 +29,7 @@ from py2onnx.parser.flow.loops import UnrollingFailed
 from py2onnx.parser.interpreter import Interpreter
 from py2onnx.parser.lists.identities import STREAMED
 from py2onnx.parser.substitutions import Substitutions
+from py2onnx.parser.survey import Survey
 from py2onnx.parser.syntax import abandoning, iteration
 from py2onnx.passes.canonicalize.dropped import keep_errors
 from py2onnx.program import signature
@@ -38,6 +39,7 @@ from py2onnx.program.program import Program
 from py2onnx.program.storage.initial_state import write_initial_state
 
 _MOST_ATTEMPTS = 32
+_MOST_SURVEYED = 40_000  # statements; a refusal that took longer to reach is reported at once
 
 
 @dataclass
@@ -69,22 +71,38 @@ def parse(
     model, stateful, layouts = request.model, request.stateful, request.layouts()
     remedies: frozenset[Hashable] = frozenset([STREAMED] if stateful else [])
 
+    def begin() -> tuple[Graph, Interpreter]:
+        graph = Graph(name=_name(model))
+        vm = Interpreter(libraries.registry(), graph.body, remedies, train, gradient)
+        vm.substitutions = Substitutions(request.substitutions or {})
+        progress.locate = vm.location
+        return graph, vm
+
+    def run(graph: Graph, vm: Interpreter, plan: Plan) -> tuple[Parsed, Carrier]:
+        with vm.builder.active():
+            return _run(graph, request, Inputs(vm, layouts, request.examples, variables or {}), plan)
+
+    def others_than(first: Refusal, plan: Plan) -> list[Refusal]:
+        graph, vm = begin()
+        survey = vm.survey = Survey(vm)
+        with suppress(Exception):  # it goes as far as it can, and `first` stands in any case
+            run(graph, vm, plan)
+        return [other for other in survey.found.values() if other.stack[:1] != first.stack[:1]]
+
     def parse_with(plan: Plan) -> tuple[Parsed, Carrier]:
         nonlocal remedies
         earlier: Refusal | None = None
         while True:
-            graph = Graph(name=_name(model))
-            vm = Interpreter(libraries.registry(), graph.body, remedies, train, gradient)
-            vm.substitutions = Substitutions(request.substitutions or {})
-            progress.locate = vm.location
+            graph, vm = begin()
             try:
-                with vm.builder.active():
-                    return _run(graph, request, Inputs(vm, layouts, request.examples, variables or {}), plan)
+                return run(graph, vm, plan)
             except UnrollingFailed as failure:
                 raise earlier or failure from None
             except Refusal as refusal:
                 untried = [remedy for remedy in (*refusal.remedies, *vm.last_resorts) if remedy not in remedies]
                 if not untried or len(remedies) >= _MOST_ATTEMPTS:
+                    if refusal.stack and vm.budget.statements < _MOST_SURVEYED:
+                        refusal.others = others_than(refusal, plan)
                     raise
                 remedies, earlier = remedies | {untried[0]}, refusal
 
@@ -193,7 +211,8 @@ def reporting(model: Callable[..., Any]) -> Iterator[Progress]:
         with showing(_name(model)) as progress:
             yield progress
     except Refusal as refusal:
-        raise CompileError(refusal.cause, refusal.stack or definition(model), refusal.hint) from None
+        others = [CompileError(other.cause, other.stack, other.hint) for other in refusal.others]
+        raise CompileError(refusal.cause, refusal.stack or definition(model), refusal.hint, others) from None
     except Raised as raised:
         error = raised.exception
         cause = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

@@ -31,6 +31,10 @@ from py2onnx.parser.state.heap import CONTAINERS, Cell
 from py2onnx.parser.state.values import Array, Choice, Range, Rows, Text, is_number
 from py2onnx.program.layout import Constant, Given, Group, Layout, Leaf, Maybe, Table, leaves
 
+_RUN_TIME_STRING = "a string that depends on run-time data"
+_NO_STRINGS = "which a graph cannot return"
+_RETURN_NUMBERS = "return numbers, such as indices into a list of words, and make the strings outside"
+
 
 class Outputs:
     """Collects the `names` and the `values` of outputs."""
@@ -168,11 +172,9 @@ class Outputs:
             return common_layout.tuple_layout(type(value), tuple(map(self._layout, value)))
         if isinstance(value, (str, bytes, np.dtype, enum.Enum)):
             return Constant(value)
-        what = (
-            "a string that depends on run-time data"
-            if isinstance(value, Text)
-            else value_kinds.describe(self.vm, value)
-        )
+        if isinstance(value, Text):
+            raise Refusal(f"the result holds {_RUN_TIME_STRING}, {_NO_STRINGS}", _RETURN_NUMBERS)
+        what = value_kinds.describe(self.vm, value)
         what = f"{value}, which does not fit in 64 bits" if type(value) is int else what
         raise Refusal(
             f"the result holds {what}, which a graph cannot return",
@@ -193,6 +195,8 @@ class Outputs:
             ]
             return common_layout.cover_all(cast)
         except common_layout.Mismatch:
+            if all(isinstance(option, str | Text) for _, option in choice.options):
+                raise Refusal(f"the result holds {_RUN_TIME_STRING}, {_NO_STRINGS}", _RETURN_NUMBERS) from None
             kinds_found = " on some inputs and ".join(
                 dict.fromkeys(common_layout.describe(layout) for layout in layouts)
             )
@@ -205,6 +209,8 @@ class Outputs:
         try:
             return common_layout.listed(common_layout.item_layout(form))
         except common_layout.Mismatch:
+            if _holds_strings(form):
+                raise Refusal(f"the result holds a list of strings, {_NO_STRINGS}", _RETURN_NUMBERS) from None
             cause = "the result holds a list of run-time length whose items have no common type that a graph can return"
             raise Refusal(
                 cause, "make every item a number, an array of one dtype and rank, or a tuple of such"
@@ -367,3 +373,12 @@ def _converted(vm: Interpreter, rows: Rows, leaf: Leaf) -> Value:
         return vm.new_array(column_ops.stacked(lists.columns(vm, inner)[0], inner.length))
 
     return _mapped(vm, rows, stack if leaf.form == "lists" and len(leaf.shape) > 1 else convert).columns[0]
+
+
+def _holds_strings(form: item_types.Form) -> bool:
+    match form:
+        case item_types.Variants(forms=parts) | item_types.Record(fields=parts):
+            return any(map(_holds_strings, parts))
+        case item_types.Nested():
+            return _holds_strings(form.item)
+    return isinstance(form, item_types.Same) and isinstance(form.value, str | Text)

@@ -13,7 +13,7 @@ from py2onnx.errors import Refusal
 from py2onnx.frameworks import Framework
 from py2onnx.frameworks.protocol import first_name
 from py2onnx.libraries.library import Library
-from py2onnx.parser.interface import DECLINE, Array, Cell, Conflict, Interpreter, PyValue, arrays
+from py2onnx.parser.interface import DECLINE, Array, Cell, Conflict, Interpreter, Layers, PyValue, arrays
 
 library = Library()
 
@@ -86,6 +86,8 @@ def _add_module(vm: Interpreter, root: Any, name: str | None) -> None:
     met, framework = vm.scratch(_Met), frameworks.of(root)
     assert isinstance(framework, Framework)
     met.paths.update((id(part), "") for part in framework.parts(root))
+    for path, layer in [*([] if name is None else [("", root)]), *framework.layers(root)]:
+        vm.scratch(Layers).setdefault(id(layer), (path if name is None else framework.path_under(name, path), layer))
     for weight in framework.weights(root):
         path = weight.path if name is None else framework.path_under(name, weight.path)
         if name is None:

@@ -4,6 +4,7 @@ Most of it is the `Interpreter`. Types are imported by name, and functions are u
 `from py2onnx.parser import interface as parser`.
 """
 
+from py2onnx.parser.call_paths import Layers
 from py2onnx.parser.flow.branches import collapse, decided, deciding, fork, narrow, rename
 from py2onnx.parser.flow.loops import UNROLLING
 from py2onnx.parser.interpreter import Interpreter
@@ -63,7 +64,7 @@ from py2onnx.parser.syntax.operators import SYMBOLS, contains, identical, matche
 
 __all__ = [
     # The interpreter, and what a library tells it
-    "DECLINE", "Hook", "Implementation", "Interpreter", "Registry",
+    "DECLINE", "Hook", "Implementation", "Interpreter", "Layers", "Registry",
     # Values and their state
     "Array", "BoundMethod", "CONTAINERS", "Cell", "Choice", "Closure", "Composite", "Conflict", "DEAD", "DTYPES",
     "Exit", "Marker", "Order", "Outcome", "PyValue", "Range", "Retention", "Rows", "StandInTuple", "State", "Super",

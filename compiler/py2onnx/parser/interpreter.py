@@ -26,6 +26,7 @@ from py2onnx.parser.state.frames import Exit, Frame, Nesting, Outcome
 from py2onnx.parser.state.heap import Cell, Heap, State
 from py2onnx.parser.state.values import Array, Choice, Conflict, PyValue, Undecided, Unreadable, type_of
 from py2onnx.parser.substitutions import Substitutions
+from py2onnx.parser.survey import Survey
 from py2onnx.parser.syntax import attributes, calls, expressions, iteration, operators, statements
 
 _Scratch = TypeVar("_Scratch")
@@ -72,6 +73,7 @@ class Interpreter:
         self.last_returned: Frame | None = None  # of the user's functions
         # Each is given the graph's body once that has its results, and again if state is added to them.
         self.finishers: list[Callable[[Interpreter, Region], None]] = []
+        self.survey: Survey | None = None  # only after a refusal, to find the others
         self.nesting = Nesting()
         self.budget = Budget()
         self.recursions: dict[int, Recursion] = {}  # by the id of a running function

@@ -6,6 +6,7 @@ import ast
 import copy
 import difflib
 import re
+import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from py2onnx import frameworks
+from py2onnx.errors import suggestion
 from py2onnx.program.record import fields_of
 
 DTYPES = (
@@ -25,7 +27,9 @@ NUMBER_DTYPES = {"bool": "bool", "int": "int64", "float": "float64", "complex": 
 DEFAULT_SIZE = 4  # of a free dimension, and of a list, in a made-up example
 
 _FORMS = "write float32[batch,3], list[float32[T,64]], list[int], a Python literal such as 5, or @sample.npy"
-_QUOTED_OR_SUBSCRIPT = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(?<=\w)\[([^][]*)\]""")
+_QUOTED = r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+_QUOTED_OR_SUBSCRIPT = re.compile(_QUOTED + r"|(?<=\w)\s*\[([^][]*)\]")
+_QUOTED_OR_CALL = re.compile(_QUOTED + r"|\b((?i:bool|u?int\d*|float\d*|complex\d*))\s*\(([^()]*)\)")  # `float32(n,8)`
 
 
 @dataclass(frozen=True)
@@ -69,9 +73,10 @@ def spec(text: str) -> Spec:
         raise TypeError(f"spec() takes a string such as 'float32[batch,3]', not {type(text).__name__}")
     text = text.strip()
     if text.startswith("@"):
-        return Spec(text, _read_array(Path(text[1:]).expanduser()))
+        return Spec(text, _read_file(text[1:].strip()))
+    python = _QUOTED_OR_SUBSCRIPT.sub(_as_python, _QUOTED_OR_CALL.sub(lambda m: m[1] or f"{m[2]}[{m[3]}]", text))
     try:
-        return Spec(text, _parse(ast.parse(_QUOTED_OR_SUBSCRIPT.sub(_as_python, text), mode="eval").body))
+        return Spec(text, _parse(ast.parse(python, mode="eval").body))
     except (SyntaxError, TypeError, RecursionError, MemoryError):
         raise ValueError(f"cannot read the spec {text!r}: {_FORMS}") from None
     except ValueError as error:
@@ -81,6 +86,23 @@ def spec(text: str) -> Spec:
 def _as_python(match: re.Match[str]) -> str:
     """Respell the dimensions that Python's grammar lacks: `[]`, `[?]` and `[H=224]`."""
     return match[1] or f"[{match[2].strip().replace('=', ':').replace('?', '_') or '()'}]"
+
+
+def _read_file(text: str) -> np.ndarray[Any, Any]:
+    """`sample.npy`, `data.npz:key`, or an archive of one array."""
+    match = re.fullmatch(r"(.+?\.npz)(?::(.*))?", text, re.IGNORECASE)
+    if not match:
+        return _read_array(Path(text).expanduser())
+    path, key = Path(match[1]).expanduser(), match[2]
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            keys = archive.files
+            if key in keys or (not key and len(keys) == 1):
+                return np.asarray(archive[key or keys[0]])
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path} is not a .npz file of numbers: {error}") from None
+    problem = f"has no array `{key}`{suggestion(key, keys)}" if key else f"needs a key, as in @{path}:KEY"
+    raise ValueError(f"{path} {problem} (it holds {', '.join(keys[:12]) or 'nothing'})")
 
 
 def _read_array(path: Path) -> np.ndarray[Any, Any]:
@@ -93,7 +115,7 @@ def _read_array(path: Path) -> np.ndarray[Any, Any]:
 
 def _parse(node: ast.expr) -> Any:
     match node:
-        case ast.Subscript(value=ast.Name(id="list"), slice=inner):
+        case ast.Subscript(value=ast.Name(id="list" | "List"), slice=inner):
             item = _parse(inner)
             if not isinstance(item, Pattern) or item.is_list:
                 raise ValueError("a list holds arrays or numbers of one type, as in list[float32[T,64]] or list[int]")
@@ -102,6 +124,8 @@ def _parse(node: ast.expr) -> Any:
             return replace(_parse(ast.Subscript(ast.Name(name), dims)), package=_package(package))
         case ast.Subscript(value=ast.Name(id=name), slice=dims):
             return Pattern(_dtype(name), tuple(map(_dimension, dims.elts if isinstance(dims, ast.Tuple) else [dims])))
+        case ast.Attribute(value=ast.Name(id="np" | "numpy"), attr=name):
+            return Pattern(_dtype(name), None)
         case ast.Name(id=name) if name in NUMBER_DTYPES:
             return Pattern(NUMBER_DTYPES[name], None, is_python=True)
         case ast.Name(id=name):
@@ -131,8 +155,8 @@ def _package(name: str) -> str:
 
 
 def _dtype(name: str) -> str:
-    if name in DTYPES:
-        return name
+    if name.lower() in DTYPES:
+        return name.lower()
     if name in NUMBER_DTYPES:
         narrow, wide = (64, 128) if name == "complex" else (32, 64)
         raise ValueError(f"`{name}` has no width; write {name}{narrow} or {name}{wide}")
@@ -144,6 +168,8 @@ def _dtype(name: str) -> str:
 def _dimension(node: ast.expr) -> int | Axis:
     match node:
         case ast.Constant(value=None) | ast.Name(id="_"):
+            return Axis(None)
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=1)):
             return Axis(None)
         case ast.Constant(value=size) if type(size) is int:
             return size

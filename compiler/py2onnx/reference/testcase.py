@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import onnx
 
 import py2onnx
+from py2onnx import frameworks
 from py2onnx.errors import CompileWarning
 from py2onnx.frontend.conventions import specs_for
 from py2onnx.frontend.request import check_arguments
@@ -42,7 +44,8 @@ def generate_testcase(
     `model` may also be a class, or a function of no arguments that builds the model; it is called once. The folder is
     `output_dir`, or `output_dir/subname`; the default is `out/<script>_<model>[_backprop][_<subname>]`, with a number
     after it if another case is there. With `backprop`, the outputs include the framework's own gradient of each
-    parameter. `kwargs` and the `options` are the keywords of `compile_model`, but for `stateful`.
+    parameter. `kwargs` and the `options` are the keywords of `compile_model`, but for `stateful`. Dropout keeps every
+    element, so that any run reproduces the case.
     """
     check_arguments(inputs, kwargs)
     if "stateful" in options:
@@ -63,10 +66,16 @@ def generate_testcase(
     eager.initialise(model, args, backprop, keywords)
     compile_ = py2onnx.compile_gradient if backprop else py2onnx.compile_model
     program = compile_(model, inputs, kwargs=kwargs, stateful=False, **options)
+    with contextlib.ExitStack() as stack:
+        if random_place(program.model):
+            options["substitutions"] = stack.enter_context(without_dropout(model)) | (
+                options.get("substitutions") or {}
+            )
+            program = compile_(model, inputs, kwargs=kwargs, stateful=False, **options)
+        sets = data_sets(model, [args], program, backprop)
     if place := random_place(program.model):
         message = f"{place} draws random numbers, so no run will reproduce this test case's outputs"
         warnings.warn(message, CompileWarning, stacklevel=2)
-    sets = data_sets(model, [args], program, backprop)
     if output_dir is None:
         return case_names.write_beside_others(folder, script, program.model, sets)
     return write_case(folder, program.model, sets)
@@ -78,6 +87,17 @@ def data_sets(model: Any, calls: Sequence[Sequence[Any]], program: Program, grad
     outputs = eager.expected_stream(model, calls, program, gradient)
     feeds = [program.feeds(*args, **kwargs) for args, kwargs in (split(call, keywords) for call in calls)]
     return [DataSet(given | state, wanted) for given, wanted in zip(feeds, outputs, strict=True)]
+
+
+@contextlib.contextmanager
+def without_dropout(model: Any) -> Iterator[dict[Any, Any]]:
+    """Here dropout keeps every element: in the Python, and in a graph compiled with the substitutions yielded."""
+    modules, substitutions = eager.modules_of(model), {}
+    with contextlib.ExitStack() as stack:
+        for framework in frameworks.active():
+            own = [module for module in modules if frameworks.of(module) is framework]
+            substitutions.update(stack.enter_context(framework.without_dropout(own)))
+        yield substitutions
 
 
 def random_place(model: onnx.ModelProto) -> str | None:

@@ -16,7 +16,8 @@ def run(options: argparse.Namespace) -> int:
     job = prepare(options, runs_python=options.verify)
     job.show_signature()
     if options.verify:
-        job.verify()
+        job.report_gaps(job.verify(), "input")
+    output.parent.mkdir(parents=True, exist_ok=True)
     job.program.save(output)
     terminal.say(("wrote", "bold green"), f" {options.output}")
     return 0

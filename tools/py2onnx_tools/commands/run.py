@@ -1,4 +1,4 @@
-"""`py2onnx run`: run test cases on ONNX Runtime, and compare with their expected outputs."""
+"""`py2onnx run`: run test cases on a runtime, and compare with their expected outputs."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from py2onnx.program import runtime
 from py2onnx.program.storage.cases import MODEL_FILE, read_set, set_folders
 from py2onnx.program.storage.files import FormatError
 from py2onnx_tools import terminal
-from py2onnx_tools.comparison import Mismatch, Tolerance, compare, run_graph
+from py2onnx_tools.backends import Backend, find_backend
+from py2onnx_tools.comparison import Mismatch, Tolerance, compare
 from py2onnx_tools.errors import REFUSED, CommandError
 from py2onnx_tools.main import report
 from py2onnx_tools.paths import model_at
@@ -19,10 +20,10 @@ from py2onnx_tools.paths import model_at
 
 def run(options: argparse.Namespace) -> int:
     cases = [case for folder in options.folders for case in _cases_in(Path(folder))]
-    statuses = []
+    backend, statuses = find_backend(options.backend), []
     for case in cases:
         try:
-            statuses.append(_run_case(case, Tolerance(options.rtol, options.atol)))
+            statuses.append(_run_case(case, backend, Tolerance(options.rtol, options.atol)))
         except BrokenPipeError:
             raise
         except (CommandError, FormatError, OSError) as error:
@@ -39,7 +40,7 @@ def _cases_in(folder: Path) -> list[Path]:
     return sorted(path.parent for path in folder.rglob(MODEL_FILE) if set_folders(path.parent)) or [folder]
 
 
-def _run_case(case: Path, tolerance: Tolerance) -> int:
+def _run_case(case: Path, backend: Backend, tolerance: Tolerance) -> int:
     if not case.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(case))
     if not case.is_dir():
@@ -48,7 +49,7 @@ def _run_case(case: Path, tolerance: Tolerance) -> int:
     if not folders:
         raise CommandError(f"{case} is not a test case: it has no test_data_set_0")
     try:
-        session = runtime.open_session(model)
+        runner = backend(model)
     except runtime.RunError as error:
         terminal.say(("FAIL", "bold red"), f" {case}: {error}")
         return REFUSED
@@ -57,7 +58,7 @@ def _run_case(case: Path, tolerance: Tolerance) -> int:
     for folder in terminal.progress(folders, "Running"):
         data = read_set(folder, model.graph)
         try:
-            errors.append(compare(run_graph(session, model, data), data.outputs, tolerance))
+            errors.append(compare(runner(data), data.outputs, tolerance))
         except (Mismatch, runtime.RunError) as error:
             failures.append(f" {folder}: {error}")
     if failures:

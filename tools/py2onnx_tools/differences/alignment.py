@@ -78,6 +78,7 @@ class _Alignment:
         self.partner: dict[Vertex, Vertex] = {}
         self.seen: set[tuple[Vertex, Vertex]] = set()
         self.found: list[tuple[Vertex, Difference]] = []
+        self.moved: set[tuple[Vertex, Vertex]] = set()
         self.likeness = functools.cache(self._likeness)
 
     def differences(self) -> list[Difference]:
@@ -85,7 +86,7 @@ class _Alignment:
         pending = collections.deque((a, b, key, None) for a, b, key in roots)
         while pending:
             pending.extend(self._pair(*pending.popleft()))
-        self._report_unpaired()
+        self._report_unpaired(self._report_moves())
         if not self.found:  # never call two models equal on the strength of a guessed pairing
             self.found = [
                 (b, Difference("~", f"{key} is wired differently")) for a, b, key in roots if not self._same(a, b)
@@ -126,9 +127,37 @@ class _Alignment:
 
     def _compare_attributes(self, a: Vertex, b: Vertex, at: Vertex, subject: str, place: str) -> None:
         for key in sorted(a.attributes.keys() | b.attributes.keys()):
-            if change := value_change(a.attributes.get(key, "unset"), b.attributes.get(key, "unset")):
+            if key == "region":
+                self._note_move(a, b)
+            elif change := value_change(a.attributes.get(key, "unset"), b.attributes.get(key, "unset")):
                 label = subject if b.kind in ("constant", "input") else f"{subject} {key}"
                 self.found.append((at, Difference("~", f"{label}: {change}", place)))
+
+    def _note_move(self, a: Vertex, b: Vertex) -> None:
+        if a.attributes.get("region") != b.attributes.get("region"):
+            self.moved.add((a, b))
+
+    def _report_moves(self) -> set[Vertex]:
+        """One line for each block. Returns the new or vanished branches and loops that those lines account for."""
+        named, blocks = set(), collections.defaultdict(list)
+        order = {vertex: at for at, vertex in enumerate(self.second.vertices)}
+        for a, b in sorted(self.moved, key=lambda pair: order[pair[1]]):
+            node = b
+            while a.owner and b.owner and (a.owner, b.owner) in self.moved:  # a body goes with its node
+                a, b = a.owner, b.owner
+            blocks[a.attributes["region"], b.attributes["region"], a.owner, b.owner].append(node)
+        for (old, new, source, target), block in blocks.items():
+            lines = [vertex.line for vertex in block]
+            place = " .. ".join(dict.fromkeys(filter(None, (lines[0], lines[-1]))))
+            subject = block[0].operator if len(block) == 1 else f"{len(block)} nodes"
+            ends = []
+            for region, owner, adjective in (old, source, "removed"), (new, target, "new"):
+                if owner is not None and owner not in self.partner:
+                    named.add(owner)
+                    region = f"{region} of the {adjective} {_call(owner)}{f' at {owner.line}' * bool(owner.line)}"
+                ends.append(region)
+            self.found.append((block[0], Difference("~", f"{subject} moved from {ends[0]} to {ends[1]}", place)))
+        return named
 
     def _skip_insertions(self, a: Vertex, b: Vertex) -> tuple[Vertex, Vertex]:
         """Step over a few nodes on one side, if what lies behind them is the better match for the other side."""
@@ -159,20 +188,32 @@ class _Alignment:
         inputs = sum(self.likeness(x, y, depth - 1) for x, y in zip(a.inputs, b.inputs))
         return 0.45 * (a.operator == b.operator) + 0.45 * inputs / max(len(a.inputs), len(b.inputs), 1)
 
-    def _report_unpaired(self) -> None:
+    def _report_unpaired(self, named: set[Vertex]) -> None:
         """What is left is in one model only, unless the other has an equal left over, as in code that is never used."""
         left = []
         for flow in (self.first, self.second):
             used = {source for vertex in flow.vertices for source in vertex.inputs} | set(flow.roots.values())
             spare = (v for v in flow.vertices if v.kind == "node" or (v.kind == "constant" and v not in used))
+            spare = (v for v in spare if v not in named and not (v.operator == "Identity" and v.owner in named))
             left.append([vertex for vertex in spare if vertex not in self.partner])
         for sign, mine, theirs in ("-", left[0], left[1]), ("+", left[1], left[0]):
             equals = collections.Counter(vertex.signature() for vertex in theirs)
             for vertex in mine:
                 equals[vertex.signature()] -= 1
                 if equals[vertex.signature()] < 0:
-                    text = vertex.operator if vertex.kind == "node" else f"unused {_describe(vertex)}"
+                    text = _call(vertex) if vertex.kind == "node" else f"unused {_describe(vertex)}"
                     self.found.append((vertex, Difference(sign, text, vertex.line)))
+
+
+def _call(node: Vertex) -> str:
+    """`Mul(x, 0.5)`"""
+
+    def operand(vertex: Vertex) -> str:
+        if vertex.kind == "constant" and notation.is_literal(vertex.attributes["value"]):
+            return notation.array_values(vertex.attributes["value"])
+        return vertex.name or "_"
+
+    return f"{node.operator}({', '.join(map(operand, node.inputs))})"
 
 
 def _comparable(a: Vertex, b: Vertex) -> bool:

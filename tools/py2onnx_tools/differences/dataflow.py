@@ -27,8 +27,9 @@ class Vertex:
     operator: str
     inputs: list[Vertex] = field(default_factory=list)
     attributes: dict[str, Any] = field(default_factory=dict)  # texts, and arrays for tensors
-    name: str = ""  # `name` and `line` are for the report only
+    name: str = ""  # this and what follows are for the report only
     line: str = ""
+    owner: Vertex | None = None  # the loop or branch whose body a node is in
 
     def signature(self) -> Hashable:
         return self.kind, self.operator, tuple(sorted((key, _digest(item)) for key, item in self.attributes.items()))
@@ -46,6 +47,7 @@ class Dataflow:
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self.vertices: list[Vertex] = []
+        self._owners: list[Vertex] = []
         self._absent = self._add("input", "nothing")
         graph = model.graph
         scope = ChainMap({info.name: self._input(f"input {at}", info.name) for at, info in enumerate(graph.input)})
@@ -61,7 +63,7 @@ class Dataflow:
                 self.roots[f"output {at} of {label}"] = scope.get(name, self._absent)
 
     def _add(self, kind: Any, operator: str, inputs: Sequence[Vertex] = (), **fields: Any) -> Vertex:
-        self.vertices.append(Vertex(kind, operator, list(inputs), **fields))
+        self.vertices.append(Vertex(kind, operator, list(inputs), owner=next(reversed(self._owners), None), **fields))
         return self.vertices[-1]
 
     def _input(self, position: str, name: str) -> Vertex:
@@ -97,16 +99,20 @@ class Dataflow:
         elif operator == "Loop" and len(bodies) == 1:
             limits = (inputs + [self._absent] * 2)[:2]
             loop = self._add("node", operator, limits, attributes=attributes, line=line)
+            self._owners.append(loop)
             results = self._loop(loop, inputs[2:], bodies[0][1], scope, f"{region}/Loop".lstrip("/"))
+            self._owners.pop()
         else:
             vertex = self._add("node", operator, inputs, attributes=attributes, line=line)
             returned = []
+            self._owners.append(vertex)
             for label, body in bodies:
                 inner = {
                     info.name: self._add("joint", f"input {at} of {label}", [vertex], line=line)
                     for at, info in enumerate(body.input)
                 }
                 returned.append(self._graph(body, scope.new_child(inner), f"{region}/{label}".lstrip("/")))
+            self._owners.pop()
             if operator == "If":
                 results = [self._add("joint", "result of If", [vertex, *pair], line=line) for pair in zip(*returned)]
             elif len(node.output) == 1 and not bodies:
@@ -115,6 +121,8 @@ class Dataflow:
                 sources = [vertex, *(value for values in returned for value in values)]
                 count = len(node.output)
                 results = [self._add("joint", f"result {at + 1} of {count}", sources, line=line) for at in range(count)]
+        for name, result in zip(node.output, results):
+            result.name = result.name or name
         scope.update({name: result for name, result in zip(node.output, results) if name})
 
     def _loop(
@@ -125,6 +133,8 @@ class Dataflow:
 
         carried = [joint("carried value", first) for first in initial]
         inner = dict(zip((info.name for info in body.input), [joint("trip number"), joint("condition"), *carried]))
+        for name, vertex in inner.items():
+            vertex.name = name
         for vertex, info in zip(carried, body.input[2:]):
             vertex.attributes["type"] = type_text(info.type, dimension_names=False)
         returned = self._graph(body, scope.new_child(inner), region)

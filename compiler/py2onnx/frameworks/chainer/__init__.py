@@ -10,7 +10,7 @@ import chainer
 import numpy as np
 
 from py2onnx.errors import Refusal
-from py2onnx.frameworks.chainer import loading
+from py2onnx.frameworks.chainer import dropout, loading
 from py2onnx.frameworks.protocol import Framework, LoadedWeights, Weight
 
 
@@ -29,6 +29,12 @@ class Chainer(Framework):
 
     def parts(self, module: Any) -> Iterable[Any]:
         return module.links() if "_params" in vars(module) else ()
+
+    def layers(self, module: Any) -> Iterable[tuple[str, Any]]:
+        return module.namedlinks(skipself=True) if "_params" in vars(module) else ()
+
+    def without_dropout(self, modules: Sequence[Any]) -> contextlib.AbstractContextManager[dict[Any, Any]]:
+        return dropout.switched_off(modules)
 
     def weights(self, module: Any) -> Iterator[Weight]:
         if "_params" not in vars(module):  # `Link.__init__` has not run: the program is making it, or its author forgot

@@ -11,7 +11,7 @@ import torch
 
 from py2onnx.errors import Refusal
 from py2onnx.frameworks.protocol import Framework, LoadedWeights, Weight
-from py2onnx.frameworks.torch import loading
+from py2onnx.frameworks.torch import dropout, loading
 
 
 class Torch(Framework):
@@ -36,6 +36,12 @@ class Torch(Framework):
 
     def parts(self, module: Any) -> Iterable[Any]:
         return module.modules() if "_modules" in vars(module) else ()
+
+    def layers(self, module: Any) -> Iterable[tuple[str, Any]]:
+        return [pair for pair in module.named_modules() if pair[0]] if "_modules" in vars(module) else ()
+
+    def without_dropout(self, modules: Sequence[Any]) -> contextlib.AbstractContextManager[dict[Any, Any]]:
+        return dropout.switched_off(modules)
 
     def weights(self, module: Any) -> Iterator[Weight]:
         if "_modules" not in vars(module):  # `Module.__init__` has not run: the program is making it

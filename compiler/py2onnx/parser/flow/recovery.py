@@ -17,6 +17,7 @@ from py2onnx.errors import Raised
 from py2onnx.ir import Failure, Node, Region
 from py2onnx.ops import Tensor
 from py2onnx.ops.builder import Builder, Checkpoint
+from py2onnx.parser import call_paths
 from py2onnx.parser.flow import branches
 from py2onnx.parser.state.frames import Outcome
 from py2onnx.parser.state.values import Text
@@ -51,7 +52,7 @@ class Point:
 
 class NotingBuilder(Builder):
     def __init__(self, region: Region, vm: Interpreter) -> None:
-        super().__init__(region, vm.location)
+        super().__init__(region, lambda: call_paths.locate(vm))
         self._vm = vm
         self.points: dict[Node, Point] | None = None  # None outside every `try`
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from py2onnx.errors import Location
+from py2onnx.errors import Call, Location
 from py2onnx.ir import Size, Symbol, dims
 from py2onnx.ops import Tensor
 from py2onnx.parser.source import function_text
@@ -51,6 +51,7 @@ class Frame:
     namespace: Cell | None = None  # of a class body
     # Inside a `try`: runs a statement, and turns the failures that a handler takes into `Exit.CAUGHT`.
     catching: Callable[[Callable[[], Outcome]], Outcome] | None = None
+    call: Call | None = None  # the innermost running layer or function that a picture would show
     # Generators only:
     resume_point: Cell | None = None
     seeking: frozenset[ast.AST] = frozenset()  # the statements around the `yield` that is being resumed

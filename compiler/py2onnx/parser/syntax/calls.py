@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from py2onnx.errors import Raised, Refusal
-from py2onnx.parser import substitutions
+from py2onnx.parser import call_paths, substitutions
 from py2onnx.parser.flow import branches, budget, recursion
 from py2onnx.parser.registry import DECLINE
 from py2onnx.parser.source import function_text, origins
@@ -43,14 +43,16 @@ def _call(vm: Interpreter, function: PyValue, args: tuple[PyValue, ...], kwargs:
         with vm.substitutions.replacing(function) as replacement:
             return _call(vm, replacement, args, kwargs)
     if type(function) is BoundMethod:
-        return _call(vm, vm.settle(function.function), (function.receiver, *args), kwargs)
+        with call_paths.method_of(vm, function.receiver):
+            return _call(vm, vm.settle(function.function), (function.receiver, *args), kwargs)
     if type(function) is Closure:
         return budget.remembering(vm, function, () if kwargs else args, lambda: _inline(vm, function, args, kwargs))
     implementation = vm.registry.find(function)
     if implementation and (result := implementation.run(vm, args, kwargs)) is not DECLINE:
         return result
     if type(function) is types.MethodType:
-        return _call(vm, function.__func__, (vm.lift(function.__self__), *args), kwargs)
+        with call_paths.method_of(vm, function.__self__):
+            return _call(vm, function.__func__, (vm.lift(function.__self__), *args), kwargs)
     if (unbound := _unbound(function)) is not None and vm.registry.find(unbound):
         return _call(vm, unbound, (vm.lift(function.__self__), *args), kwargs)
     for hook in vm.registry.hooks["call"]:
@@ -160,6 +162,7 @@ def _inline(vm: Interpreter, function: Closure, args: Sequence[PyValue], kwargs:
             heap.set(cell, bound.get(name, UNBOUND))
     name = function.qualified_name.rpartition("<locals>.")[2]
     frame = Frame(name, function.filename, scope, function.globals, cells, Cell(heap, name="the result"), node)
+    frame.call = call_paths.of_function(vm, "" if isinstance(node, COMPREHENSIONS) else name, function.filename)
     if scope.around_yield:
         return generators.Generator.start(vm, frame)
 

@@ -44,7 +44,10 @@ def block(
                     vm, test, partial(block, vm, statement.body), partial(block, vm, body, end, index + 1)
                 )
         else:
-            outcome = branches.resume(vm, outcome, Exit.NORMAL, partial(_execute, vm, statement, statement is body[-1]))
+            execute = partial(_execute, vm, statement, statement is body[-1])
+            if vm.survey and not vm.distance(frame.filename):
+                execute = partial(vm.survey.run, statement, execute)
+            outcome = branches.resume(vm, outcome, Exit.NORMAL, execute)
         if Exit.NORMAL not in branches.exits(outcome):
             return outcome
     return branches.resume(vm, outcome, Exit.NORMAL, end) if end else outcome
@@ -53,7 +56,7 @@ def block(
 def _is_guard_clause(vm: Interpreter, statement: ast.stmt) -> bool:
     if not isinstance(statement, ast.If) or statement.orelse or vm.frame.seeking or vm.nesting.depth > _SHALLOW:
         return False
-    return isinstance(statement.body[-1], _JUMPS)
+    return isinstance(statement.body[-1], _JUMPS) and not vm.survey
 
 
 def _execute(vm: Interpreter, statement: ast.stmt, last: bool) -> Outcome:
