@@ -114,3 +114,21 @@ def test_a_result_made_of_strings_says_so(cli, write):
         """)
     for name, status, said in ("words", 1, "a list of strings"), ("word", 1, "a string"), ("fixed", 0, "'done'"):
         assert said in cli("compile", f"model.py:{name}", *X, "-o", "m.onnx", status=status).err
+
+
+def test_a_refused_attribute_spares_the_other_layers(cli, write):
+    write("""
+        import zlib
+
+        class Net(chainer.Chain):
+            def other(self, x):
+                return zlib.adler32(x)
+
+            def forward(self, x):
+                self.h = zlib.crc32(x)
+                y = x + self.h
+                return self.other(x)
+
+        f = Net()
+        """)
+    assert refused_lines(cli)[0] == [9, 6]

@@ -188,7 +188,7 @@ def _builds_the_model(function: Any, given: Sequence[str], has_arguments: bool) 
     if given:
         return not any(p.name in given or (p.kind is p.VAR_KEYWORD and len(parameters) == 1) for p in parameters)
     with contextlib.suppress(Exception):  # an --example names no parameter, so only a call can tell
-        return callable(function())
+        return callable(eager.run(function, []))  # which undoes what the call writes
     return False
 
 

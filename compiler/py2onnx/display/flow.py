@@ -14,6 +14,7 @@ from py2onnx.display import notation
 from py2onnx.display.notation import printable
 from py2onnx.display.origins import Origins, title
 from py2onnx.errors import Call
+from py2onnx.program.ports import required_inputs
 from py2onnx.program.storage.models import all_nodes, subgraphs
 
 _MEASURING = ("Shape", "Size", "SequenceLength")
@@ -99,7 +100,7 @@ class _Reader:
 
     def main(self, graph: onnx.GraphProto) -> list[Vertex]:
         scope, types = _Scope(), notation.declared_types(graph)
-        for info in graph.input:
+        for info in required_inputs(graph):  # one with a default is a weight
             scope.values[info.name] = self.add(Vertex("port", printable(info.name), type=types.get(info.name, "")))
         self.graph(graph, scope)
         return [

@@ -128,10 +128,21 @@ class Survey:
                 changed = node
             elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):  # such as `items.append(...)`
                 changed = getattr(node.value.func, "value", None)
+            if changed is node and isinstance(node, ast.Attribute) and self._lose_attribute(node):
+                continue
             while isinstance(changed, ast.Attribute | ast.Subscript):
                 changed = changed.value
             if isinstance(changed, ast.Name) and changed.id in frame.cells:
                 vm.heap.set(frame.cells[changed.id], _LOST)
+
+    def _lose_attribute(self, target: ast.Attribute) -> bool:
+        """For `self.h = ...`, so that the rest of `self` stays of use."""
+        heap, cells = self._vm.heap, self._vm.frame.cells
+        owner = heap.get(cells[name]) if (name := getattr(target.value, "id", "")) in cells else None
+        if not frameworks.is_module(owner) or not isinstance(held := heap.get(heap.attributes_cell(owner)), dict):
+            return False
+        heap.set(heap.attributes_cell(owner), {**held, target.attr: _LOST})
+        return True
 
 
 def _header(statement: ast.stmt) -> list[ast.expr]:
