@@ -15,6 +15,7 @@ from py2onnx.passes.loops.chunking import sum_as_it_goes
 from py2onnx.passes.loops.hoisting import hoist_invariants
 from py2onnx.passes.loops.keeping import keeping_trips
 from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
+from py2onnx.passes.loops.wavefront import fill_by_diagonals
 from py2onnx.passes.pipeline import Pass, Pipeline
 from py2onnx.passes.recurrence import fuse_recurrence
 from py2onnx.passes.weights.batch_norm import fold_batch_norms
@@ -39,6 +40,8 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     """Make a canonical graph faster. With `fuse=False` it stays differentiable: cells and gradient stops stay."""
     pipeline = Pipeline(graph, algebra=True, for_gradient=not fuse)
     pipeline.start(Pass("fold_batch_norms", fold_batch_norms))
+    if fuse:
+        pipeline.run(Pass.on_each("Loop", "fill_by_diagonals", fill_by_diagonals))
     carry_less = (count_trips, buffers.carry_transposed, buffers.carry_one_row, buffers.scan_rows)
     pipeline.run(
         _MERGE_BRANCHES,

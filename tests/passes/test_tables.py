@@ -1,0 +1,157 @@
+"""Tables that are filled cell by cell run a diagonal or a row at a time, and the loop as written decides all doubts."""
+
+import traceback
+
+import numpy as np
+import pytest
+from oracle import assert_agrees, floats
+
+import py2onnx
+
+
+def tokens(n):
+    return np.random.default_rng(n).integers(1, 4, n)
+
+
+def with_nan(x):
+    x.flat[x.size // 2] = np.nan
+    return x
+
+
+SIZES = [(5, 7), (9, 3), (1, 1), (0, 4), (4, 0), (2, 30)]
+WORDS = [(tokens(n), tokens(m)) for n, m in SIZES]
+SERIES = [(floats(n), floats(m)) for n, m in SIZES] + [(with_nan(floats(5)), floats(4))]
+GRIDS = [(floats(n, m),) for n, m in [*SIZES, (3, 3)]] + [(with_nan(floats(5, 5)),)]
+
+
+def warping(a, b):
+    cost = np.full((len(a) + 1, len(b) + 1), np.inf)
+    cost[0, 0] = 0
+    for i, x in enumerate(a, 1):
+        for j, y in enumerate(b, 1):
+            cost[i, j] = abs(x - y) + min(cost[i - 1, j], cost[i, j - 1], cost[i - 1, j - 1])
+    return cost
+
+
+def warping_of_vectors(a, b):
+    cost = np.zeros((len(a) + 1, len(b) + 1))
+    for i in range(len(a)):
+        for j in range(len(b)):
+            cost[i + 1, j + 1] = np.sum((a[i] - b[j]) ** 2) + np.min([cost[i, j], cost[i + 1, j], cost[i, j + 1]])
+    return cost
+
+
+def subsequence_from_the_end(a, b):
+    t = np.zeros((len(a) + 1, len(b) + 1), np.int32)
+    for j in range(len(b) - 1, -1, -1):
+        for i in range(len(a) - 1, -1, -1):
+            if a[i] == b[j]:
+                t[i][j] = t[i + 1][j + 1] + 1
+            else:
+                t[i][j] = max(t[i + 1][j], t[i][j + 1])
+    return t
+
+
+def borders_in_branches(a, b):
+    t = np.zeros((len(a) + 1, len(b) + 1), np.int64)
+    for i in range(len(a) + 1):
+        for j in range(len(b) + 1):
+            if i == 0:
+                t[i, j] = j
+            elif j == 0:
+                t[i, j] = i
+            else:
+                t[i, j] = min(t[i - 1, j] + 1, t[i, j - 1] + 1, t[i - 1, j - 1] + (a[i - 1] != b[j - 1]))
+    return t
+
+
+def affine_gaps(a, b, scores):
+    best, gap = np.zeros((len(a) + 1, len(b) + 1)), np.zeros((len(a) + 1, len(b) + 1))
+    moves = np.zeros(best.shape, np.int8)
+    for i in range(1, len(a) + 1):
+        for j in range(1, len(b) + 1):
+            gap[i, j] = max(gap[i, j - 1] - 0.1, best[i, j - 1] - 0.5)
+            best[i, j] = best[i - 1, j - 1] + scores[a[i - 1], b[j - 1]]
+            if gap[i, j] > best[i, j]:
+                best[i, j] = gap[i, j]
+                moves[i, j] = 1
+    return best, moves
+
+
+def seidel(x):
+    x = x.copy()
+    for _ in range(len(x)):
+        for i in range(1, x.shape[0] - 1):
+            for j in range(1, x.shape[1] - 1):
+                x[i, j] = (x[i - 1, j + 1] + x[i, j - 1] + x[i, j] + x[i + 1, j - 1] + x[i, j + 1]) / 5
+    return x
+
+
+def between(x, first, rows, columns):
+    x = x.copy()
+    for i in range(first, rows):
+        for j in range(first, columns):
+            x[i, j] += x[i - 1, j] / 2 - x[i, j - 1] / 3
+    return x
+
+
+def checked_paths(a, b, modulus):
+    t = np.ones((len(a) + 1, len(b) + 1), np.int64)
+    for i in range(len(a)):
+        for j in range(len(b)):
+            t[i + 1, j + 1] = (int(t[i, j + 1]) + int(t[i + 1, j])) % modulus
+            if t[i + 1, j + 1] > 400:
+                raise ValueError("too many")
+    return t
+
+
+def mirrored(x):
+    x = x.copy()
+    for i in range(1, len(x)):
+        for j in range(1, len(x)):
+            x[i, j] = x[j, i] / 2 + x[i, j - 1]
+    return x
+
+
+def check(function, inputs):
+    """The graph gives Python's results, or fails at Python's line."""
+    good, bad = [], []
+    for args in inputs:
+        try:
+            function(*args)
+            good.append(args)
+        except (ArithmeticError, IndexError, ValueError) as error:
+            bad.append((args, traceback.extract_tb(error.__traceback__)[1].lineno))
+    program = assert_agrees(function, *good, settings=(True,))
+    for args, line in bad:
+        with pytest.raises(py2onnx.RunError, match=f"test_tables.py:{line}"):
+            program(*args)
+
+
+@pytest.fixture
+def passes_that_fired(monkeypatch, capsys):
+    monkeypatch.setenv("PY2ONNX_PRINT_IR", "fill_by_diagonals,fill_at_once,make_lean")
+    return lambda: {line.split()[-1] for line in capsys.readouterr().err.splitlines() if line.startswith("# after")}
+
+
+DIAGONALS = [
+    (warping, SERIES),
+    (warping_of_vectors, [(floats(n, 3), floats(m, w)) for n, m, w in [(4, 5, 3), (3, 2, 1), (0, 2, 2), (2, 2, 2)]]),
+    (subsequence_from_the_end, WORDS),
+    (borders_in_branches, WORDS),
+    (affine_gaps, [(a - k, b, floats(n, n)) for a, b in WORDS[:4] for k, n in [(0, 4), (3, 4), (0, 3), (0, 0)]]),
+    (seidel, GRIDS),
+    (between, [(floats(5, 6), *ends) for ends in [(1, 5, 6), (0, 5, 6), (-2, 3, 3), (2, 4, 4), (1, 6, 6), (1, 5, 7)]]),
+    (checked_paths, [(*pair, modulus) for pair in WORDS[:4] for modulus in (7, -7, 0, 1000)]),
+]
+
+
+@pytest.mark.parametrize(("function", "inputs"), DIAGONALS)
+def test_a_table_is_filled_by_diagonals(function, inputs, passes_that_fired):
+    check(function, inputs)
+    assert "fill_by_diagonals" in passes_that_fired()
+
+
+def test_a_read_at_no_constant_distance_keeps_the_nest(passes_that_fired):
+    check(mirrored, [(floats(4, 4),), (floats(6, 6),)])
+    assert "fill_by_diagonals" not in passes_that_fired()
