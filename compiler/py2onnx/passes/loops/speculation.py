@@ -268,7 +268,7 @@ def trip_count(loop: Loop) -> Size:
 
 
 def speculate(node: Node, possible: Tensor, attempt: Callable[[], Sequence[Tensor]]) -> None:
-    """Replace a `Loop` by `attempt`, which gives whether it succeeded and then the outputs. The loop is the fallback."""
+    """Replace a `Loop` by `attempt`, which gives whether it succeeded, then the outputs. The loop is the fallback."""
     loop = Loop(node)
 
     def nothing() -> list[Any]:
