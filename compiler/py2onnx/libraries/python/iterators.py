@@ -194,7 +194,7 @@ def _given(vm: Interpreter, item: PyValue, default: Any = MISSING) -> PyValue:
 
     def one(option: PyValue) -> Any:
         if option is DONE and default is MISSING:
-            raise Raised(StopIteration())
+            raise Raised(StopIteration(), deliberate=True)
         return default if option is DONE else option
 
     return vm.split(item, one)

@@ -13,7 +13,7 @@ from py2onnx.libraries import conversions
 from py2onnx.libraries.torch import dtypes, memory
 from py2onnx.libraries.torch.arguments import require, sizes
 from py2onnx.libraries.torch.dtypes import DType
-from py2onnx.libraries.torch.library import as_operand, library, native
+from py2onnx.libraries.torch.library import Leaves, as_operand, library, native
 from py2onnx.libraries.torch.records import Size
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Array, Interpreter, PyValue, Range, Rows, is_number, item_types, orders
@@ -231,5 +231,9 @@ def _tolist(self: Any) -> Any:
 
 
 @library.define(torch.nn.Parameter)
-def new_parameter(*args: object, **kwargs: object) -> None:
-    raise Refusal("this would make a new parameter on every call", "create modules and parameters in `__init__`")
+def new_parameter(vm: Interpreter, data: PyValue = None, requires_grad: bool = True) -> PyValue:
+    """Without gradients, it is one more name for the memory of `data`."""
+    if vm.gradient or not isinstance(data, Array) or data.wrapper is None:
+        raise Refusal("this would make a new parameter on every call", "create modules and parameters in `__init__`")
+    vm.scratch(Leaves).are_made = True
+    return memory.detached(vm, data, torch.nn.Parameter)

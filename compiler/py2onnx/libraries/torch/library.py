@@ -34,6 +34,11 @@ _ALSO_ELEMENTWISE = frozenset("multiply divide subtract clip negative absolute f
 _IN_THEIR_OWN_ORDER = re.compile(
     r"linalg_|fft|attention|lstm|gru|rnn|svd|cholesky|inverse|solve|^(qr|lu_.*|_lu_.*|geqrf|or[gm]qr|matrix_.*|tensor)$"
 )
+_LEADING_FACTORS = {  # how many tensors a function takes, and the names of its factors
+    **dict.fromkeys(["add", "sub"], (2, ("alpha",))),
+    **dict.fromkeys(["addcmul", "addcdiv"], (3, ("value",))),
+    **dict.fromkeys(["addmm", "addmv", "addr", "addbmm", "baddbmm"], (3, ("beta", "alpha"))),
+}
 _PYTHON_DTYPES = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64, "c": np.complex128}
 
 
@@ -115,8 +120,20 @@ def _is_elementwise(name: str) -> bool:
     return name.strip("_") in _ALSO_ELEMENTWISE or any(torch.Tag.pointwise in each.tags for each in overloads)
 
 
+def _in_todays_form(name: str, args: Args, kwargs: Keywords) -> tuple[Args, Keywords]:
+    """torch still takes factors before the tensors that they scale: `x.add_(2, y)`, `x.addmm_(1, -2, a, b)`."""
+    count, names = _LEADING_FACTORS.get(name.removesuffix("_"), (len(args), ()))
+    extra = len(args) - count
+    if not 0 < extra <= len(names):
+        return args, kwargs
+    if names[0] == "beta" and not isinstance(args[0], Array):  # `torch.addmm(beta, input, alpha, a, b)`
+        args = [args[1], args[0], *args[2:]]
+    return [args[0], *args[1 + extra :]], {**dict(zip(names, args[1 : 1 + extra])), **kwargs}
+
+
 def _run(definition: Definition, run: Run, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
     own, name = definition.signature.parameters, getattr(definition.target, "__name__", "_")
+    args, kwargs = _in_todays_form(name, args, kwargs)
     given = {}
     for key, value in kwargs.items():
         if key in own or not _says_nothing(vm, key, value):

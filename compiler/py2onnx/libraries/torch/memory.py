@@ -330,12 +330,21 @@ def store_result(vm: Interpreter, tensor: Array, data: Tensor) -> Array:
     return store(vm, tensor, data)
 
 
+def _is_all_its_memory(vm: Interpreter, tensor: Array) -> bool:
+    """Whether the program made `tensor`, and nothing else shows its memory."""
+    cell = tensor.storage
+    is_shared = tensor.views or cell in vm.scratch(_Books).shared_at or arrays.has_views(vm, cell)
+    return not is_shared and tensor.origin is None and cell not in vm.heap.journal.arguments
+
+
 def store_out(vm: Interpreter, out: Array, data: Tensor) -> Array:
     """`out=`, which torch resizes if it has another shape."""
     old = vm.data(out)
     dtypes.require_castable(data.dtype, old.dtype)
     if old.ndim != data.ndim or (0 in old.dims and old.dims != data.dims):
         return rebind(vm, out, op.Cast(data, old.dtype), None)
+    if old.dims != data.dims and _is_all_its_memory(vm, out):
+        return rebind(vm, out, op.Cast(data, old.dtype), orders.row_major(1) if data.ndim == 1 else None)
     same = op.ReduceMin(op.Equal(op.Shape(old), op.Shape(data)), keepdims=0)
     op.check(same, RuntimeError, "`out` has another shape than the result, and a graph cannot resize it")
     return store(vm, out, data)

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import operator
+from dataclasses import dataclass
+from typing import Any
+
 import torch
 from torch.nn import Module
 from torch.nn.modules import module as hooks
 from torch.nn.modules.batchnorm import _NormBase
+from torch.utils.hooks import RemovableHandle
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
@@ -55,6 +60,38 @@ def member(vm: Interpreter, module: PyValue, name: str) -> PyValue:
         if table in own and (found := _content(vm, own[table]).get(name, UNBOUND)) is not UNBOUND:
             return vm.narrow(vm.lift(found, name))
     raise Raised(AttributeError(f"'{type(module).__name__}' object has no attribute '{name}'"))
+
+
+@library.inline(torch.nn.ModuleList._get_abs_string_index, torch.nn.ParameterList._get_abs_string_index, plain=True)
+def _key_at(self: Any, idx: Any) -> Any:
+    """Picked from all the keys, so that an index known only at run time gives a choice among the members."""
+    return tuple(map(str, range(len(self))))[operator.index(idx)]
+
+
+@library.inline(torch.nn.Sequential._get_item_by_idx, plain=True)
+def _item_at(self: Any, iterator: Any, idx: Any) -> Any:
+    return tuple(iterator)[operator.index(idx)]
+
+
+@dataclass
+class _Handles:
+    count: int = 0
+
+
+@library.define(plain=True)
+def _new_handle_id(vm: Interpreter) -> int:
+    """Below zero, apart from the ids of the hooks that were registered before the call."""
+    handles = vm.scratch(_Handles)
+    handles.count += 1
+    return -handles.count
+
+
+@library.inline(RemovableHandle.__init__, plain=True)
+def _make_handle(self: Any, hooks_dict: Any, *, extra_dict: Any = None) -> None:
+    """torch's own counts in a global, which would be state, and holds weak references."""
+    extras = [extra_dict] if isinstance(extra_dict, dict) else extra_dict or []
+    self.id, self.hooks_dict_ref = _new_handle_id(), lambda: hooks_dict
+    self.extra_dict_ref = tuple(lambda extra=extra: extra for extra in extras)
 
 
 @library.define(Module.zero_grad, torch.nn.RNNBase.flatten_parameters, plain=True)
