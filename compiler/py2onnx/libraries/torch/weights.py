@@ -27,7 +27,7 @@ def lift(vm: Interpreter, value: Any) -> PyValue:
         weights.add_lone_parameter(vm, value, "parameter")
     array = weights.bare_array(vm, value)
     is_frozen = not value.requires_grad and isinstance(value, torch.nn.Parameter) and array.origin is not None
-    tensor = memory.detached(vm, array) if is_frozen else arrays.rewrap(array, torch.Tensor)
+    tensor = memory.detached(vm, array) if is_frozen and vm.gradient else arrays.rewrap(array, torch.Tensor)
     if vm.gradient and value.requires_grad and (refusal := _unseen_history(vm, value)):
         tensor = _refusing_gradients(vm, tensor, refusal)
     tensor.origin = value
