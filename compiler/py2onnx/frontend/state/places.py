@@ -15,7 +15,7 @@ import numpy as np
 
 from py2onnx import frameworks
 from py2onnx import ops as op
-from py2onnx.errors import Location
+from py2onnx.errors import Location, Refusal
 from py2onnx.libraries.weights import bare_array
 from py2onnx.ops import Tensor
 from py2onnx.parser.flow import branches
@@ -56,6 +56,9 @@ class Place:
             value = {**vm.heap.peek(cell), self.key: value}
         elif self.part == "array" and isinstance(value, Array):
             value = vm.data(value)
+        elif self.part == "array" and isinstance(value, Choice):
+            cause = "a tensor that later calls read is given another rank or dtype in place"
+            raise Refusal(cause, "assign a new tensor to the attribute")
         vm.heap.set(cell, value)
 
     def within(self, vm: Interpreter, content: Any) -> Any:

@@ -6,6 +6,7 @@ import abc
 import builtins
 import collections
 import types
+import typing
 from typing import Any
 
 from py2onnx.errors import Raised, Refusal
@@ -48,7 +49,10 @@ def construct(vm: Interpreter, kind: PyValue, /, *args: object, **kwargs: object
 def is_instance(vm: Interpreter, value: PyValue, kinds: PyValue, /) -> PyValue:
     if isinstance(kinds, tuple):
         return any(vm.constant(is_instance(vm, value, vm.settle(kind)), "`isinstance`") for kind in kinds)
-    if written_by_user(vm, check := parser.lookup(vm, type(kinds), "__instancecheck__")):
+    if isinstance(kinds, types.UnionType) or typing.get_origin(kinds) is typing.Union:
+        return is_instance(vm, value, typing.get_args(kinds))
+    check = parser.lookup(vm, type(kinds), "__instancecheck__")
+    if written_by_user(vm, check) or vm.registry.find(check):
         return vm.truth(vm.call(check, kinds, value))
     return really(issubclass, class_of(vm, value), kinds)
 

@@ -75,6 +75,8 @@ def requires_grad(vm: Interpreter, input: PyValue) -> bool:
 
 @library.define(torch.Tensor.grad_fn)
 def grad_fn(vm: Interpreter, input: PyValue) -> None:
+    if input.wrapper is torch.nn.Parameter:
+        return
     if not (history_of(vm, input) is False if input.origin is None else input.origin.grad_fn is None):
         raise Refusal("`Tensor.grad_fn` cannot be compiled: a graph has no autograd objects")
 

@@ -9,6 +9,7 @@ import torch
 
 from py2onnx.errors import Refusal
 from py2onnx.libraries.library import Args, Keywords
+from py2onnx.libraries.torch import dtypes
 from py2onnx.libraries.torch.library import library
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import DECLINE, Array, Interpreter, PyValue
@@ -58,9 +59,25 @@ def _check(cond: Any, message: Any = None) -> None:
         raise RuntimeError(message() if callable(message) else "Expected cond to be True, but got False.")
 
 
-@library.define(type(torch.nn.Parameter).__instancecheck__, plain=True)
-def is_parameter(vm: Interpreter, kind: PyValue, instance: PyValue) -> bool:
-    return isinstance(instance, Array) and issubclass(vm.type_of(instance), kind)
+@library.define(type(torch.nn.Parameter).__instancecheck__, type(torch.nn.Buffer).__instancecheck__, plain=True)
+def is_marked(vm: Interpreter, kind: PyValue, instance: PyValue) -> bool:
+    """These also count a tensor that merely has their flag, which only one from outside the program can."""
+    if isinstance(instance, Array) and instance.origin is not None:
+        return isinstance(instance.origin, kind)
+    return issubclass(vm.type_of(instance), kind)
+
+
+@library.define(type(torch.autograd.Variable).__instancecheck__, plain=True)
+def is_variable(vm: Interpreter, kind: PyValue, instance: PyValue) -> bool:
+    return issubclass(vm.type_of(instance), torch.Tensor)
+
+
+@library.define(type(torch.FloatTensor).__instancecheck__, plain=True)
+def has_tensor_type(vm: Interpreter, kind: PyValue, instance: PyValue) -> bool:
+    """`torch.FloatTensor` and its like stand for a dtype and a device."""
+    if not issubclass(vm.type_of(instance), torch.Tensor):
+        return False
+    return isinstance(torch.empty(0, dtype=dtypes.to_torch(vm.data(instance).dtype)), kind)
 
 
 @library.hook("call")

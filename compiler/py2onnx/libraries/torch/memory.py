@@ -288,6 +288,13 @@ def _kept_apart(vm: Interpreter, tensor: Array, data: Tensor, order: Order | Non
     return result
 
 
+def may_be_part_of_more(vm: Interpreter, cell: Cell) -> bool:
+    """Whether a tensor in `cell` may show only some of its memory. Any from outside the program may."""
+    books = vm.scratch(_Books)
+    is_shared = cell in books.shared_at or cell in books.kept_apart or arrays.has_views(vm, cell)
+    return is_shared or not cell.birth or cell in vm.heap.journal.arguments
+
+
 def require_sole_holder(vm: Interpreter, tensor: Array) -> None:
     if tensor.storage in vm.heap.journal.arguments:
         raise Refusal("a graph cannot change the shape or the `.data` of its argument", "make a new tensor")
@@ -330,20 +337,13 @@ def store_result(vm: Interpreter, tensor: Array, data: Tensor) -> Array:
     return store(vm, tensor, data)
 
 
-def _is_all_its_memory(vm: Interpreter, tensor: Array) -> bool:
-    """Whether the program made `tensor`, and nothing else shows its memory."""
-    cell = tensor.storage
-    is_shared = tensor.views or cell in vm.scratch(_Books).shared_at or arrays.has_views(vm, cell)
-    return not is_shared and tensor.origin is None and cell not in vm.heap.journal.arguments
-
-
 def store_out(vm: Interpreter, out: Array, data: Tensor) -> Array:
     """`out=`, which torch resizes if it has another shape."""
     old = vm.data(out)
     dtypes.require_castable(data.dtype, old.dtype)
     if old.ndim != data.ndim or (0 in old.dims and old.dims != data.dims):
         return rebind(vm, out, op.Cast(data, old.dtype), None)
-    if old.dims != data.dims and _is_all_its_memory(vm, out):
+    if old.dims != data.dims and not may_be_part_of_more(vm, out.storage):
         return rebind(vm, out, op.Cast(data, old.dtype), orders.row_major(1) if data.ndim == 1 else None)
     same = op.ReduceMin(op.Equal(op.Shape(old), op.Shape(data)), keepdims=0)
     op.check(same, RuntimeError, "`out` has another shape than the result, and a graph cannot resize it")

@@ -72,3 +72,18 @@ def exit_autocast(self: object, *exception: object) -> bool:
 )
 def is_off(*device: object, **options: object) -> bool:
     return False
+
+
+@library.inline(torch.autograd.profiler.record_function.__enter__, plain=True)
+def _enter_label(self: PyValue) -> PyValue:
+    return self
+
+
+@library.define(torch.autograd.profiler.record_function.__exit__, plain=True)
+def exit_label(self: object, *exception: object) -> None:
+    """A graph keeps no profile."""
+
+
+@library.define(torch._C._get_privateuse1_backend_name, plain=True)
+def custom_device_name() -> str:
+    return str(torch._C._get_privateuse1_backend_name())

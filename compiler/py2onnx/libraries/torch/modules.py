@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.nn import Module
 from torch.nn.modules import module as hooks
 from torch.nn.modules.batchnorm import _NormBase
-from torch.utils.hooks import RemovableHandle
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
@@ -73,25 +71,22 @@ def _item_at(self: Any, iterator: Any, idx: Any) -> Any:
     return tuple(iterator)[operator.index(idx)]
 
 
-@dataclass
-class _Handles:
-    count: int = 0
+@library.inline(Module._apply, torch.nn.RNNBase._apply, plain=True)
+def _convert(self: Any, fn: Any, recurse: bool = True) -> Any:
+    """Nothing is written where `fn` only moves a tensor to a device, or to the dtype that it has."""
+    for module in self.modules() if recurse else [self]:
+        for parameter in module._parameters.values():
+            if parameter is not None and (converted := fn(parameter)) is not parameter:
+                parameter.data = converted
+        for name, buffer in list(module._buffers.items()):
+            if buffer is not None and (converted := fn(buffer)) is not buffer:
+                module._buffers[name] = converted
+    return self
 
 
-@library.define(plain=True)
-def _new_handle_id(vm: Interpreter) -> int:
-    """Below zero, apart from the ids of the hooks that were registered before the call."""
-    handles = vm.scratch(_Handles)
-    handles.count += 1
-    return -handles.count
-
-
-@library.inline(RemovableHandle.__init__, plain=True)
-def _make_handle(self: Any, hooks_dict: Any, *, extra_dict: Any = None) -> None:
-    """torch's own counts in a global, which would be state, and holds weak references."""
-    extras = [extra_dict] if isinstance(extra_dict, dict) else extra_dict or []
-    self.id, self.hooks_dict_ref = _new_handle_id(), lambda: hooks_dict
-    self.extra_dict_ref = tuple(lambda extra=extra: extra for extra in extras)
+@library.inline(Module.to, plain=True)
+def _to(self: Any, *args: Any, **kwargs: Any) -> Any:
+    return self._apply(lambda x: x.to(*args, **kwargs) if x.is_floating_point() or x.is_complex() else x)
 
 
 @library.define(Module.zero_grad, torch.nn.RNNBase.flatten_parameters, plain=True)

@@ -41,11 +41,13 @@ def resize(
     if not orders.is_contiguous(vm, input) or memory_format not in (None, torch.contiguous_format):
         raise Refusal("`resize_` is supported only for a tensor that is certainly contiguous", "use `reshape`")
     count = math.prod(shape)
-    if input.storage.aliases:
+    if any(memory.may_be_part_of_more(vm, other) for other in input.storage.aliases):
         require(op.less_equal(count, data.size), "`resize_` would show memory that the graph does not hold")
     elements = op.Pad(flat(data), [0, op.maximum(count - data.size, 0)], 0)[:count]
     result = memory.rebind(vm, input, op.Reshape(elements, shape), orders.row_major(len(shape)))
-    arrays.may_be(vm, input.storage, vm.new_array(data).storage)  # what is cut off stays in memory
+    whole = vm.new_array(data).storage  # what is cut off stays in memory
+    arrays.note_view(vm, whole)
+    arrays.may_be(vm, input.storage, whole)
     return result
 
 

@@ -33,7 +33,7 @@ def has_views(vm: Interpreter, storage: Cell) -> bool:
 
 def read(vm: Interpreter, array: Array) -> Tensor:
     """The present data of `array`."""
-    stored: Tensor = vm.read(array.storage)
+    stored: Tensor = vm.settle(vm.heap.get(array.storage))  # a choice, if its rank was changed on some paths
     stale = []
     data, step = stored, array
     while step.views:

@@ -89,7 +89,8 @@ def _lift_array(vm: Interpreter, array: np.ndarray, name: str) -> Array:
         if np.may_share_memory(array, other):
             vm.heap.link(storage, cell)
             if vm.heap.get(cell) is not cell.initial:
-                storage.initial = Conflict(f"`{name}` shares memory with an array that the program has written to")
+                subject = f"`{name}`" if name else "this array"
+                storage.initial = Conflict(f"{subject} shares memory with an array that the program has written to")
     neighbours.append((array, storage))
     orders.declare(vm, storage, orders.of_real(array), array.ndim)
     return Array(storage, origin=array, readonly=not array.flags.writeable)

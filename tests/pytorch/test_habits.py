@@ -1,0 +1,156 @@
+"""Ways in which public PyTorch projects are written, beyond single functions and layers."""
+
+import copy
+
+import pytest
+import torch
+from oracle import assert_agrees, assert_refused, assert_same
+from pytorch.table import rand
+from torch import nn
+
+import py2onnx
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+class Parts(nn.Module):
+    def __init__(self, body):
+        super().__init__()
+        self.body = body
+        self.experts = nn.ModuleList(nn.Linear(3, 3) for _ in range(3))
+        self.chain = nn.Sequential(nn.Tanh(), nn.ReLU(), nn.Sigmoid())
+        self.scales = nn.ParameterList(rand(3) for _ in range(3))
+        self.frozen = nn.Parameter(rand(3), requires_grad=False)
+        self.scratch = torch.zeros(3)
+
+    def forward(self, x):
+        return self.body(self, x)
+
+
+def members_chosen_by_the_data(self, x):
+    for chosen in x.argmax(1).unique():
+        x = self.chain[chosen](self.experts[chosen - 3](x)) * self.scales[chosen]
+    return x
+
+
+def hook_for_one_call(self, x):
+    seen = []
+    handle = self.chain[0].register_forward_hook(lambda module, args, result: seen.append(result))
+    y = self.chain(x)
+    handle.remove()
+    return self.chain(y), seen
+
+
+def factors_before_tensors(self, x):
+    gram = x @ x.t()
+    return gram.addmm_(2, -3, x, x.t() + 1), torch.addmm(2, gram, 3, x, x.t()), x.add(2, x * x), x.addcmul(0.5, x, x)
+
+
+def reused_buffers(self, x):
+    picked, spare, total = x.new(), x.new(), 0
+    for start in range(len(x)):
+        torch.index_select(x[:, 0], 0, torch.arange(start, len(x)), out=picked)
+        total += picked.sum()
+    return total, (spare if len(x) > 2 else x.new()).resize_as_(x).fill_(2)
+
+
+def rank_changed_on_one_path(self, x):
+    y = x + 1
+    if len(x) > 2:
+        y.unsqueeze_(0)
+    return y * 2
+
+
+def first_item_or_default(self, x):
+    rows = iter([row for row in x if len(x) > 1])
+    try:
+        return next(rows)
+    except StopIteration:
+        return -x[0]
+
+
+def layers_made_and_moved(self, x):
+    self.experts.to(x.device).float()
+    with torch.autograd.profiler.record_function("norm"):
+        return nn.LayerNorm(3).to(x)(x), nn.utils.parameters_to_vector(self.experts.parameters())
+
+
+def mapped(self, x):
+    gram = torch.vmap(torch.vmap(torch.dot, (None, 0)), (0, None))(x, x + 1)
+    parts = torch.vmap(lambda row, k: {"y": self.experts[0](row["x"]) * k}, out_dims=-1)({"x": x}, k=3)
+    return gram.add_(1), parts, torch.vmap(torch.sum, in_dims=1)(x)
+
+
+def classes_that_judge_by_value(self, x):
+    kinds = torch.FloatTensor, torch.LongTensor, torch.cuda.FloatTensor, torch.autograd.Variable, nn.Parameter
+    values = x, x.long(), self.frozen, x.numpy(), 1.0
+    return [isinstance(value, kind) for value in values for kind in (*kinds, torch.autograd.Variable | int)]
+
+
+def quantized(self, x):
+    scales, zeros = torch.tensor([0.1, 0.2, 0.05]), torch.tensor([0, 1, -2], dtype=torch.int32)
+    by_channel = torch.fake_quantize_per_channel_affine(x, scales, zeros, 1, -4, 3)
+    return by_channel, torch.fake_quantize_per_tensor_affine(x, 0.1, 2, 0, 7)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        members_chosen_by_the_data,
+        hook_for_one_call,
+        factors_before_tensors,
+        reused_buffers,
+        rank_changed_on_one_path,
+        first_item_or_default,
+        layers_made_and_moved,
+        mapped,
+        classes_that_judge_by_value,
+        quantized,
+    ],
+)
+def test_agrees(body):
+    assert_agrees(Parts(body).eval(), *[(rand(rows, 3),) for rows in (2, 5, 1)], settings=(True,))
+
+
+def frozen_parameter_rebound(self, x):
+    self.frozen.data = self.frozen.data / 2 + x.mean(0)
+    return self.frozen * 1
+
+
+def parameter_replaced(self, x):
+    self.experts[0].weight = nn.Parameter(self.experts[0].weight + x.mean())
+    return self.experts[0](x)
+
+
+@pytest.mark.parametrize("body", [frozen_parameter_rebound, parameter_replaced])
+def test_is_state(body):
+    model = Parts(body).eval()
+    with pytest.raises(py2onnx.CompileError, match="state that a later call reads"):
+        py2onnx.compile_model(model, [rand(2, 3)])
+    stream, twin = py2onnx.compile_model(model, [rand(2, 3)], stateful=True).stream(), copy.deepcopy(model)
+    for x in (rand(2, 3), rand(4, 3), rand(1, 3)):
+        assert_same(stream(x), twin(x))
+
+
+def test_a_hook_that_stays_is_refused():
+    layer = nn.Tanh()
+
+    def doubling(x):
+        layer.register_forward_hook(lambda module, args, result: result * 2)  # here
+        return layer(x)
+
+    assert_refused(doubling, [rand(2)], "stays registered")
+
+
+def test_effects_under_vmap_are_refused():
+    def counting(x):
+        calls = []
+        return torch.vmap(lambda row: calls.append(1) or row * 2)(x), len(calls)  # here
+
+    assert_refused(counting, [rand(2, 3)], "changes something that it did not make")
+
+
+def test_state_that_changes_rank_in_place_is_refused():
+    model = Parts(lambda self, x: self.scratch.resize_(x.shape).add_(x) * 1)
+    with pytest.raises(py2onnx.CompileError, match="another rank or dtype"):
+        py2onnx.compile_model(model, [rand(2, 3)], stateful=True)
