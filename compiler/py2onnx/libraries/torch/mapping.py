@@ -40,26 +40,23 @@ def _sample(tree: Any, dims: Any, index: Any) -> Any:
     return tree.select(dims, index)
 
 
-def _stacked(results: Any, dims: Any, sources: Any) -> Any:
+def _stacked(results: Any, dims: Any) -> Any:
     first = results[0]
     if dims is None:
         return first
     if isinstance(first, dict):
         each = dims if isinstance(dims, dict) else dict.fromkeys(first, dims)
-        return {key: _stacked([result[key] for result in results], each[key], sources) for key in first}
+        return {key: _stacked([result[key] for result in results], each[key]) for key in first}
     if isinstance(first, (tuple, list)):
         each = enumerate(_each(dims[0] if isinstance(dims, tuple) and len(dims) == 1 else dims, first))
-        return _like(first, [_stacked([result[at] for result in results], dim, sources) for at, dim in each])
-    return _may_view(torch.stack(results).movedim(0, dims[0] if isinstance(dims, tuple) else dims), first, *sources)
+        return _like(first, [_stacked([result[at] for result in results], dim) for at, dim in each])
+    return _may_view(torch.stack(results).movedim(0, dims[0] if isinstance(dims, tuple) else dims), first)
 
 
 @library.define(plain=True)
-def _may_view(vm: Interpreter, result: PyValue, *sources: PyValue) -> PyValue:
+def _may_view(vm: Interpreter, result: PyValue, source: PyValue) -> PyValue:
     """Where the function returns a view, so does `vmap`."""
-    made = arrays.maybe_view(vm, sources[0], vm.data(result), torch.Tensor)
-    for source in sources[1:]:
-        arrays.may_be(vm, made.storage, source.storage)
-    return made
+    return arrays.maybe_view(vm, source, vm.data(result), torch.Tensor)
 
 
 def _is_the_programs(cell: Cell) -> bool:
@@ -93,4 +90,4 @@ def _vmap(
         raise ValueError("vmap: Expected all tensors to have the same size in the mapped dimension")
     may_draw = randomness == "different"
     results = [_call_for_one(func, may_draw, *_sample(args, in_dims, index), **kwargs) for index in range(count)]
-    return _stacked(results, out_dims, [tensor for tensor, _ in leaves])
+    return _stacked(results, out_dims)
