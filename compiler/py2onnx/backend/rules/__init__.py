@@ -11,6 +11,7 @@ from py2onnx.backend.rules import (
     movement,
     neural,
     pooling,
+    products,
     recurrent,
     reductions,
     saturation,
@@ -30,7 +31,9 @@ _RULES = {
 
 def lower(call: Call) -> list[Value]:
     """Emit `call`: spelled out if it lacks a float64 kernel, else in a dtype that has one, else through its rule."""
-    return _first_of(call, float64.spell_out, dtypes.widen, _add_accurately, _RULES.get(call.name))
+    return _first_of(
+        call, float64.spell_out, dtypes.widen, products.in_fastest_form, _add_accurately, _RULES.get(call.name)
+    )
 
 
 def _add_accurately(call: Call) -> Tensor | None:

@@ -90,6 +90,13 @@ def is_positive(*sizes: Size) -> bool:
     return all(op.current().is_nonnegative(size - 1) for size in sizes)
 
 
+def is_in_a_loop() -> bool:
+    region = op.current().region
+    while region.parent is not None and not region.parameters:
+        region = region.parent
+    return region.parent is not None
+
+
 def constant_ints(x: Tensor) -> list[int]:
     assert x.const is not None
     return [int(item) for item in x.const.ravel()]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.rules.call import Call, constant_ints, follows_transpose, in_float64, is_positive
+from py2onnx.backend.rules.call import Call, constant_ints, follows_transpose, in_float64, is_in_a_loop, is_positive
 from py2onnx.ops import Tensor
 
 _SHORT = 4096  # terms, whose sum is good to five digits
@@ -25,7 +25,7 @@ def add_accurately(call: Call, if_short: Callable[[], Tensor]) -> Tensor | None:
         return None
     if call.name in ("ReduceSum", "ReduceMean") and (staged := _in_two_stages(call, axes)) is not None:
         return staged
-    if limit == _SHORT and _is_in_a_loop():
+    if limit == _SHORT and is_in_a_loop():
         return in_float64(call)  # tensors are small there, and two casts cost less than a test and a branch
     count = op.tensor(math.prod(x.size_of(axis) for axis in axes))
     result: Tensor = op.cond(count > limit, lambda: in_float64(call), if_short)
@@ -73,10 +73,3 @@ def _in_two_stages(call: Call, axes: Sequence[int]) -> Tensor | None:
     blocks = reduce(op.Reshape(x, [*x.shape[:kept], count // block, block]), [-1], 0)
     total: Tensor = reduce(blocks, [-1], 0)
     return op.Unsqueeze(total, axes) if call.attributes["keepdims"] else total
-
-
-def _is_in_a_loop() -> bool:
-    region = op.current().region
-    while region.parent is not None and not region.parameters:
-        region = region.parent
-    return region.parent is not None
