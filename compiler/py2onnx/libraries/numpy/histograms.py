@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from py2onnx.kernels.binning import bin_of
 from py2onnx.libraries.numpy.defining import known, refuse
 from py2onnx.libraries.numpy.library import library
+from py2onnx.ops import Tensor
 
 
 def _edges(data: Any, bins: Any, limits: Any) -> Any:
@@ -39,15 +41,27 @@ def _bin_of(data: Any, edges: Any) -> Any:
     return np.searchsorted(edges, data, side="right") - (data == edges[-1])
 
 
+@library.define(_bin_of, on_known="call")
+def _bin_at_run_time(data: Tensor, edges: Tensor) -> Tensor:
+    return bin_of(data, edges)
+
+
+def _distinct_edges(data: Any, bins: Any, limits: Any) -> Any:
+    edges = _edges(data, bins, limits)
+    if not np.ndim(bins) and np.any(edges[:-1] >= edges[1:]):
+        raise ValueError("Too many bins for data range")
+    return edges
+
+
 @library.inline(np.histogram_bin_edges)
 def _histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
-    return _edges(np.ravel(a), bins, range)
+    return _distinct_edges(np.ravel(a), bins, range)
 
 
 @library.inline(np.histogram)
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     data = np.ravel(a)
-    edges = _edges(data, bins, range)
+    edges = _distinct_edges(data, bins, range)
     weights = None if weights is None else np.ravel(weights)
     counts = np.bincount(_bin_of(data, edges), weights, len(edges) + 1)[1:-1]
     counts = counts if weights is None else counts.astype(weights.dtype)
