@@ -1,15 +1,48 @@
-"""What elimination gives, for batches of float64 matrices: solutions, determinants and Cholesky's factor."""
+"""What elimination gives, for batches of float64 matrices: solutions, determinants and Cholesky's factor.
+
+A step changes the whole matrix. So a large one goes by blocks: the steps change only a panel of `_BLOCK` columns, and
+one matrix product then does their work on the rest.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.kernels.axes import fit_like, moved
-from py2onnx.kernels.matrices import identity, transposed, triangle
+from py2onnx.kernels.matrices import identity, shaped, transposed, triangle
 from py2onnx.ops import Tensor
+
+_BLOCK = 32
+_LARGE = 96  # rows, past which blocks are faster
+
+
+def _by_size(a: Tensor, whole: Callable[[], Any], in_blocks: Callable[[], Any]) -> Any:
+    return op.cond(op.greater(a.size_of(-2), _LARGE), in_blocks, whole)
+
+
+def _by_block(
+    a: Tensor, state: Sequence[Tensor], work: Callable[..., tuple[Sequence[Tensor], Sequence[Tensor]]]
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Repeat `work(start, size, *state) -> (state, rows)` down `a`. Gives the last state, and the rows joined."""
+    count, batch = a.size_of(-2), a.shape[:-2]
+    blocks = (count + _BLOCK - 1) // _BLOCK
+
+    def step(trip: Tensor, *carried: Tensor) -> Any:
+        size = op.Min(count - trip * _BLOCK, _BLOCK)
+        after, parts = work(trip * _BLOCK, size, *carried)
+        return None, after, [op.Pad(part, [0] * (2 * a.ndim - 2) + [_BLOCK - size, 0]) for part in parts]
+
+    final, scanned = op.loop(blocks, None, state, step)
+    joined = [op.Reshape(moved(x, 0, -3), [*batch, blocks * _BLOCK, x.size_of(-1)]) for x in scanned]
+    return final, [x[..., :count, :] for x in joined]
+
+
+def _minus_product(c: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return op.Gemm(-a, b, c) if c.ndim == 2 and c.dtype.kind == "f" else c - a @ b
 
 
 def _by_column(scanned: Tensor, like: Tensor, width: int | Tensor = 1) -> Tensor:
@@ -18,33 +51,77 @@ def _by_column(scanned: Tensor, like: Tensor, width: int | Tensor = 1) -> Tensor
 
 
 def _eliminate(matrix: Tensor, past_zeros: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-    """Gauss-Jordan with partial pivoting, without moving rows: the result, and each column's pivot row and pivot."""
-    batch, count = matrix.ndim - 2, matrix.size_of(-2)
+    """Gauss-Jordan with partial pivoting, without moving rows.
+
+    Gives what becomes of the columns to the right of the square, and each column's pivot row and pivot.
+    """
+    count = matrix.size_of(-2)
     if op.as_size(count) == 0:
         column = op.full([*matrix.shape[:-1], 1], 0.0)
         return matrix, op.Cast(column, np.int64), column
+    rest, order, pivots = _by_size(
+        matrix, lambda: _eliminate_whole(matrix, past_zeros), lambda: _eliminate_in_blocks(matrix, past_zeros)
+    )
+    return rest, shaped(order, matrix, count, 1), shaped(pivots, matrix, count, 1)
+
+
+def _divisor(pivot: Tensor, past_zeros: bool) -> Tensor:
+    return op.Where(op.equal(pivot, 0), 1.0, pivot) if past_zeros else pivot
+
+
+def _eliminate_whole(matrix: Tensor, past_zeros: bool) -> tuple[Tensor, Tensor, Tensor]:
+    batch, count = matrix.ndim - 2, matrix.size_of(-2)
     numbers = op.Unsqueeze(op.arange(count), [1])
 
     def step(index: Tensor, rows: Tensor, used: Tensor) -> Any:
         column = op.Gather(rows, op.Unsqueeze(index, [0]), -1)
         best = op.ArgMax(op.Where(used, -1.0, abs(column)), -2)
         pivot, chosen = op.GatherElements(column, best, -2), op.equal(numbers, best)
-        row = op.GatherND(rows, best, batch) / (op.Where(op.equal(pivot, 0), 1.0, pivot) if past_zeros else pivot)
+        row = op.GatherND(rows, best, batch) / _divisor(pivot, past_zeros)
         reduced = rows - column * row
         reduced = op.Where(chosen, row, reduced) if batch else op.ScatterND(reduced, best, row)
         return None, [reduced, used | chosen], [best, pivot]
 
     [result, _], [order, pivots] = op.loop(count, None, [matrix, op.full([*matrix.shape[:-1], 1], False)], step)
-    return result, _by_column(order, matrix), _by_column(pivots, matrix)
+    return result[..., count:], _by_column(order, matrix), _by_column(pivots, matrix)
+
+
+def _eliminate_in_blocks(matrix: Tensor, past_zeros: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The same steps, on the transpose, where a panel's columns are contiguous."""
+    count, batch = matrix.size_of(-2), matrix.shape[:-2]
+    numbers = op.arange(count)
+
+    def step(index: Tensor, panel: Tensor, used: Tensor) -> Any:
+        column = op.Gather(panel, index[None], -2)
+        best = op.ArgMax(op.Where(used, -1.0, abs(column)), -1)
+        pivot, places = op.GatherElements(column, best, -1), op.Expand(best, [panel.size_of(-2), 1])
+        row = op.GatherElements(panel, places, -1) / _divisor(pivot, past_zeros)
+        reduced = op.ScatterElements(fit_like(panel - row * column, panel), places, row, -1)
+        return None, [reduced, used | op.equal(numbers, best)], [column, best, pivot]
+
+    def block(_: Tensor, size: Tensor, columns: Tensor, used: Tensor) -> Any:
+        [_, used], scanned = op.loop(size, None, [columns[..., :size, :], used], step)
+        factors, order, pivots = (
+            moved(op.Reshape(x, [size, *batch, width]), 0, -2) for x, width in zip(scanned, (count, 1, 1))
+        )
+        rest = columns[..., size:, :]
+        places = op.Expand(transposed(order), [rest.size_of(-2), 1])
+        corner = op.GatherElements(factors, op.Expand(transposed(order), [size, 1]), -1)
+        pivot_rows = transposed(op.GatherElements(rest, places, -1))
+        rows = transposed(_substitute(transposed(corner), pivot_rows, True, _divisor(pivots, past_zeros)))
+        finished = rows - rows @ op.Trilu(corner, -1, upper=0)
+        return [op.ScatterElements(_minus_product(rest, rows, factors), places, finished, -1), used], [order, pivots]
+
+    [rest, _], [order, pivots] = _by_block(matrix, [transposed(matrix), op.full([*batch, 1, count], False)], block)
+    return transposed(rest), order, pivots
 
 
 def solve(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """The solution of `a @ x = b` for matrices `b`, and the pivots: if one is zero, its `a` is singular."""
-    count = a.size_of(-2)
     a = op.Expand(a, [*b.shape[:-2], 1, 1])
     b = op.Reshape(op.Expand(b, [*a.shape[:-2], 1, 1]), [*a.shape[:-1], b.size_of(-1)])
     result, order, pivots = _eliminate(op.Concat([a, b], -1))
-    return op.Reshape(op.GatherND(result[..., count:], order, a.ndim - 2), b.shape), pivots
+    return op.Reshape(op.GatherND(result, order, a.ndim - 2), b.shape), pivots
 
 
 def signed_pivots(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,32 +133,63 @@ def signed_pivots(a: Tensor) -> tuple[Tensor, Tensor]:
 
 def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
     """The upper factor, from the lower triangle of `a`, and the pivots: all are positive if it exists."""
-    numbers = op.arange(a.size_of(-2))
+    count = a.size_of(-2)
+
+    def block(start: Tensor, size: Tensor, rest: Tensor) -> Any:
+        rows, pivots = _cholesky_rows(rest[..., :size, :])
+        right = rows[..., size:]
+        padded = shaped(op.Pad(rows, [0] * (a.ndim - 1) + [start] + [0] * a.ndim), a, size, count)
+        return [_minus_product(rest[..., size:, size:], transposed(right), right)], [padded, pivots]
+
+    factor, pivots = _by_size(a, lambda: _cholesky_rows(transposed(a)), lambda: _by_block(a, [transposed(a)], block)[1])
+    return shaped(factor, a, count, count), moved(shaped(pivots, a, count, 1), -2, 0)
+
+
+def _cholesky_rows(top: Tensor) -> tuple[Tensor, Tensor]:
+    """The first rows of the upper factor and their pivots, from those rows of the upper triangle."""
+    height, width = top.shape[-2:]
+    numbers = op.arange(width)
 
     def step(index: Tensor, rest: Tensor) -> Any:
-        column = op.Gather(rest, index, -1)
-        pivot = op.Gather(column, op.Unsqueeze(index, [0]), -1)
-        column = op.Where(numbers < index, 0.0, column / op.Sqrt(pivot))
-        return None, [fit_like(rest - column[..., None] * column[..., None, :], rest)], [column, pivot]
+        row = op.Gather(rest, index, -2)
+        pivot = op.Gather(row, op.Unsqueeze(index, [0]), -1)
+        row = op.Where(numbers < index, 0.0, row / op.Sqrt(pivot))
+        return None, [fit_like(rest - row[..., :height, None] * row[..., None, :], rest)], [row, pivot]
 
-    _, [columns, pivots] = op.loop(a.size_of(-2), None, [a], step)
-    return _by_column(columns, a, a.size_of(-2)), pivots
+    _, [rows, pivots] = op.loop(height, None, [top], step)
+    return _by_column(rows, top, width), _by_column(pivots, top)
 
 
 def solve_triangular(a: Tensor, b: Tensor, lower: bool) -> Tensor:
     """The solution of `a @ x = b` by substitution. `a` is triangular, and a zero on its diagonal gives infinities."""
-    count = a.size_of(-2)
     b = op.Expand(b, [*a.shape[:-2], 1, 1])
-    numbers = op.arange(count)[:, None]
+
+    def in_blocks() -> Tensor:
+        order = slice(None, None, 1 if lower else -1)
+        matrix = a[..., order, order]
+
+        def block(start: Tensor, size: Tensor, rest: Tensor) -> Any:
+            panel = matrix[..., start:, start : start + size]
+            rows = _substitute(panel[..., :size, :], rest[..., :size, :], lower=True)
+            return [rest[..., size:, :] - panel[..., size:, :] @ rows], [rows]
+
+        return _by_block(b, [b[..., order, :]], block)[1][0][..., order, :]
+
+    return op.Reshape(_by_size(b, lambda: _substitute(a, b, lower), in_blocks), b.shape)
+
+
+def _substitute(a: Tensor, b: Tensor, lower: bool, diagonal: Tensor | None = None) -> Tensor:
+    """The other triangle of `a` reaches only rows that are finished. `diagonal`, a column, stands for that of `a`."""
+    count = b.size_of(-2)
 
     def step(trip: Tensor, rows: Tensor) -> Any:
         index = (trip if lower else count - 1 - trip)[None]
         column = op.Gather(a, index, -1)
-        row = op.Gather(rows, index, -2) / op.Gather(column, index, -2)
-        reduced = op.Where(numbers > index if lower else numbers < index, rows - column * row, rows)
-        return None, [op.Reshape(op.Where(op.equal(numbers, index), row, reduced), b.shape)], []
+        row = op.Gather(rows, index, -2) / op.Gather(column if diagonal is None else diagonal, index, -2)
+        return None, [fit_like(rows - column * row, rows)], [row]
 
-    return op.tensor(op.loop(count, None, [b], step)[0][0])
+    solution = _by_column(op.loop(count, None, [b], step)[1][0], b, b.size_of(-1))
+    return solution if lower else solution[..., ::-1, :]
 
 
 def solve_cholesky(factor: Tensor, b: Tensor, lower: bool) -> Tensor:
