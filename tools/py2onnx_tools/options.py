@@ -47,6 +47,7 @@ _EXAMPLES = {
   py2onnx dump bert.onnx --only encoder.layer.0 -o layer.svg
   py2onnx dump --full cases/lstm""",
     "diff": "  py2onnx diff old.onnx new.onnx\n  py2onnx diff cases/before cases/after",
+    "profile": "  py2onnx profile cases/lstm\n  py2onnx profile decode.onnx --input x=@sample.npy --input steps=50",
     "install-chainer": "  py2onnx install-chainer",
 }
 
@@ -132,6 +133,12 @@ def build_parser() -> argparse.ArgumentParser:
     diff = command("diff", "compare two models or test cases; names, source lines and node order do not count")
     diff.add_argument("first", metavar="A")
     diff.add_argument("second", metavar="B")
+
+    profile = command("profile", "run a model under ONNX Runtime's profiler, and list source lines by time", _SPECS)
+    profile.add_argument("path", metavar="MODEL_OR_CASE", help="of a test case, the last data set runs")
+    given = "one argument, in place of a test case's data; see below"
+    profile.add_argument("--input", action="append", default=[], dest="inputs", metavar="NAME=SPEC", help=given)
+    profile.add_argument("--top", type=_bounded(int, 1), default=20, metavar="N", help="how many lines (default: 20)")
 
     command("install-chainer", "install Chainer 7.8.1, which pip alone can no longer build")
     return parser
