@@ -7,6 +7,7 @@ import torch
 from oracle import assert_agrees, assert_refused, assert_same
 from pytorch.table import rand
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import py2onnx
 
@@ -87,6 +88,19 @@ def classes_that_judge_by_value(self, x):
     return [isinstance(value, kind) for value in values for kind in (*kinds, torch.autograd.Variable | int)]
 
 
+def other_objects_for_the_same_memory(self, x):
+    return x.detach() is x, x.data is x, copy.copy(x) is x, x.float() is x
+
+
+def questions_about_the_installation(self, x):
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.cudnn.flags(enabled=False):
+        return x + 1, torch.__version__ >= "1.10", torch.__version__ < (1, 8), int(torch.__version__.split(".")[0])
+
+
+def counts_from_the_data(self, x):
+    return [1] * (x > 0).sum(), torch.block_diag(*[row[None] for row in x])
+
+
 def quantized(self, x):
     scales, zeros = torch.tensor([0.1, 0.2, 0.05]), torch.tensor([0, 1, -2], dtype=torch.int32)
     by_channel = torch.fake_quantize_per_channel_affine(x, scales, zeros, 1, -4, 3)
@@ -105,6 +119,9 @@ def quantized(self, x):
         layers_made_and_moved,
         mapped,
         classes_that_judge_by_value,
+        other_objects_for_the_same_memory,
+        questions_about_the_installation,
+        counts_from_the_data,
         quantized,
     ],
 )
@@ -140,6 +157,15 @@ def test_a_hook_that_stays_is_refused():
         return layer(x)
 
     assert_refused(doubling, [rand(2)], "stays registered")
+
+
+def test_a_write_to_deep_copies_that_share_memory_is_refused():
+    def writing(x):
+        whole, row = copy.deepcopy([x, x[0]])
+        whole += 1  # here
+        return row
+
+    assert_refused(writing, [rand(2, 3)], "may or may not change")
 
 
 def test_effects_under_vmap_are_refused():

@@ -79,7 +79,7 @@ def shallow(vm: Interpreter, x: PyValue) -> PyValue:
         if x.wrapper and vm.gradient:  # the copy has the memory, but not the history
             return vm.call_method(x, "__copy__")
         arrays.note_view(vm, x.storage)
-        return arrays.rewrap(x, vm.type_of(x)) if x.wrapper else vm.new_array(vm.data(x))
+        return arrays.twin(x, vm.type_of(x)) if x.wrapper else vm.new_array(vm.data(x))
     if isinstance(x, (tuple, Rows)) or _is_immutable(vm, x):
         return x
     if method := _own_method(vm, x, "__copy__"):
@@ -100,6 +100,7 @@ class _DeepCopy:
     def __init__(self, vm: Interpreter) -> None:
         self.vm = vm
         self.copies: dict[int, tuple[Any, Any]] = {}  # with the original, which keeps its id taken
+        self.storages: dict[Cell, list[Cell]] = {}
 
     def of(self, value: Any) -> Any:
         value = self.vm.narrow(self.vm.lift(value))
@@ -124,6 +125,8 @@ class _DeepCopy:
         if isinstance(value, Array):
             array = vm.new_array(op.StopGradient(vm.data(value)) if value.wrapper else vm.data(value), value.wrapper)
             array.wrapped = value.wrapped
+            if value.wrapper:
+                self._keep_sharing(value.storage, array.storage)
             return array
         if isinstance(value, Rows):
             return self._rows(value)
@@ -137,6 +140,13 @@ class _DeepCopy:
         self.copies[id(value)] = value, made
         _fill(vm, made, value, self.of)
         return made
+
+    def _keep_sharing(self, original: Cell, made: Cell) -> None:
+        """The copies of a framework's tensors may share memory as the originals do."""
+        for shared in (original, *original.aliases):
+            for earlier in self.storages.get(shared, ()):
+                arrays.may_be(self.vm, made, earlier)
+        self.storages.setdefault(original, []).append(made)
 
     def _rows(self, rows: Rows) -> Any:
         """Rows store copies already, so a pool with no aliases is all that is needed."""

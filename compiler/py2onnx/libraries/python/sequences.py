@@ -181,6 +181,7 @@ def repeated(vm: Interpreter, items: lists.Items, times: Index) -> lists.Items:
 
 @library.define(*methods("__mul__ __rmul__", list, tuple))
 def multiply(vm: Interpreter, self: PyValue, times: PyValue, /) -> PyValue:
-    if not issubclass(vm.type_of(times), (int, np.integer)):
+    kind = vm.type_of(times)
+    if not issubclass(kind, np.integer) and (issubclass(kind, np.ndarray) or not parser.lookup(vm, kind, "__index__")):
         return NotImplemented
     return _like(vm, self, repeated(vm, lists.content(vm, self), conversions.to_index(vm, times)))

@@ -6,6 +6,7 @@ import types
 from typing import Any
 
 import torch
+from torch.torch_version import TorchVersion
 
 from py2onnx.errors import Refusal
 from py2onnx.libraries.library import Args, Keywords
@@ -22,7 +23,12 @@ _NATIVE = (types.BuiltinFunctionType, types.MethodDescriptorType, types.WrapperD
 
 @library.hook("constants")
 def descriptions() -> tuple[type, ...]:
-    return _DESCRIPTIONS
+    return (*_DESCRIPTIONS, TorchVersion)
+
+
+@library.define(TorchVersion._cmp_wrapper, plain=True)
+def compare_versions(vm: Interpreter, *args: PyValue) -> PyValue:
+    return vm.call_now(TorchVersion._cmp_wrapper, args)
 
 
 @library.define(

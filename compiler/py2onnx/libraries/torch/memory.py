@@ -53,7 +53,7 @@ def detached(vm: Interpreter, tensor: Array, wrapper: type | None = torch.Tensor
     if not may_share(vm, tensor):
         return _kept_apart(vm, tensor, without_history(vm, vm.data(tensor)), orders.of(vm, tensor), wrapper)
     if not vm.gradient or vm.data(tensor).dtype.kind not in "fc":
-        return arrays.rewrap(tensor, wrapper)
+        return arrays.twin(tensor, wrapper)
 
     def write(old: Tensor, new: Tensor) -> Tensor:
         if unseen or wrapper is None:

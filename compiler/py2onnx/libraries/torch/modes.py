@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import torch
+from torch.nn.attention import sdpa_kernel
 
 from py2onnx.errors import Refusal
 from py2onnx.libraries.torch import memory
@@ -72,6 +75,12 @@ def exit_autocast(self: object, *exception: object) -> bool:
 )
 def is_off(*device: object, **options: object) -> bool:
     return False
+
+
+@library.inline(sdpa_kernel, torch.backends.cuda.sdp_kernel, torch.backends.cudnn.flags, plain=True)
+def _choosing_kernels(*args: PyValue, **kwargs: PyValue) -> PyValue:
+    """The runtime picks its own."""
+    return contextlib.nullcontext()
 
 
 @library.inline(torch.autograd.profiler.record_function.__enter__, plain=True)

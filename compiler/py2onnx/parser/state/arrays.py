@@ -95,6 +95,13 @@ def rewrap(array: Array, wrapper: type | None) -> Array:
     return Array(array.storage, array.views, wrapper, readonly=array.readonly, base=array.base, cache=array.cache)
 
 
+def twin(array: Array, wrapper: type | None) -> Array:
+    """Another object for the same memory."""
+    made = rewrap(array, wrapper)
+    made.twin = object()
+    return made
+
+
 def maybe_view(vm: Interpreter, array: Array, data: Tensor, wrapper: type | None = None) -> Array:
     """A new array that may or may not share memory with `array`: after a write to one, reading the other is refused."""
     result = vm.new_array(data, wrapper)

@@ -66,6 +66,7 @@ class Array:
     readonly: bool = False
     base: Array | None = None  # the array that the last view was taken of
     cache: tuple[Tensor, Tensor] | None = None  # the storage's content at the last read, and what was read
+    twin: object = None  # tells apart objects that show the same memory in the same way
 
 
 @dataclass(frozen=True, eq=False)

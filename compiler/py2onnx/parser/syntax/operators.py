@@ -193,7 +193,7 @@ def identical(vm: Interpreter, left: PyValue, right: PyValue) -> bool | Tensor:
         if a.storage is not b.storage and b.storage in a.storage.aliases:
             raise _unknown_identity()
         vm.heap.journal.note_distinct(a.storage, b.storage)
-        return same_place and a.wrapped is b.wrapped
+        return same_place and a.wrapped is b.wrapped and a.twin is b.twin
     if isinstance(a, Array) or isinstance(b, Array) or vm.type_of(a) is not vm.type_of(b):
         return False
     if is_number(a) and vm.type_of(a) in (bool, np.bool_, int):  # as for the small ints that CPython shares

@@ -19,7 +19,7 @@ from py2onnx.libraries.torch.dtypes import DType
 from py2onnx.libraries.torch.functions.reductions import total
 from py2onnx.libraries.torch.library import library, native
 from py2onnx.ops import Tensor
-from py2onnx.parser.interface import Interpreter, PyValue
+from py2onnx.parser.interface import DECLINE, Interpreter, PyValue
 
 
 def _pair(dim1: int, dim2: int, rank: int) -> tuple[int, int]:
@@ -105,6 +105,11 @@ def _block_diag(tensors: Any) -> Any:
         rows.append(torch.constant_pad_nd(block, (start, width - start - block.size(1))))
         start += block.size(1)
     return torch.cat(rows)
+
+
+@library.hook("spread")
+def block_diag_of_many(vm: Interpreter, function: PyValue, rows: PyValue, kwargs: PyValue) -> PyValue:
+    return vm.apply(native("block_diag")[0], (rows,), kwargs) if function is torch.block_diag else DECLINE
 
 
 @library.inline(*native("vander"))
