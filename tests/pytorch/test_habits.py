@@ -101,6 +101,16 @@ def counts_from_the_data(self, x):
     return [1] * (x > 0).sum(), torch.block_diag(*[row[None] for row in x])
 
 
+def einsum_as_a_view(self, x):
+    y, square = x + 1, x.t() @ x
+    torch.einsum("ij->ji", y)[0] += 1
+    torch.einsum("...i->i...", y)[1] *= 2
+    torch.einsum("ij->j", y).zero_()
+    torch.einsum("ii->i", square).neg_()
+    torch.einsum("ii", square).zero_()
+    return y, square
+
+
 def quantized(self, x):
     scales, zeros = torch.tensor([0.1, 0.2, 0.05]), torch.tensor([0, 1, -2], dtype=torch.int32)
     by_channel = torch.fake_quantize_per_channel_affine(x, scales, zeros, 1, -4, 3)
@@ -122,6 +132,7 @@ def quantized(self, x):
         other_objects_for_the_same_memory,
         questions_about_the_installation,
         counts_from_the_data,
+        einsum_as_a_view,
         quantized,
     ],
 )
@@ -166,6 +177,14 @@ def test_a_write_to_deep_copies_that_share_memory_is_refused():
         return row
 
     assert_refused(writing, [rand(2, 3)], "may or may not change")
+
+
+def test_identity_that_depends_on_the_path():
+    def same(x):
+        y = x.detach() if len(x) > 2 else x
+        return y is x  # here
+
+    assert_refused(same, [rand(2)], "the same object")
 
 
 def test_effects_under_vmap_are_refused():

@@ -275,7 +275,7 @@ class Join:
 
     @staticmethod
     def _key(sources: Sequence[Any]) -> object:
-        return tuple((s.storage, s.views, s.wrapper, s.wrapped) if isinstance(s, Array) else id(s) for s in sources)
+        return tuple((s.storage, s.views, s.wrapper, s.wrapped, s.twin) if isinstance(s, Array) else id(s) for s in sources)
 
     def _array(self, values: Sequence[Any]) -> Array:
         present: list[Array] = _present(values)
@@ -285,11 +285,12 @@ class Join:
         self._note(wrapper)
         storages = [value if value is DEAD else value.storage for value in values]
         readonly = all(array.readonly for array in present)
+        twin = present[0].twin if all(array.twin is present[0].twin for array in present) else arrays.EITHER_TWIN
         one_base = all(array.storage is present[0].storage and arrays.has_positions(array) for array in present)
         if self.exact and one_base and present[0].storage.birth < self.since:
             places = self._tensor(self.each(values, lambda array: arrays.positions(self.vm, array)))
             view = arrays.at_positions(self.vm, present[0].storage, places)
-            return replace(view, wrapper=wrapper, wrapped=wrapped if wrapped.const is None else None, readonly=readonly)
+            return replace(view, twin=twin, wrapper=wrapper, wrapped=wrapped if wrapped.const is None else None, readonly=readonly)
         order = orders.common(_present(self.each(values, lambda array: orders.of(self.vm, array))))
         self._note(order)
         if any(array.views for array in present):
@@ -300,7 +301,7 @@ class Join:
         else:
             storage = self._cell(storages)
         orders.record(self.vm, storage, order)
-        return Array(storage, (), wrapper, wrapped if wrapped.const is None else None, readonly=readonly)
+        return Array(storage, (), wrapper, wrapped if wrapped.const is None else None, readonly=readonly, twin=twin)
 
     def _rows(self, values: Sequence[Any]) -> Rows:
         first: Rows = _present(values)[0]

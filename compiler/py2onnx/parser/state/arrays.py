@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
 
 SEPARATE_WRAPPERS = "separate wrappers"  # a remedy: no two wrappers share a cell, so each can be given another array
+EITHER_TWIN = "either twin"  # the `twin` of an array that is one object or another, depending on the path
 
 
 class _Viewed(set[Cell]):

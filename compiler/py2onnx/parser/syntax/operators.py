@@ -12,7 +12,7 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.ops import Tensor
 from py2onnx.parser.flow import branches
 from py2onnx.parser.lists import item_aliases
-from py2onnx.parser.state import real_objects
+from py2onnx.parser.state import arrays, real_objects
 from py2onnx.parser.state.heap import Cell
 from py2onnx.parser.state.values import Array, Choice, Composite, PyValue, Rows, Text, is_number
 from py2onnx.parser.syntax import attributes
@@ -191,6 +191,8 @@ def identical(vm: Interpreter, left: PyValue, right: PyValue) -> bool | Tensor:
     if isinstance(a, Array) and isinstance(b, Array):
         same_place = a.storage is b.storage and a.views == b.views and a.wrapper is b.wrapper
         if a.storage is not b.storage and b.storage in a.storage.aliases:
+            raise _unknown_identity()
+        if same_place and arrays.EITHER_TWIN in (a.twin, b.twin):
             raise _unknown_identity()
         vm.heap.journal.note_distinct(a.storage, b.storage)
         return same_place and a.wrapped is b.wrapped and a.twin is b.twin

@@ -152,8 +152,8 @@ def _equation_of(vm: Interpreter, args: Sequence[PyValue]) -> str:
     return ",".join(map(term, args[1::2])) + (f"->{term(args[-1])}" if len(args) % 2 else "")
 
 
-@library.define(torch.einsum, wrap=memory.in_any_order)
-def einsum(vm: Interpreter, *args: PyValue) -> Tensor:
+@library.define(torch.einsum)
+def einsum(vm: Interpreter, *args: PyValue) -> PyValue:
     if isinstance(args[0], Array):
         equation, operands = _equation_of(vm, args), args[:-1:2]
     else:
@@ -162,6 +162,25 @@ def einsum(vm: Interpreter, *args: PyValue) -> Tensor:
         operands = vm.known_items(operands[0], "the operands of `einsum`")
     xs = [conversions.to_tensor(vm, operand) for operand in operands]
     require_same(*xs)
+    data = _contracted(xs, equation)
+    if len(xs) == 1 and data.ndim >= _rank_without_repeats(xs[0], equation):  # nothing is summed, so it is a view
+        return _rearranged(vm, vm.settle(vm.lift(operands[0])), equation, data)
+    return memory.in_any_order(vm, data)
+
+
+def _rank_without_repeats(x: Tensor, equation: str) -> int:
+    labels = equation.partition("->")[0].replace("...", "")
+    return x.ndim - len(labels) + len(set(labels))
+
+
+def _rearranged(vm: Interpreter, input: PyValue, equation: str, data: Tensor) -> PyValue:
+    left, _, output = equation.partition("->")
+    if "..." not in equation and len(left) == len(output):
+        return memory.permuted(vm, input, [left.index(label) for label in output])
+    return memory.view(vm, input, lambda x: _contracted([x], equation))
+
+
+def _contracted(xs: Sequence[Tensor], equation: str) -> Tensor:
     left, arrow, output = equation.partition("->")
     if not arrow or "..." not in left or "..." in output:
         return op.Einsum(xs, equation)
