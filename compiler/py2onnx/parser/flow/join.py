@@ -275,7 +275,9 @@ class Join:
 
     @staticmethod
     def _key(sources: Sequence[Any]) -> object:
-        return tuple((s.storage, s.views, s.wrapper, s.wrapped, s.twin) if isinstance(s, Array) else id(s) for s in sources)
+        return tuple(
+            (s.storage, s.views, s.wrapper, s.wrapped, s.twin) if isinstance(s, Array) else id(s) for s in sources
+        )
 
     def _array(self, values: Sequence[Any]) -> Array:
         present: list[Array] = _present(values)
@@ -290,7 +292,9 @@ class Join:
         if self.exact and one_base and present[0].storage.birth < self.since:
             places = self._tensor(self.each(values, lambda array: arrays.positions(self.vm, array)))
             view = arrays.at_positions(self.vm, present[0].storage, places)
-            return replace(view, twin=twin, wrapper=wrapper, wrapped=wrapped if wrapped.const is None else None, readonly=readonly)
+            return replace(
+                view, twin=twin, wrapper=wrapper, wrapped=wrapped if wrapped.const is None else None, readonly=readonly
+            )
         order = orders.common(_present(self.each(values, lambda array: orders.of(self.vm, array))))
         self._note(order)
         if any(array.views for array in present):
