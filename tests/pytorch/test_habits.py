@@ -34,6 +34,13 @@ def members_chosen_by_the_data(self, x):
     return x
 
 
+def slices_chosen_by_the_data(self, x):
+    for expert in self.experts[: len(x) - 1]:
+        x = expert(x)
+    rest = self.chain[len(x) :]
+    return rest(x), len(rest), self.experts[-len(x) :][0](x), isinstance(rest, nn.Sequential)
+
+
 def hook_for_one_call(self, x):
     seen = []
     handle = self.chain[0].register_forward_hook(lambda module, args, result: seen.append(result))
@@ -121,6 +128,7 @@ def quantized(self, x):
     "body",
     [
         members_chosen_by_the_data,
+        slices_chosen_by_the_data,
         hook_for_one_call,
         factors_before_tensors,
         reused_buffers,
@@ -185,6 +193,15 @@ def test_identity_that_depends_on_the_path():
         return y is x  # here
 
     assert_refused(same, [rand(2)], "the same object")
+
+
+def test_the_parameters_of_a_run_time_slice_are_refused():
+    layers = nn.ModuleList([nn.Linear(1, 1), nn.Linear(1, 1)])
+
+    def count(x):
+        return len(list(layers[: len(x)].parameters()))  # here
+
+    assert_refused(count, [rand(2)], "which modules this slice has")
 
 
 def test_effects_under_vmap_are_refused():

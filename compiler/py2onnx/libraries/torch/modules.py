@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import torch
@@ -58,17 +57,6 @@ def member(vm: Interpreter, module: PyValue, name: str) -> PyValue:
         if table in own and (found := _content(vm, own[table]).get(name, UNBOUND)) is not UNBOUND:
             return vm.narrow(vm.lift(found, name))
     raise Raised(AttributeError(f"'{type(module).__name__}' object has no attribute '{name}'"))
-
-
-@library.inline(torch.nn.ModuleList._get_abs_string_index, torch.nn.ParameterList._get_abs_string_index, plain=True)
-def _key_at(self: Any, idx: Any) -> Any:
-    """Picked from all the keys, so that an index known only at run time gives a choice among the members."""
-    return tuple(map(str, range(len(self))))[operator.index(idx)]
-
-
-@library.inline(torch.nn.Sequential._get_item_by_idx, plain=True)
-def _item_at(self: Any, iterator: Any, idx: Any) -> Any:
-    return tuple(iterator)[operator.index(idx)]
 
 
 @library.inline(Module._apply, torch.nn.RNNBase._apply, plain=True)
