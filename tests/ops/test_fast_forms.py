@@ -67,6 +67,14 @@ def test_histograms_at_their_edges(dtype):
     assert_agrees(counts, case(7), case(1), case(448), empty, *(case(7, edges) for edges in others))
 
 
+def test_the_weights_of_a_histogram():
+    def sums(x, w):
+        return np.histogram(x, 4, weights=w)[0]
+
+    inputs = [(R(shape), R(shape)) for shape in [(2, 3), (9, 5), (0, 2)]]
+    assert_agrees(sums, *inputs, failing=[(R((2, 3)), R((3, 2))), (R((2, 3)), R((3, 3)))])
+
+
 def test_a_histogram_needs_room_for_its_bins():
     narrow = np.array([1, 1 + 1e-15])
     assert_agrees(lambda x: np.histogram(x, 50, weights=x), (R(9),), (R(500),), (np.ones(3),), failing=[(narrow,)])

@@ -23,11 +23,12 @@ def bin_of(values: Tensor, edges: Tensor) -> Tensor:
 
     def nearest(x: Tensor) -> Tensor:
         place = op.Clip((op.Cast(x, real) - origin) * scale, 0.0, most)
-        return op.Clip(op.Cast(place, np.int64), 0, bins)  # NaN becomes any number
+        return op.Clip(op.Cast(place, np.int32), 0, op.Cast(bins, np.int32))  # NaN becomes any number
 
     def by_arithmetic() -> Tensor:
         edge = nearest(values)
-        return edge + op.Cast((values >= op.GatherElements(edges, edge, 0)) ^ op.equal(values, edges[-1]), np.int64)
+        is_past = (values >= op.GatherElements(edges, edge, 0)) ^ op.equal(values, edges[-1])
+        return op.Cast(edge + op.Cast(is_past, np.int32), np.int64)
 
     def by_search() -> Tensor:
         return search(edges, values, "right") - op.Cast(op.equal(values, edges[-1]), np.int64)

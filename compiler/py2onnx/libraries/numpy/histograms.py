@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from py2onnx import ops as op
 from py2onnx.kernels.binning import bin_of
+from py2onnx.kernels.ordering import tally
 from py2onnx.libraries.numpy.defining import known, refuse
 from py2onnx.libraries.numpy.library import library
 from py2onnx.ops import Tensor
@@ -46,6 +48,17 @@ def _bin_at_run_time(data: Tensor, edges: Tensor) -> Tensor:
     return bin_of(data, edges)
 
 
+def _counts(data: Any, edges: Any, weights: Any) -> Any:
+    return np.bincount(_bin_of(data, edges), weights, len(edges) + 1)[1:-1]
+
+
+@library.define(_counts, on_known="call")
+def _counts_at_run_time(data: Tensor, edges: Tensor, weights: Tensor | None) -> Tensor:
+    """Without the two passes in which `bincount` finds the range of its positions."""
+    weights = None if weights is None else op.Cast(weights, np.float64)
+    return tally(bin_of(data, edges), edges.size_of(0) + 1, weights)[1:-1]
+
+
 def _distinct_edges(data: Any, bins: Any, limits: Any) -> Any:
     edges = _edges(data, bins, limits)
     if not np.ndim(bins) and np.any(edges[:-1] >= edges[1:]):
@@ -62,8 +75,10 @@ def _histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     data = np.ravel(a)
     edges = _distinct_edges(data, bins, range)
+    if weights is not None and np.shape(weights) != np.shape(a):
+        raise ValueError("weights should have the same shape as a.")
     weights = None if weights is None else np.ravel(weights)
-    counts = np.bincount(_bin_of(data, edges), weights, len(edges) + 1)[1:-1]
+    counts = _counts(data, edges, weights)
     counts = counts if weights is None else counts.astype(weights.dtype)
     return (counts / np.diff(edges).astype(float) / counts.sum() if density else counts), edges
 
