@@ -21,6 +21,7 @@ gradients: .venv/.dev
 
 torch: .venv/.dev
 	OMP_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python -m pytorch.op_db $(ARGS)
+	$(if $(ARGS),,OMP_NUM_THREADS=1 PYTHONPATH=tests $(BIN)/python -m pytorch.module_db)
 
 pretrained: .venv/.dev
 	PY2ONNX_ALL_ROWS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 tests/pretrained

@@ -66,7 +66,8 @@ def _convolve_transposed(
         if isinstance(length, int) or not op.current().is_nonnegative(op.as_size(length) + op.as_size(window.stride)):
             require(op.greater(length, 0), "Output size is too small")
     if all(isinstance(extra, int) and extra < window.stride for window, extra in zip(found, extras)):
-        return op.ConvTranspose(x, weight, bias, **attributes(found), group=groups, output_padding=extras)
+        ends = [int(extra) for extra in extras]
+        return op.ConvTranspose(x, weight, bias, **attributes(found), group=groups, output_padding=ends)
     whole = op.ConvTranspose(x, weight, **attributes([dataclasses.replace(w, pad=0) for w in found]), group=groups)
     y = cropped(whole, [window.pad for window in found], lengths)
     return y if bias is None else y + op.Unsqueeze(bias, range(1, x.ndim - 1))

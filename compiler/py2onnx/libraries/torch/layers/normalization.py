@@ -108,8 +108,8 @@ def _define_with_statistics(name: str, first_axes: list[int]) -> None:
             require(mean is not None and variance is not None, "running statistics must be defined in evaluation mode")
             weight = op.full(mean.shape, 1, x.dtype) if weight is None else weight
             bias = op.full(mean.shape, 0, x.dtype) if bias is None else bias
-            fixed = (memory.without_history(vm, each) for each in (mean, variance))
-            return op.Cast(op.BatchNormalization(x, weight, bias, *fixed, eps), input.dtype)
+            mean, variance = (memory.without_history(vm, each) for each in (mean, variance))
+            return op.Cast(op.BatchNormalization(x, weight, bias, mean, variance, eps), input.dtype)
         axes = [*first_axes, *range(2, x.ndim)]
         (centred, mean, variance), count = moments(x, axes), math.prod(x.size_of(axis) for axis in axes)
         _blend_into(vm, running_mean, mean, momentum, x.size)
@@ -127,7 +127,7 @@ _define_with_statistics("instance_norm", [])
 @library.define(*native("group_norm"))
 def group_norm(
     input: Tensor,
-    num_groups: Index,
+    num_groups: Number,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,8 @@ def _starts(window: Window, length: Index) -> Tensor:
 def _average(x: Tensor, found: Sequence[Window], count_include_pad: bool, divisor: Index | None) -> Tensor:
     dtypes.require_floats("avg_pool", x)
     _require_poolable(x, found)
-    kernel, is_constant = [window.size for window in found], all(window.is_constant for window in found)
+    kernel: list[Any] = [window.size for window in found]
+    is_constant = all(window.is_constant for window in found)
     if is_constant and divisor is None and not count_include_pad:
         return op.AveragePool(x, kernel, **attributes(found))
     if is_constant:
@@ -177,7 +179,7 @@ for _rank in (1, 2, 3):
 
 def _fractional(given: Tensor, kernel: Sizes, counts: Sizes, samples: Tensor) -> tuple[Tensor, ...]:
     """Each plane has windows of its own, whose offsets `samples` give."""
-    rank = samples.size_of(-1)
+    rank = int(samples.size_of(-1))
     x = batched(given, rank)
     places, columns = op.tensor(0, np.int64), (1, 0) if rank == 2 else range(rank)
     for at, (length, size, count) in enumerate(zip(x.shape[2:], per_axis(kernel, rank), per_axis(counts, rank))):
