@@ -96,7 +96,7 @@ def classes_that_judge_by_value(self, x):
 
 
 def other_objects_for_the_same_memory(self, x):
-    return x.detach() is x, x.data is x, copy.copy(x) is x, x.float() is x
+    return x.detach() is x, x.data is x, copy.copy(x) is x, x.float() is x, type(copy.deepcopy(self.frozen)) is nn.Parameter
 
 
 def questions_about_the_installation(self, x):
@@ -202,6 +202,15 @@ def test_the_parameters_of_a_run_time_slice_are_refused():
         return len(list(layers[: len(x)].parameters()))  # here
 
     assert_refused(count, [rand(2)], "which modules this slice has")
+
+
+@pytest.mark.parametrize(
+    "ask", [lambda tensor: isinstance(tensor, nn.Parameter), lambda tensor: tensor.requires_grad], ids=["class", "grad"]
+)
+def test_a_parameter_on_some_paths_is_not_taken_for_a_plain_tensor(ask):
+    weight = nn.Parameter(rand(2))
+    with pytest.raises(py2onnx.CompileError, match="not known at compile time"):
+        py2onnx.compile_model(lambda x: ask(weight if len(x) > 2 else x), [rand(2)])
 
 
 def test_effects_under_vmap_are_refused():

@@ -123,7 +123,8 @@ class _DeepCopy:
     def _new(self, value: Any) -> Any:
         vm = self.vm
         if isinstance(value, Array):
-            array = vm.new_array(op.StopGradient(vm.data(value)) if value.wrapper else vm.data(value), value.wrapper)
+            kind = type(value.origin) if value.wrapper and value.origin is not None else value.wrapper
+            array = vm.new_array(op.StopGradient(vm.data(value)) if kind else vm.data(value), kind)
             array.wrapped = value.wrapped
             if value.wrapper:
                 self._keep_sharing(value.storage, array.storage)

@@ -9,7 +9,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Value
 from py2onnx.ir.queries import operands
-from py2onnx.libraries.torch import memory
+from py2onnx.libraries.torch import memory, weights
 from py2onnx.libraries.torch.library import Leaves, library, native
 from py2onnx.parser.interface import DECLINE, Array, Interpreter, PyValue
 
@@ -68,7 +68,9 @@ class _History:
 def requires_grad(vm: Interpreter, input: PyValue) -> bool:
     if input.origin is not None and not vm.scratch(Leaves).are_switched:
         return bool(input.origin.requires_grad)
-    if input.origin is not None or (found := history_of(vm, input)) is None:
+    is_inherited = not vm.gradient and weights.may_be_parameter(vm, input, or_view=True)  # even under `no_grad`
+    is_unknown = input.origin is not None or input.wrapper is torch.nn.Parameter or is_inherited
+    if is_unknown or (found := history_of(vm, input)) is None:
         raise Refusal("`requires_grad` of this tensor is not known at compile time", "test `self.training` instead")
     return found
 

@@ -10,7 +10,7 @@ from torch.torch_version import TorchVersion
 
 from py2onnx.errors import Refusal
 from py2onnx.libraries.library import Args, Keywords
-from py2onnx.libraries.torch import dtypes
+from py2onnx.libraries.torch import dtypes, weights
 from py2onnx.libraries.torch.library import library
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import DECLINE, Array, Interpreter, PyValue
@@ -70,6 +70,8 @@ def is_marked(vm: Interpreter, kind: PyValue, instance: PyValue) -> bool:
     """These also count a tensor that merely has their flag, which only one from outside the program can."""
     if isinstance(instance, Array) and instance.origin is not None:
         return isinstance(instance.origin, kind)
+    if isinstance(instance, Array) and weights.may_be_parameter(vm, instance):
+        raise Refusal("whether this tensor is a `Parameter` is not known at compile time", "test it before the branch")
     return issubclass(vm.type_of(instance), kind)
 
 

@@ -343,8 +343,8 @@ def store_out(vm: Interpreter, out: Array, data: Tensor) -> Array:
     dtypes.require_castable(data.dtype, old.dtype)
     if old.ndim != data.ndim or (0 in old.dims and old.dims != data.dims):
         return rebind(vm, out, op.Cast(data, old.dtype), None)
-    if old.dims != data.dims and not may_be_part_of_more(vm, out.storage):
-        return rebind(vm, out, op.Cast(data, old.dtype), orders.row_major(1) if data.ndim == 1 else None)
+    if data.ndim == 1 and old.dims != data.dims and not may_be_part_of_more(vm, out.storage):
+        return rebind(vm, out, op.Cast(data, old.dtype), orders.row_major(1))
     same = op.ReduceMin(op.Equal(op.Shape(old), op.Shape(data)), keepdims=0)
     op.check(same, RuntimeError, "`out` has another shape than the result, and a graph cannot resize it")
     return store(vm, out, data)

@@ -74,7 +74,13 @@ def _convert(self: Any, fn: Any, recurse: bool = True) -> Any:
 
 @library.inline(Module.to, plain=True)
 def _to(self: Any, *args: Any, **kwargs: Any) -> Any:
-    return self._apply(lambda x: x.to(*args, **kwargs) if x.is_floating_point() or x.is_complex() else x)
+    memory_format = kwargs.pop("memory_format", None)
+
+    def convert(x: Any) -> Any:
+        x = x.to(*args, **kwargs) if x.is_floating_point() or x.is_complex() else x
+        return x.to(memory_format=memory_format) if memory_format is not None and x.ndim in (4, 5) else x
+
+    return self._apply(convert)
 
 
 @library.define(Module.zero_grad, torch.nn.RNNBase.flatten_parameters, plain=True)

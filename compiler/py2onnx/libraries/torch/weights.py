@@ -16,6 +16,22 @@ from py2onnx.ops.custom import NO_GRADIENT
 from py2onnx.parser.interface import DECLINE, Array, Cell, Conflict, Interpreter, PyValue, arrays, orders
 
 
+class _Parameters(set[Cell]):
+    """The storage of those that the program has met."""
+
+
+def may_be_parameter(vm: Interpreter, tensor: Array, or_view: bool = False) -> bool:
+    """Whether the user's code asks about a tensor that lost its class in a join or a list.
+
+    torch's own code asks on every assignment to a module, and does the same with either answer.
+    """
+    if tensor.origin is not None or tensor.wrapper is None or vm.is_library(vm.frame.filename):
+        return False
+    known = vm.scratch(_Parameters)
+    is_view = tensor.storage in known and bool(tensor.views) and tensor.twin is None
+    return (or_view and is_view) or (tensor.storage not in known and not known.isdisjoint(tensor.storage.aliases))
+
+
 @library.hook("lift")
 def lift(vm: Interpreter, value: Any) -> PyValue:
     if not isinstance(value, torch.Tensor):
@@ -26,6 +42,8 @@ def lift(vm: Interpreter, value: Any) -> PyValue:
     if isinstance(value, torch.nn.Parameter):
         weights.add_lone_parameter(vm, value, "parameter")
     array = weights.bare_array(vm, value)
+    if isinstance(value, torch.nn.Parameter):
+        vm.scratch(_Parameters).add(array.storage)
     is_frozen = not value.requires_grad and isinstance(value, torch.nn.Parameter) and array.origin is not None
     tensor = memory.detached(vm, array) if is_frozen and vm.gradient else arrays.rewrap(array, torch.Tensor)
     if vm.gradient and value.requires_grad and (refusal := _unseen_history(vm, value)):
