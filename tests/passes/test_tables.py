@@ -1,12 +1,9 @@
 """Tables that are filled cell by cell run a diagonal or a row at a time, and the loop as written decides all doubts."""
 
-import traceback
-
 import numpy as np
 import pytest
-from oracle import assert_agrees, floats
-
-import py2onnx
+from oracle import floats
+from passes.rewriting import check
 
 
 def tokens(n):
@@ -78,6 +75,15 @@ def affine_gaps(a, b, scores):
     return best, moves
 
 
+def border_by_the_outer_loop(a, b):
+    t = np.zeros((len(a) + 1, len(b) + 1))
+    for i in range(1, len(a) + 1):
+        t[i, 0] = -i
+        for j in range(1, len(b) + 1):
+            t[i, j] = max(t[i - 1, j - 1] + (1 if a[i - 1] == b[j - 1] else -1), t[i - 1, j] - 1, t[i, j - 1] - 1)
+    return t
+
+
 def seidel(x):
     x = x.copy()
     for _ in range(len(x)):
@@ -113,33 +119,13 @@ def mirrored(x):
     return x
 
 
-def check(function, inputs):
-    """The graph gives Python's results, or fails at Python's line."""
-    good, bad = [], []
-    for args in inputs:
-        try:
-            function(*args)
-            good.append(args)
-        except (ArithmeticError, IndexError, ValueError) as error:
-            bad.append((args, traceback.extract_tb(error.__traceback__)[1].lineno))
-    program = assert_agrees(function, *good, settings=(True,))
-    for args, line in bad:
-        with pytest.raises(py2onnx.RunError, match=f"test_tables.py:{line}"):
-            program(*args)
-
-
-@pytest.fixture
-def passes_that_fired(monkeypatch, capsys):
-    monkeypatch.setenv("PY2ONNX_PRINT_IR", "fill_by_diagonals,fill_at_once,make_lean")
-    return lambda: {line.split()[-1] for line in capsys.readouterr().err.splitlines() if line.startswith("# after")}
-
-
 DIAGONALS = [
     (warping, SERIES),
     (warping_of_vectors, [(floats(n, 3), floats(m, w)) for n, m, w in [(4, 5, 3), (3, 2, 1), (0, 2, 2), (2, 2, 2)]]),
     (subsequence_from_the_end, WORDS),
     (borders_in_branches, WORDS),
     (affine_gaps, [(a - k, b, floats(n, n)) for a, b in WORDS[:4] for k, n in [(0, 4), (3, 4), (0, 3), (0, 0)]]),
+    (border_by_the_outer_loop, WORDS),
     (seidel, GRIDS),
     (between, [(floats(5, 6), *ends) for ends in [(1, 5, 6), (0, 5, 6), (-2, 3, 3), (2, 4, 4), (1, 6, 6), (1, 5, 7)]]),
     (checked_paths, [(*pair, modulus) for pair in WORDS[:4] for modulus in (7, -7, 0, 1000)]),
@@ -147,11 +133,75 @@ DIAGONALS = [
 
 
 @pytest.mark.parametrize(("function", "inputs"), DIAGONALS)
-def test_a_table_is_filled_by_diagonals(function, inputs, passes_that_fired):
-    check(function, inputs)
-    assert "fill_by_diagonals" in passes_that_fired()
+def test_a_table_is_filled_by_diagonals(function, inputs):
+    assert "fill_by_diagonals" in check(function, inputs)
 
 
-def test_a_read_at_no_constant_distance_keeps_the_nest(passes_that_fired):
-    check(mirrored, [(floats(4, 4),), (floats(6, 6),)])
-    assert "fill_by_diagonals" not in passes_that_fired()
+def test_a_read_at_no_constant_distance_keeps_the_nest():
+    assert "fill_by_diagonals" not in check(mirrored, [(floats(4, 4),), (floats(6, 6),)])
+
+
+def knapsack(weights, values, room):
+    t = np.zeros((len(weights) + 1, room + 1))
+    for i in range(1, len(weights) + 1):
+        for j in range(room + 1):
+            if weights[i - 1] <= j:
+                t[i, j] = max(t[i - 1, j], t[i - 1, j - weights[i - 1]] + values[i - 1])
+            else:
+                t[i, j] = t[i - 1, j]
+    return t
+
+
+def knapsack_in_one_row(weights, values, room):
+    t = np.zeros(room + 1)
+    for i in range(len(weights)):
+        for j in range(room, weights[i] - 1, -1):
+            t[j] = max(t[j], t[j - weights[i]] + values[i])
+    return t
+
+
+def shortest_paths(d):
+    d = d.copy()
+    for k in range(len(d)):
+        for i in range(len(d)):
+            for j in range(len(d)):
+                d[i, j] = min(d[i, j], d[i, k] + d[k, j])
+    return d
+
+
+def pulled(x, sources):
+    x = x.copy()
+    for j in range(len(sources)):
+        x[j] = x[sources[j]] + 1
+    return x
+
+
+def smoothed(x):
+    x = x.copy()
+    for j in range(12, len(x)):
+        x[j] += x[j - 12] / 2
+    return x
+
+
+ITEMS = [
+    (np.array(w), floats(n), room) for w, n, room in [([2, 3, 0], 3, 9), ([2, -1], 2, 8), ([2, 3], 1, 8), ([40], 0, 6)]
+]
+SOURCES = [[1, 2, 3, 4, 5], [0, 0, 1, 2, 3], [-1, -6, 2, 3, 4], [1, 2, 3, 4, 6], [5] * 7]
+ROWS = [
+    (knapsack, ITEMS),
+    (knapsack_in_one_row, ITEMS),
+    (
+        shortest_paths,
+        [(abs(floats(6, 6)),), (floats(5, 5),), (with_nan(floats(5, 5)),), (floats(5, 4),), (floats(0, 0),)],
+    ),
+    (pulled, [(floats(6), np.array(sources)) for sources in SOURCES]),
+]
+
+
+@pytest.mark.parametrize(("function", "inputs"), ROWS)
+def test_a_row_is_filled_at_once(function, inputs):
+    assert "fill_at_once" in check(function, inputs)
+
+
+def test_a_recurrence_keeps_its_loop():
+    assert "fill_at_once" not in check(smoothed, [(floats(30),), (floats(3),)])

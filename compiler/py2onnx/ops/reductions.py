@@ -27,12 +27,21 @@ from py2onnx.ops.traits import Trait, declare
 
 
 class Reduction(Protocol):
-    def __call__(self, x: Operand, axes: Any = None, keepdims: int = 1, failure: Failure | None = None) -> Tensor:
-        """An empty axis gives the operation's identity (NaN for a mean), unless `failure` says that it is an error."""
+    def __call__(
+        self, x: Operand, axes: Any = None, keepdims: int = 1, failure: Failure | None = None, tested: int = 0
+    ) -> Tensor:
+        """An empty axis gives the operation's identity (NaN for a mean), unless `failure` says that it is an error.
+
+        `tested=1` promises a maximum or a minimum, or its position, that `x` holds no NaN.
+        """
 
 
 def _reduced(x: Tensor, axes: list[int], keepdims: int) -> list[Size]:
     return [1 if axis in axes else size for axis, size in enumerate(x.dims) if keepdims or axis not in axes]
+
+
+def _attributes(keepdims: int, tested: int) -> dict[str, int]:
+    return {"keepdims": int(keepdims), **({"tested": 1} if tested else {})}
 
 
 def _reduction(
@@ -43,7 +52,9 @@ def _reduction(
     traits: Trait = Trait.SIGNALS,
 ) -> Reduction:
     @declare(traits)
-    def build(x: Operand, axes: Any = None, keepdims: int = 1, failure: Failure | None = None) -> Tensor:
+    def build(
+        x: Operand, axes: Any = None, keepdims: int = 1, failure: Failure | None = None, tested: int = 0
+    ) -> Tensor:
         x = as_float(x) if name in ("ReduceMean", "ReduceLogSumExp") else strong(x)
         axes = sorted(normalize_axes(range(x.ndim) if axes is None else axes, x.ndim))
         if not axes:
@@ -58,7 +69,7 @@ def _reduction(
             [x, ints(axes)],
             x.dtype,
             _reduced(x, axes, keepdims),
-            {"keepdims": int(keepdims)},
+            _attributes(keepdims, tested),
             fold=lambda array, _: fold(array, axis=tuple(axes), keepdims=bool(keepdims)),
             sizes=None if elements is None else [on_sizes(elements)],
             failure=failure,
@@ -108,22 +119,24 @@ def AllModerate(*operands: Operand) -> Tensor:
     return make("AllModerate", unknown, BOOL, ()) if unknown else tensor(True)
 
 
-def _position_of_extreme(name: str, fold: Callable[..., Any], x: Tensor, axis: int, keepdims: int) -> Tensor:
+def _position_of_extreme(
+    name: str, fold: Callable[..., Any], x: Tensor, axis: int, keepdims: int, tested: int
+) -> Tensor:
     axis = normalize_axis(axis, x.ndim)
     if x.dims[axis] == 0:
         raise Raised(ValueError(f"attempt to get {name.lower()} of an empty sequence"))
-    shape, attributes = _reduced(x, [axis], keepdims), {"axis": axis, "keepdims": int(keepdims)}
+    shape, attributes = _reduced(x, [axis], keepdims), {"axis": axis, **_attributes(keepdims, tested)}
     return make(name, [x], INT64, shape, attributes, fold=lambda array: fold(array, axis, keepdims=bool(keepdims)))
 
 
 @declare(Trait.COUNTS)
-def ArgMax(x: Operand, axis: int = 0, keepdims: int = 1) -> Tensor:
-    return _position_of_extreme("ArgMax", np.argmax, strong(x), axis, keepdims)
+def ArgMax(x: Operand, axis: int = 0, keepdims: int = 1, tested: int = 0) -> Tensor:
+    return _position_of_extreme("ArgMax", np.argmax, strong(x), axis, keepdims, tested)
 
 
 @declare(Trait.COUNTS)
-def ArgMin(x: Operand, axis: int = 0, keepdims: int = 1) -> Tensor:
-    return _position_of_extreme("ArgMin", np.argmin, strong(x), axis, keepdims)
+def ArgMin(x: Operand, axis: int = 0, keepdims: int = 1, tested: int = 0) -> Tensor:
+    return _position_of_extreme("ArgMin", np.argmin, strong(x), axis, keepdims, tested)
 
 
 @declare(Trait.SIGNALS)

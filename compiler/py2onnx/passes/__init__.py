@@ -10,10 +10,12 @@ from py2onnx.passes.canonicalize.counting import count_trips
 from py2onnx.passes.canonicalize.merging import merge_branches
 from py2onnx.passes.canonicalize.stacking import stack_sequences
 from py2onnx.passes.integers import settle_integers
-from py2onnx.passes.loops import buffers
+from py2onnx.passes.loops import backtracking, buffers
+from py2onnx.passes.loops.cells import fill_at_once
 from py2onnx.passes.loops.chunking import sum_as_it_goes
 from py2onnx.passes.loops.hoisting import hoist_invariants
 from py2onnx.passes.loops.keeping import keeping_trips
+from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
 from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
 from py2onnx.passes.loops.wavefront import fill_by_diagonals
 from py2onnx.passes.pipeline import Pass, Pipeline
@@ -42,6 +44,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     pipeline.start(Pass("fold_batch_norms", fold_batch_norms))
     if fuse:
         pipeline.run(Pass.on_each("Loop", "fill_by_diagonals", fill_by_diagonals))
+        pipeline.run(Pass.on_each("Loop", "pop_in_place", backtracking.count_down_to_zero, backtracking.pop_in_place))
     carry_less = (count_trips, buffers.carry_transposed, buffers.carry_one_row, buffers.scan_rows)
     pipeline.run(
         _MERGE_BRANCHES,
@@ -53,5 +56,8 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     after, before = (partial(move, for_gradient=not fuse) for move in (move_outputs_after, move_inputs_before))
     pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before), _MERGE_BRANCHES)
     if fuse:
+        for rule in (fill_at_once, backtracking.follow_by_doubling, make_lean, reduce_along_rows):
+            if pipeline.run(Pass.on_each("Loop", rule.__name__, rule)):
+                pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
         pipeline.run(Pass("read_weights_directly", read_weights_directly))
     return graph

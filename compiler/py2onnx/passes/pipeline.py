@@ -44,16 +44,17 @@ class Pipeline:
         self._apply(first)
         self._tidy()
 
-    def run(self, *passes: Pass) -> None:
-        """Apply the passes in turn, until none finds anything more."""
-        for _ in range(_MOST_ROUNDS):
+    def run(self, *passes: Pass) -> bool:
+        """Apply the passes in turn, until none finds anything more. Tell whether any found something."""
+        for round_ in range(_MOST_ROUNDS):
             changed = False
             for each in passes:
                 if self._apply(each):
                     self._tidy()
                     changed = True
             if not changed:
-                return
+                return round_ > 0
+        return True
 
     def show(self, name: str) -> None:
         if not self._printed.isdisjoint({name, "all"}):

@@ -32,6 +32,18 @@ def _failing_when_empty(rule: Rule) -> Rule:
     return apply
 
 
+def _unless_tested(rule: Rule) -> Rule:
+    """Where the operand is known to hold no NaN, the runtime's kernel is right."""
+
+    def apply(call: Call) -> Tensor | None:
+        attributes = dict(call.attributes)
+        if attributes.pop("tested", 0):
+            return replace(call, attributes=attributes).native()[0]
+        return rule(call)  # type: ignore[return-value]
+
+    return apply
+
+
 def _absolute_sum(call: Call) -> Tensor:
     if op.current().region.parent is None:  # faster on large tensors; in a loop, one node fewer counts for more
         return replace(call, name="ReduceSum").on(abs(call[0])).native()[0]
@@ -162,12 +174,12 @@ def _unique(call: Call) -> list[Tensor] | None:
 
 RULES: dict[str, Rule] = {
     "AllModerate": _all_moderate,
-    "ArgMax": _position_of_extreme,
-    "ArgMin": _position_of_extreme,
+    "ArgMax": _unless_tested(_position_of_extreme),
+    "ArgMin": _unless_tested(_position_of_extreme),
     "CumSum": _running_sum,
-    "ReduceMax": _failing_when_empty(_extreme),
+    "ReduceMax": _failing_when_empty(_unless_tested(_extreme)),
     "ReduceMean": _failing_when_empty(_mean),
-    "ReduceMin": _failing_when_empty(_extreme),
+    "ReduceMin": _failing_when_empty(_unless_tested(_extreme)),
     "ReduceProd": _failing_when_empty(_prod),
     "ReduceSum": _failing_when_empty(_sum),
     "ReduceLogSumExp": _failing_when_empty(_log_sum_exp),

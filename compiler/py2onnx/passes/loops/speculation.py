@@ -283,4 +283,6 @@ def speculate(node: Node, possible: Tensor, attempt: Callable[[], Sequence[Tenso
     insist(possible.const is None or possible.const)
     succeeded, *results = op.cond(possible, attempt, nothing)
     for output, value in zip(node.outputs, op.cond(succeeded, lambda: results, as_written)):
-        define(output, value)
+        shape = output.type.shape
+        is_lost = value.value.type.shape != shape and is_visible(shape)
+        define(output, op.Reshape(value, compute_shape(shape)) if is_lost else value)

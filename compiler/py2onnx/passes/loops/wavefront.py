@@ -82,12 +82,16 @@ class _Nest:
         insist(outer.carried and len(outer.slots) == len(inner.slots) == len(outer.carried) == len(inner.carried))
         self.trips, self.counts = (outer.trip, inner.trip), (trip_count(outer), trip_count(inner))
         self.code = code = Straight(Region(inner.body))
-        tables = {}
+        tables, borders = {}, {}
         for slot in outer.carried:
-            same = [each for each in inner.carried if each.initial is slot.parameter and each.output is slot.result]
+            same = [each for each in inner.carried if each.output is slot.result]
             insist(same and slot.initial.type.rank == 2 and is_visible(slot.initial.type.shape))
-            tables[Table(slot)] = same[0]
+            tables[table := Table(slot)] = same[0]
+            if same[0].initial is not slot.parameter:  # the outer loop writes a cell of its own first
+                borders[table] = Table(slot)
+                code.follow(slot.parameter, borders[table])
         code.add(part for part in outer.body.nodes if part is not inner.node)
+        insist(not code.reads)
         for table, slot in tables.items():
             code.follow(slot.parameter, table)
         code.add(inner.body.nodes)
@@ -104,6 +108,8 @@ class _Nest:
         self.top, self.left, self.right = -min(downs), -min(acrosses), max(acrosses)
         self.lanes = self.counts[0] + self.top
         self.diagonals = self.counts[1] + self.left + self.right + self.slope * (self.lanes - 1)
+        self.borders = {t: (self._beside(t, edge), code.cell(tables[t].initial, edge)) for t, edge in borders.items()}
+        self.starts = {table: Tensor(table.slot.initial) for table in tables}
         self._require_bounds()
         self.varying = dependents(code.region, [*self.trips, *code.region.parameters])
 
@@ -120,6 +126,17 @@ class _Nest:
         if not isinstance(down, int) or not isinstance(across, int):
             raise Unsuitable
         return down, across
+
+    def _beside(self, table: Table, border: Table) -> _Axis:
+        """The column of the cell that precedes each row. All of them can be written first if no trip looks down."""
+        outer, inner = self.axes[table]
+        insist(border.place and border.place[outer.axis] == table.place[outer.axis])
+        insist(all(down <= 0 for read, (down, _) in self.distances.items() if read.table is table))
+        column = _Axis(inner.axis, border.place[inner.axis], 1, 1)
+        insist(is_visible([column.start]))
+        self.code.premises.append((inner.start - column.start) * inner.step - 1)
+        self._assume_inside(table, column, 0)
+        return column
 
     def _require_bounds(self) -> None:
         """No subscript may wrap around, for it would then be at another distance."""
@@ -145,7 +162,10 @@ class _Nest:
     def is_possible(self) -> Tensor:
         size = compute(self.lanes) * compute(self.diagonals)
         pays = size <= compute(self.counts[0] * self.counts[1] * _MOST_LANES_PER_CELL)
-        return op.And(pays, self.code.can_run(size, self.cells.values(), self.varying))
+        return op.And(
+            pays,
+            self.code.can_run(size, [*self.cells.values(), *(cell for _, cell in self.borders.values())], self.varying),
+        )
 
     def fill(self) -> list[Tensor]:
         rows, columns = map(compute, self.counts)
@@ -153,13 +173,18 @@ class _Nest:
         for trip, numbers in zip(self.trips, (op.Unsqueeze(op.arange(rows), [1]), op.arange(columns))):
             batch.stacks[trip] = op.Reshape(op.Expand(numbers, [rows, columns]), [batch.count])
 
+        for table, (column, cell) in self.borders.items():
+            self.code.run(batch, [cell])
+            firsts = op.Reshape(batch.whole(cell), [rows, columns])[:, :1]
+            self.starts[table] = self._written(table, firsts, column)
+
         def supply(read: Read, x: Tensor) -> None:
             cells = self._window(read.table, x, self.distances[read], (0, 0))
             batch.stacks[read.value] = op.Reshape(cells, [batch.count])
 
         for read in self.distances:
             if read not in self.dependences:
-                supply(read, Tensor(read.table.slot.initial))
+                supply(read, self.starts[read.table])
         filled = {table: self._written(table, cells) for table, cells in self._sweep(batch).items()}
         for read in self.dependences:
             supply(read, filled[read.table])
@@ -187,7 +212,7 @@ class _Nest:
         }
         active = self._skewed(op.full(shape, True, bool))
         corner, extra = (-self.top, -self.left), (self.top, self.left + self.right)
-        margins = [self._skewed(self._window(t, Tensor(t.slot.initial), corner, extra), framed=True) for t in tables]
+        margins = [self._skewed(self._window(t, self.starts[t], corner, extra), framed=True) for t in tables]
         lanes = compute(self.lanes)
         shifts = {down: op.Max(op.arange(lanes) + down, 0) for down, _ in self.dependences.values() if down}
         # What is carried is each diagonal as it will be read, so that one shift serves all reads of a row.
@@ -221,8 +246,8 @@ class _Nest:
             x = axis.pick(x, first, more)
         return op.Transpose(x, [axis.axis for axis in self.axes[table]])
 
-    def _written(self, table: Table, cells: Tensor) -> Tensor:
-        (outer, inner), x = self.axes[table], Tensor(table.slot.initial)
+    def _written(self, table: Table, cells: Tensor, columns: _Axis | None = None) -> Tensor:
+        outer, inner, x = self.axes[table][0], columns or self.axes[table][1], self.starts[table]
         return outer.put(x, inner.put(outer.pick(x, 0, 0), op.Transpose(cells, [outer.axis, inner.axis])))
 
     def _skewed(self, cells: Tensor, framed: bool = False) -> Tensor:
