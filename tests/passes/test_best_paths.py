@@ -30,8 +30,8 @@ def viterbi(emissions, transitions):
     best, came_from = emissions[0], []
     for emission in emissions[1:]:
         totals = best[:, None] + transitions
-        came_from.append(totals.argmax(0))
         best = totals.max(0) + emission
+        came_from.append(totals.argmax(0))
     path = [int(best.argmax())]
     while came_from:
         path.append(int(came_from.pop()[path[-1]]))
