@@ -96,7 +96,8 @@ def classes_that_judge_by_value(self, x):
 
 
 def other_objects_for_the_same_memory(self, x):
-    return x.detach() is x, x.data is x, copy.copy(x) is x, x.float() is x, type(copy.deepcopy(self.frozen)) is nn.Parameter
+    copied = copy.deepcopy(self.frozen)
+    return x.detach() is x, x.data is x, copy.copy(x) is x, x.float() is x, type(copied) is nn.Parameter
 
 
 def questions_about_the_installation(self, x):
