@@ -49,7 +49,8 @@ def construct(vm: Interpreter, kind: PyValue, /, *args: object, **kwargs: object
 def is_instance(vm: Interpreter, value: PyValue, kinds: PyValue, /) -> PyValue:
     if isinstance(kinds, tuple):
         return any(vm.constant(is_instance(vm, value, vm.settle(kind)), "`isinstance`") for kind in kinds)
-    if isinstance(kinds, types.UnionType) or typing.get_origin(kinds) is typing.Union:
+    origin: object = typing.get_origin(kinds)
+    if origin in (types.UnionType, typing.Union):
         return is_instance(vm, value, typing.get_args(kinds))
     check = parser.lookup(vm, type(kinds), "__instancecheck__")
     if written_by_user(vm, check) or vm.registry.find(check):

@@ -25,7 +25,7 @@ def _item_at(self: Any, iterator: Any, idx: Any) -> Any:
     return tuple(iterator)[operator.index(idx)]
 
 
-class _Slice(nn.Module):
+class _Slice(nn.Module):  # type: ignore[misc]
     """Holds its members in a list, whose length may depend on the run."""
 
     def __init__(self, whole: Any, bounds: slice) -> None:
@@ -42,10 +42,10 @@ class _Slice(nn.Module):
         return self._members[operator.index(idx)]
 
 
-class _ListSlice(_Slice, nn.ModuleList): ...
+class _ListSlice(_Slice, nn.ModuleList): ...  # type: ignore[misc]
 
 
-class _SequentialSlice(_Slice, nn.Sequential): ...
+class _SequentialSlice(_Slice, nn.Sequential): ...  # type: ignore[misc]
 
 
 _SLICES = {nn.ModuleList: _ListSlice, nn.Sequential: _SequentialSlice}

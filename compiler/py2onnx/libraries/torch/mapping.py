@@ -48,8 +48,8 @@ def _stacked(results: Any, dims: Any) -> Any:
         each = dims if isinstance(dims, dict) else dict.fromkeys(first, dims)
         return {key: _stacked([result[key] for result in results], each[key]) for key in first}
     if isinstance(first, (tuple, list)):
-        each = enumerate(_each(dims[0] if isinstance(dims, tuple) and len(dims) == 1 else dims, first))
-        return _like(first, [_stacked([result[at] for result in results], dim) for at, dim in each])
+        placed = enumerate(_each(dims[0] if isinstance(dims, tuple) and len(dims) == 1 else dims, first))
+        return _like(first, [_stacked([result[at] for result in results], dim) for at, dim in placed])
     return _may_view(torch.stack(results).movedim(0, dims[0] if isinstance(dims, tuple) else dims), first)
 
 

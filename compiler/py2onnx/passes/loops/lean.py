@@ -90,7 +90,8 @@ class _Proof:
         inputs = [(x, range_) for x in operands(node) if x.type.dtype.kind == "f"]
         adds = node.op in ("Add", "Sub", "Neg") and range_ in _NEGATED
         if node.op in ("ReduceMax", "ReduceMin"):  # that of an empty axis is an infinity
-            self.reduced += [operands(node)[0].type.shape[axis] for axis in op.tensor(node.inputs[1]).value.sizes or ()]
+            axes = op.tensor(node.inputs[1]).value.sizes or ()
+            self.reduced += [operands(node)[0].type.shape[axis] if isinstance(axis, int) else None for axis in axes]
         if node.op == "If":
             inputs = [(arm.results[node.outputs.index(value)], range_) for arm in node.regions]
         elif adds and node.op != "Add":
