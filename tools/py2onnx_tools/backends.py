@@ -35,6 +35,7 @@ def find_backend(name: str) -> Backend:
     if name.lower() == "reference":
         return functools.partial(_open, name, _reference)
     if name.lower() == "openvino":
+        sys.modules.setdefault("openvino.tools", None)  # type: ignore[arg-type]  # its import starts sending telemetry
         return functools.partial(_open, name, functools.partial(_openvino, _import("openvino")))
     module = _import(name)
     if not hasattr(module, "prepare"):
