@@ -63,17 +63,17 @@ class Batch:
         return op.Reshape(x, [self.count, *map(compute, Tensor(row).dims)])
 
 
-def _again(node: Node, inputs: Sequence[Tensor | Value | None], **attributes: Any) -> list[Tensor]:
+def again(node: Node, inputs: Sequence[Tensor | Value | None], **attributes: Any) -> list[Tensor]:
     changed = Node(node.op, node.inputs, node.outputs, {**node.attributes, **attributes}, failure=node.failure)
     return list(map(Tensor, op.rebuild(changed, [x.value if isinstance(x, Tensor) else x for x in inputs])))
 
 
 def _elementwise(batch: Batch, node: Node, *inputs: Value) -> list[Tensor]:
-    return _again(node, [batch.aligned(x, node.outputs[0].type.rank) for x in inputs])
+    return again(node, [batch.aligned(x, node.outputs[0].type.rank) for x in inputs])
 
 
 def _along_an_axis(batch: Batch, node: Node, x: Value, *rest: Value | None) -> list[Tensor] | None:
-    return None if batch.varies(*rest) else _again(node, [batch.whole(x), *rest], axis=node.attributes["axis"] + 1)
+    return None if batch.varies(*rest) else again(node, [batch.whole(x), *rest], axis=node.attributes["axis"] + 1)
 
 
 def _with_axes(batch: Batch, node: Node, *inputs: Any) -> list[Tensor] | None:
@@ -81,7 +81,7 @@ def _with_axes(batch: Batch, node: Node, *inputs: Any) -> list[Tensor] | None:
         return _windows(batch, node, *inputs) if node.op == "Slice" else None
     changed = [batch.whole(inputs[0]), *inputs[1:]]
     changed[_AXES_OPERAND[node.op]] = op.tensor(inputs[_AXES_OPERAND[node.op]]) + 1
-    return _again(node, changed)
+    return again(node, changed)
 
 
 def _windows(batch: Batch, node: Node, x: Value, starts: Value, ends: Value, axes: Any, *steps: Value) -> Any:
@@ -99,7 +99,7 @@ def _per_sample(batch: Batch, node: Node, x: Value, *rest: Value | None) -> Tens
     if batch.varies(*rest) or len(node.outputs) > 1:
         return None
     trips, samples, *others = batch.whole(x).shape
-    [result] = _again(node, [op.Reshape(batch.whole(x), [trips * samples, *others]), *rest])
+    [result] = again(node, [op.Reshape(batch.whole(x), [trips * samples, *others]), *rest])
     return batch.shaped_like(result, node.outputs[0])
 
 
@@ -123,13 +123,13 @@ def _gather_nd(batch: Batch, node: Node, x: Value, indices: Value) -> Tensor | N
 
 
 def _all_operands(batch: Batch, node: Node, *inputs: Value) -> list[Tensor]:
-    return _again(node, [batch.whole(x) for x in inputs], axis=node.attributes["axis"] + 1)
+    return again(node, [batch.whole(x) for x in inputs], axis=node.attributes["axis"] + 1)
 
 
 def _scatter_nd(batch: Batch, node: Node, x: Value, indices: Value, updates: Value) -> list[Tensor]:
     places = batch.whole(indices)
     trips = op.Expand(op.Unsqueeze(op.arange(batch.count), range(1, places.ndim)), [*places.shape[:-1], 1])
-    return _again(node, [batch.whole(x), op.Concat([trips, places], -1), batch.whole(updates)])
+    return again(node, [batch.whole(x), op.Concat([trips, places], -1), batch.whole(updates)])
 
 
 def _transpose(batch: Batch, node: Node, x: Value) -> Tensor:
@@ -187,7 +187,7 @@ def _einsum(batch: Batch, node: Node, *inputs: Value) -> Tensor:
 
 
 def _check(batch: Batch, node: Node, ok: Value) -> list[Tensor]:
-    return _again(node, [op.ReduceMin(batch.whole(ok), keepdims=0)])
+    return again(node, [op.ReduceMin(batch.whole(ok), keepdims=0)])
 
 
 def _branch(batch: Batch, node: Node, condition: Value) -> list[Tensor] | None:

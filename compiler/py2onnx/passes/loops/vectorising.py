@@ -261,17 +261,17 @@ def _accumulates(node: Node, slot: Carried, uses: dict[Value, list[Node | Region
     others = list(uses[slot.parameter])
     others.remove(node)
     later = node.outputs[0].region.nodes if others and node.op == "Add" and node.outputs[0].region else [node]
-    if not all(other in later[later.index(node) + 1 :] and _only_guards(other, uses) for other in others):
+    if not all(other in later[later.index(node) + 1 :] and only_guards(other, uses) for other in others):
         return False
     if made_by(slot.initial, "Placeholder") or slot.result.type.dtype == "float16":
         return False
     return node.op == "Add" or (not for_gradient and len(uses[slot.result]) == 1)
 
 
-def _only_guards(reader: Node | Region, uses: dict[Value, list[Node | Region]], depth: int = 5) -> bool:
+def only_guards(reader: Node | Region, uses: dict[Value, list[Node | Region]], depth: int = 5) -> bool:
     if not isinstance(reader, Node) or reader.op == "Check" or not depth:
         return isinstance(reader, Node) and is_overflow_check(reader)
-    return all(_only_guards(after, uses, depth - 1) for output in reader.outputs for after in uses[output])
+    return all(only_guards(after, uses, depth - 1) for output in reader.outputs for after in uses[output])
 
 
 def _accumulate(batch: Batch, node: Node, slot: Carried) -> None:
