@@ -146,6 +146,43 @@ def centroids(starts, columns, x):
     return sums, sizes
 
 
+def largest(starts, columns, x):
+    high, low = np.full(9, -np.inf), np.zeros(9)
+    for i, value in zip(columns, x):
+        high[i] = max(high[i], value)
+        low[i] = min(value, low[i])
+    return high, low
+
+
+def normalised_in_place(starts, columns, x):
+    out = np.zeros_like(x)
+    for a, b in zip(starts[:-1], starts[1:]):
+        weights = np.exp(x[a:b])
+        out[a:b] = weights / weights.sum()
+    return out
+
+
+def overlapping(starts, columns, x):
+    out = np.ones_like(x)
+    for a, value in zip(columns, x):
+        out[a : a + 3] += value
+        out[a:] -= x[a:]
+    return out
+
+
+def windows(starts, columns, x):
+    padded = np.concatenate([x, x, x, x])
+    return [padded[abs(a) : abs(a) + len(x)] @ x + (padded[abs(a) : abs(a) + len(x)] * x).sum() for a in columns]
+
+
+def guarded(starts, columns, x):
+    out, k = np.zeros(9), len(starts) - 1
+    for i in columns:
+        if k != 0 and i > 2:
+            out[i] += 12 // k + (x[k + 4] if k + 4 < len(x) else 1)
+    return out
+
+
 def reads_its_counts(starts, columns, x):
     out = np.ones(len(x))
     for i in columns:
@@ -186,6 +223,7 @@ INPUTS = [
 ]
 FLAT = [dots, dots_by_element, dots_in_a_total, transposed_product, extremes, selections, bags, pieces, listed]
 FLAT += [running_offset, runs, counts, counts_in_a_list, flows, table_under_a_condition, centroids]
+FLAT += [largest, normalised_in_place, overlapping, windows, guarded]
 
 
 @pytest.mark.parametrize("function", FLAT)

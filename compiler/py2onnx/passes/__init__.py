@@ -13,8 +13,9 @@ from py2onnx.passes.integers import settle_integers
 from py2onnx.passes.loops import backtracking, buffers
 from py2onnx.passes.loops.cells import fill_at_once
 from py2onnx.passes.loops.chunking import sum_as_it_goes
-from py2onnx.passes.loops.flat import flatten_loops, flatten_nests
+from py2onnx.passes.loops.flat import flatten_loops, flatten_nests, flatten_writes
 from py2onnx.passes.loops.hoisting import hoist_invariants
+from py2onnx.passes.loops.joining import join_as_it_goes
 from py2onnx.passes.loops.keeping import keeping_trips
 from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
 from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
@@ -55,6 +56,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     if fuse:
         pipeline.run(Pass.on_each("Loop", "fuse_recurrence", fuse_recurrence), Pass("sum_as_it_goes", sum_as_it_goes))
         pipeline.run(Pass("flatten_nests", flatten_nests))
+        pipeline.run(Pass("flatten_writes", flatten_writes))
     after, before = (partial(move, for_gradient=not fuse) for move in (move_outputs_after, move_inputs_before))
     pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before), _MERGE_BRANCHES)
     if fuse:
@@ -62,5 +64,6 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
             if pipeline.run(Pass.on_each("Loop", rule.__name__, rule)):
                 pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
         pipeline.run(Pass("flatten_loops", flatten_loops))
+        pipeline.run(Pass("join_as_it_goes", join_as_it_goes))
         pipeline.run(Pass("read_weights_directly", read_weights_directly))
     return graph

@@ -53,7 +53,7 @@ def split_into_chunks(loop: Loop) -> bool:
     count = op.Max(loop.count, 0)
     chunks = op.Div(op.Max(count - 1, 0), _TRIPS) + op.Min(count, 1)
     outer = Region(builder.region)
-    chunk = outer.add_parameter(_like(trip))
+    chunk = outer.add_parameter(freshfreshfreshfreshfreshfresh_like(trip))
     inputs, outputs = [chunks.value, None, *(slot.initial for slot in loop.carried)], list(node.outputs)
     with builder.inside(outer):
         first = op.Mul(chunk, _TRIPS)

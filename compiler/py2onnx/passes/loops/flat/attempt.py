@@ -13,7 +13,7 @@ from py2onnx.ops import Operand, Tensor
 
 _DEEPEST = 22  # of the branches; ONNX stores 31 levels, and the back end adds a few
 _MOST_ELEMENTS = 1 << 25  # of one value for all trips
-_WIDE = 512  # elements for each trip, past which the indices of flat data cost more than the trips
+_WIDE = 256  # elements that can be indexed one by one in the time of a trip
 
 
 class UnsuitableError(Exception):
@@ -28,10 +28,10 @@ def expect(holds: object) -> None:
 class Attempt:
     """What is emitted after `settle` runs only if all that was required before it holds."""
 
-    def __init__(self, trips: Tensor, at_any_width: bool) -> None:
-        self._room = op.tensor(float(_MOST_ELEMENTS), np.float64)
-        if not at_any_width:
-            self._room = op.Min(self._room, (trips.astype(np.float64) + 1) * _WIDE)
+    def __init__(self, trips: Tensor, copied: Tensor) -> None:
+        """`copied` is about the number of elements that each trip of the loop copies in order to write."""
+        worthwhile = (trips.astype(np.float64) + 16) * (copied.astype(np.float64) / 16 + _WIDE)
+        self._room = op.Min(worthwhile, float(_MOST_ELEMENTS))
         self._pending: list[Tensor] = []
         self._open: list[tuple[Tensor, Region, Region]] = []
 
@@ -43,9 +43,10 @@ class Attempt:
         else:
             expect(ok.const)
 
-    def require_room(self, *sizes: Operand) -> None:
-        """For a value of these sizes."""
-        self.require(reduce(op.Mul, [op.tensor(size).astype(np.float64) for size in sizes]) <= self._room)
+    def require_room(self, *sizes: Operand, indexed: bool = True) -> None:
+        """For a value of these sizes. One that is `indexed` by element must also cost less than the loop."""
+        elements = reduce(op.Mul, [op.tensor(size).astype(np.float64) for size in sizes])
+        self.require(elements <= (self._room if indexed else float(_MOST_ELEMENTS)))
 
     def require_inside(self, indices: Tensor, size: Operand) -> None:
         indices = indices.astype(np.int64)

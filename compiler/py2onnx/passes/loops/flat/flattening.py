@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -17,13 +16,16 @@ from py2onnx.ops.inserting import define
 from py2onnx.ops.sizes import compute, is_visible, number
 from py2onnx.passes.loops.chunking import is_long, keeps_nothing, split_into_chunks
 from py2onnx.passes.loops.flat.attempt import Attempt, UnsuitableError, expect
-from py2onnx.passes.loops.flat.ragged import RaggedBatch, may_trap, span
+from py2onnx.passes.loops.flat.ragged import may_trap, span
 from py2onnx.passes.loops.flat.segments import combine
-from py2onnx.passes.loops.flat.sinks import COMBINATIONS, Sink, Update, is_place, require_small_sum, signed, term_of
+from py2onnx.passes.loops.flat.sinks import Sink, require_small_sum, signed, term_of
+from py2onnx.passes.loops.flat.writes import Body, Writer
 from py2onnx.passes.loops.joining import joined_lists
 from py2onnx.passes.loops.traversal import has_room, rewrite
-from py2onnx.passes.loops.vectorising import only_guards
 from py2onnx.passes.simplify import Copier
+
+_WRITES = frozenset({"ScatterND", "SequenceInsert"})
+_ITEM = 16  # elements that can be copied in the time that a list takes to pass on one item
 
 
 def flatten_loops(graph: Graph) -> bool:
@@ -32,8 +34,19 @@ def flatten_loops(graph: Graph) -> bool:
 
 
 def flatten_nests(graph: Graph) -> bool:
-    """The same for a loop around one whose count comes from the data, before the inner one is vectorised alone."""
+    """The same for a loop around one whose count comes from the data, before the inner one is rewritten alone."""
     return rewrite(graph, "Loop", lambda node: _has_a_ragged_loop(Loop(node)) and _flatten(node, {}))
+
+
+def flatten_writes(graph: Graph) -> bool:
+    """The same for an innermost loop that writes, before vectorising makes its failures change places."""
+    joined = joined_lists(graph)
+
+    def rule(node: Node) -> bool:
+        inside = {inner.op for inner in node.regions[0].walk()}
+        return "Loop" not in inside and not _WRITES.isdisjoint(inside) and _flatten(node, joined)
+
+    return rewrite(graph, "Loop", rule)
 
 
 def _has_a_ragged_loop(loop: Loop) -> bool:
@@ -50,13 +63,12 @@ def _flatten(node: Node, joined: dict[Value, int]) -> bool:
     loop, builder = Loop(node), op.current()
     if not loop.is_counted or node.attributes.get(PLAIN) or not has_room(node):
         return False
-    writes = contains(node, {"ScatterND", "SequenceInsert"})
-    if not writes and all(is_visible(x.type.shape) for inner in loop.body.walk() for x in inner.outputs):
-        if not _has_a_ragged_loop(loop):
-            return False
+    is_even = all(is_visible(x.type.shape) for inner in loop.body.walk() for x in inner.outputs)
+    if is_even and not contains(node, _WRITES) and not _has_a_ragged_loop(loop):
+        return False
     checkpoint = builder.checkpoint()
     try:
-        done, results = _attempt(loop, joined, writes)
+        done, results = _attempt(loop, joined)
     except (UnsuitableError, Raised, Refusal):
         return False
     finally:
@@ -75,13 +87,15 @@ def _flatten(node: Node, joined: dict[Value, int]) -> bool:
     return True
 
 
-def _attempt(loop: Loop, joined: dict[Value, int], writes: bool) -> tuple[Value, list[Value]]:
+def _attempt(loop: Loop, joined: dict[Value, int]) -> tuple[Value, list[Value]]:
     assert loop.count is not None
     count = Tensor(loop.count)
-    attempt = Attempt(count, at_any_width=writes)  # a trip that writes copies the whole array or list
+    expect(not any(made_by(slot.initial, "Placeholder") for slot in loop.carried))
+    copied = [Tensor(x.initial).size if isinstance(x.initial.type, TensorType) else count * _ITEM for x in loop.carried]
+    attempt = Attempt(count, op.tensor(sum(copied)))
     attempt.require(count > 0)
     attempt.settle()
-    trips = _Trips(count, attempt, _Body(set(nested(loop.body)), readers(loop.body)), op.arange(count))
+    trips = _Trips(count, attempt, Body(set(nested(loop.body)), readers(loop.body)), op.arange(count))
     trips.stacks[loop.trip] = op.arange(count)
     totals = [slot for slot in loop.carried if _term(slot) is not None]
     sinks = {slot: Sink(slot.initial, slot.parameter) for slot in loop.carried if slot not in totals}
@@ -94,7 +108,7 @@ def _attempt(loop: Loop, joined: dict[Value, int], writes: bool) -> tuple[Value,
             results.append(op.Gather(trips.stacks[slot.result], -1).value)
             continue
         sink = sinks[slot]
-        expect(sink.latest is slot.result and not made_by(slot.initial, "Placeholder"))
+        expect(sink.latest is slot.result)
         results.append(sink.appended(joined.get(slot.output)) if sink.pieces else sink.scattered(attempt))
     return attempt.finish(results + [trips.even(scan.result).value for scan in loop.scanned])
 
@@ -107,56 +121,12 @@ def _term(slot: Carried) -> Value | None:
     return term_of(node, slot.parameter)
 
 
-@dataclass
-class _Cell:
-    """`array[indices]`, or that combined with a term. It is never computed."""
-
-    array: Value
-    indices: list[Value]
-    step: Node | None = None
-    term: Value | None = None
+def _has_plain_sizes(value: Value) -> bool:
+    """Whether its sizes hold outside its branch too: `n - 1` may rest on the condition."""
+    return all(isinstance(size, int) or dims.as_atom(size) or not is_visible([size]) for size in value.type.shape)
 
 
-@dataclass
-class _Body:
-    regions: set[Region]
-    uses: dict[Value, list[Node | Region]]
-    sinks: dict[Value, Sink] = field(default_factory=dict)  # by each of their versions
-    cells: dict[Value, _Cell] = field(default_factory=dict)
-    skipped: set[Node] = field(default_factory=set)
-
-    def skip_overflow_checks(self, step: Node, total: Value) -> bool:
-        """Leave out the checks on `step`, which adds to `total`, and tell whether there are any."""
-        pending = [x for value in (total, step.outputs[0]) for x in self.uses[value] if x is not step]
-        guards = [x for x in pending if isinstance(x, Node) and x.op not in ("ScatterND", "Check")]
-        found = False
-        for guard in guards:
-            if not guard.regions and guard.failure is None and only_guards(guard, self.uses):
-                self._skip(guard)
-                found = True
-        return found
-
-    def _skip(self, node: Node) -> None:
-        self.skipped.add(node)
-        for reader in (reader for output in node.outputs for reader in self.uses[output]):
-            assert isinstance(reader, Node)
-            self._skip(reader)
-
-
-class _Trips(RaggedBatch):
-    def __init__(self, count: Tensor, attempt: Attempt, body: _Body, trips: Tensor | None) -> None:
-        super().__init__(count, attempt)
-        self.body, self.trips = body, trips
-
-    def knows(self, value: Value) -> bool:
-        if value.region not in self.body.regions:
-            return True
-        return value in self.stacks or value in self.copies or value in self.ragged
-
-    def even(self, value: Value) -> Tensor:
-        expect(self.knows(value) and value not in self.ragged and isinstance(value.type, TensorType))
-        return self.whole(value)
-
+class _Trips(Writer):
     def run_with_totals(self, region: Region, totals: list[Carried]) -> None:
         """Nodes that read a running total wait until its terms are known."""
         nodes, totals = [node for node in region.nodes if all(node is not x.result.node for x in totals)], list(totals)
@@ -181,17 +151,7 @@ class _Trips(RaggedBatch):
     def _terms_of(self, slot: Carried, stack: Tensor) -> Tensor:
         term, step = _term(slot), slot.result.node
         assert term is not None and step is not None
-        return signed(step, self._rows(term, stack.shape[1:]))
-
-    def _rows(self, value: Value, shape: list[Tensor | int] | tuple[Tensor | int, ...]) -> Tensor:
-        """The stack of `value`, broadcast to `shape` on each trip."""
-        rows = op.Unsqueeze(self.even(value), range(1, 1 + len(shape) - value.type.rank))
-        if shape:
-            self.attempt.require_room(self.count, *shape)
-            for have, want in zip(rows.shape[1:], shape):
-                self.attempt.require(op.Or(op.equal(have, want), op.equal(have, 1)))
-            self.attempt.settle()
-        return op.Expand(rows, [1, *shape])
+        return signed(step, self.rows(term, stack.shape[1:]))
 
     def run(self, node: Node) -> None:
         op.current().location = node.location
@@ -205,50 +165,7 @@ class _Trips(RaggedBatch):
             expect(all(isinstance(x.type, TensorType) for x in (*operands(node), *node.outputs)))
             self.emit(node)
         else:
-            self._update(node)
-
-    def _update(self, node: Node) -> None:
-        """A node that reads a sink, or a cell of one."""
-        body, (x, *rest) = self.body, operands(node)
-        if node.op == "Shape" and x in body.sinks:
-            self.copies[node.outputs[0]] = op.rebuild(node, [body.sinks[x].initial])[0]
-        elif node.op == "Gather" and (x in body.sinks or x in body.cells):
-            cell = body.cells.get(x, _Cell(x, []))
-            expect(cell.step is None and not node.attributes["axis"] and not rest[0].type.rank and self.knows(rest[0]))
-            size = Tensor(body.sinks[cell.array].initial).size_of(len(cell.indices))
-            self.attempt.require_inside(self.plain(rest[0]), size)
-            body.cells[node.outputs[0]] = _Cell(cell.array, [*cell.indices, rest[0]])
-        elif node.op in COMBINATIONS:
-            old = x if x in body.cells else rest[-1]
-            expect(old in body.cells and body.cells[old].step is None and term_of(node, old))
-            cell = body.cells[old]
-            body.cells[node.outputs[0]] = _Cell(cell.array, cell.indices, node, term_of(node, old))
-            body.sinks[cell.array].exact |= body.skip_overflow_checks(node, old)
-        else:
-            expect(node.op in ("ScatterND", "SequenceInsert") and x in body.sinks and body.sinks[x].latest is x)
-            sink = body.sinks[node.outputs[0]] = body.sinks[x]
-            if node.op == "ScatterND":
-                sink.updates.append(self._write(node, sink, *rest))
-            else:
-                expect(len(rest) == 1 and rest[0] in self.ragged)
-                self.attempt.require(self.count > 0)
-                self.attempt.settle()
-                sink.pieces.append(self.ragged[rest[0]])
-            sink.latest = node.outputs[0]
-
-    def _write(self, node: Node, sink: Sink, place: Value, new: Value) -> Update:
-        expect(place.type.rank == 1)
-        kind, step, shape = node.attributes["reduction"], node, Tensor(sink.initial).shape
-        places, depth = self.even(place), int(Tensor(place).size_of(0))
-        if (cell := self.body.cells.get(new)) is not None:
-            if cell.step is None or cell.term is None or kind != "none":
-                raise UnsuitableError
-            expect(cell.array is sink.latest and is_place(place, cell.indices))
-            kind, step, new = COMBINATIONS[cell.step.op], cell.step, cell.term
-        else:
-            self.attempt.require_inside(places, op.shape_tensor(shape[:depth]))
-        self.attempt.settle()
-        return Update(kind, places, signed(step, self._rows(new, shape[depth:])), self, self.trips)
+            self.update(node)
 
     def _part(self, rows: Tensor, region: Region, in_order: bool) -> _Trips:
         """The trips `rows`, for the nodes of `region`."""
@@ -274,6 +191,9 @@ class _Trips(RaggedBatch):
         for arm, taken in zip(node.regions, (condition, op.Not(condition))):
             rows = op.Gather(op.NonZero(taken), 0)
             part = self._part(rows, arm, in_order=True)
+            if not all(_has_plain_sizes(x) for inner in arm.walk() for x in inner.outputs):
+                self.attempt.require(part.count > 0)
+                self.attempt.settle()
             for inner in arm.nodes:
                 part.run(inner)
             for output, result in zip(node.outputs, arm.results):
@@ -298,6 +218,8 @@ class _Trips(RaggedBatch):
         assert loop.count is not None
         body, segments = self.body, span(self, op.tensor(0), self.even(loop.count))
         part = self._part(segments.owners, loop.body, in_order=False)
+        self.attempt.require(part.count > 0)
+        self.attempt.settle()
         part.stacks[loop.trip] = segments.count_from(0)
         before = {sink: sink.latest for sink in body.sinks.values()}
         passed = {slot: body.sinks[slot.initial] for slot in loop.carried if slot.initial in body.sinks}

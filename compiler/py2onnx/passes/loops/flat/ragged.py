@@ -26,7 +26,9 @@ class Ragged:
 
     def of_trips(self, rows: Tensor, attempt: Attempt) -> Ragged:
         chosen = Segments.of(op.Gather(self.segments.widths, rows), attempt, *map(op.tensor, self.data.shape[1:]))
-        return Ragged(op.Gather(self.data, chosen.count_from(op.Gather(self.segments.offsets, rows))), self.axis, chosen)
+        return Ragged(
+            op.Gather(self.data, chosen.count_from(op.Gather(self.segments.offsets, rows))), self.axis, chosen
+        )
 
 
 class RaggedBatch(Batch):
@@ -44,7 +46,7 @@ class RaggedBatch(Batch):
             return self.attempt.require(self.plain(inputs[0]))
         expect(not op.is_random(node))
         if may_trap(node):
-            if not op.has(node, Trait.INDEXES) and op.may_raise(node):  # sizes can clash even where no trip gets here
+            if not self._is_safe_without_trips(node, inputs):
                 self.attempt.require(self.count > 0)
             self.attempt.settle()
         if self.ragged.keys().isdisjoint(inputs) and all(is_visible(x.type.shape) for x in node.outputs):
@@ -56,6 +58,14 @@ class RaggedBatch(Batch):
         else:
             self.stacks[node.outputs[0]] = result
 
+    def _is_safe_without_trips(self, node: Node, inputs: list[Any]) -> bool:
+        """Sizes can clash, and an invariant index or divisor can be wrong, even in a branch that no trip takes."""
+        if node.op == "Gather":
+            return node.failure is not None or self.varies(inputs[1]) or inputs[1] in self.ragged
+        if node.op in ("Div", "Mod", "Pow") and not self.varies(inputs[1]) and inputs[1].const is None:
+            return False
+        return all(not x.type.rank or (x.type.rank == 1 and x in self.ragged) for x in inputs if x)
+
     def _emit_even(self, node: Node, inputs: list[Any]) -> None:
         if node.op == "Gather" and node.failure:
             self.attempt.require_inside(self.plain(inputs[1]), self.size(inputs[0], node.attributes["axis"]))
@@ -64,7 +74,7 @@ class RaggedBatch(Batch):
         expect(node.failure is None and (node.op == "Gather" or not op.has(node, Trait.INDEXES)))
         for output in node.outputs if self.varies(*inputs) else ():
             if not all(isinstance(size, int) and size <= 4 for size in output.type.shape):
-                self.attempt.require_room(self.count, *map(compute, Tensor(output).dims))
+                self.attempt.require_room(self.count, *map(compute, Tensor(output).dims), indexed=False)
                 self.attempt.settle()
         expect(self.add(node))
 
@@ -83,6 +93,21 @@ class RaggedBatch(Batch):
         row = [size for at, size in enumerate(Tensor(like).dims) if at != axis]
         expect(is_visible(row))
         return Segments.of(op.Expand(widths, [self.count]), self.attempt, *map(compute, row))
+
+    def as_ragged(self, x: Value, axis: int, segments: Segments) -> Ragged:
+        """`x`, where it meets pieces that must then all be as long as it is."""
+        if x in self.ragged:
+            return self.ragged[x]
+        self.attempt.require(op.Equal(segments.widths, self.size(x, axis)))
+        self.attempt.require_room(segments.total, *(self.size(x, at) for at in range(x.type.rank) if at != axis))
+        self.attempt.settle()
+        return Ragged(_pick(self, x, segments.count_from(0), axis, segments), axis, segments)
+
+    def bounds(self, starts: Value, ends: Value, size: Tensor) -> tuple[Tensor, Tensor]:
+        """Where a slice of one axis begins, and its width."""
+        bounds = [op.Gather(self.plain(bound), 0, -1) for bound in (starts, ends)]
+        first, last = (op.Where(bound < 0, op.Max(bound + size, 0), op.Min(bound, size)) for bound in bounds)
+        return first, op.Max(last - first, 0)
 
     def common(self, first: Ragged, *others: Ragged) -> Segments:
         for other in others:
@@ -112,10 +137,8 @@ def _slice(batch: RaggedBatch, node: Node, x: Value, starts: Value, ends: Value,
     if source is not None and source.axis != axis:
         expect(not batch.varies(starts, ends))
         return Ragged(op.Slice(source.data, starts, ends, [axis + (axis < source.axis)]), source.axis, source.segments)
-    size = batch.size(x, axis)
-    bounds = [op.Gather(batch.plain(bound), 0, -1) for bound in (starts, ends)]
-    first, last = (op.Where(bound < 0, op.Max(bound + size, 0), op.Min(bound, size)) for bound in bounds)
-    segments = batch.cut(op.Max(last - first, 0), node.outputs[0], axis)
+    first, widths = batch.bounds(starts, ends, batch.size(x, axis))
+    segments = batch.cut(widths, node.outputs[0], axis)
     if source is not None:
         return Ragged(op.Gather(source.data, segments.count_from(first + source.segments.offsets)), axis, segments)
     return Ragged(_pick(batch, x, segments.count_from(first), axis, segments), axis, segments)
@@ -140,8 +163,20 @@ def _range(batch: RaggedBatch, node: Node, start: Value, limit: Value, step: Val
     return Ragged(segments.count_from(batch.plain(start)), 0, segments)
 
 
+def _same_shape(batch: RaggedBatch, node: Node, x: Value, shape: Value) -> Ragged:
+    """The broadcast of an assignment to a slice, which as a rule changes nothing."""
+    source, rank = _operand(batch, x), x.type.rank
+    expect(node.outputs[0].type.rank == rank and shape.type.shape == (rank,))
+    expect(shape.const is None and all(size != -1 for size in shape.sizes or ()))
+    for axis in range(rank):
+        batch.attempt.require(op.Equal(op.Gather(batch.plain(shape), axis, -1), batch.size(x, axis)))
+    return source
+
+
 def _filled(batch: RaggedBatch, node: Node, *inputs: Value) -> Ragged:
     """`np.full(width, x)`"""
+    if inputs[0] in batch.ragged:
+        return _same_shape(batch, node, *inputs)
     expect(node.outputs[0].type.rank == 1 and (len(inputs) == 1 or not inputs[0].type.rank))
     widths = op.Gather(batch.plain(inputs[-1]), 0, -1)
     batch.attempt.require(widths >= 0)
@@ -167,7 +202,8 @@ def _elementwise(batch: RaggedBatch, node: Node, *inputs: Value) -> Ragged:
         if not x.type.rank and not batch.varies(x):
             return Tensor(x)
         rows = op.Unsqueeze(batch.stacks[x] if batch.varies(x) else op.Unsqueeze(x, [0]), missing)
-        expect(rows.dims[axis + 1] == 1)
+        if rows.dims[axis + 1] != 1:
+            return op.Unsqueeze(batch.as_ragged(x, axis - len(missing), segments).data, missing)
         rows = op.Squeeze(rows, [axis + 1])
         return segments.spread(rows) if batch.varies(x) else rows
 
@@ -222,8 +258,13 @@ def _position_of_extreme(batch: RaggedBatch, node: Node, x: Value) -> Tensor:
 
 
 def _matmul(batch: RaggedBatch, node: Node, a: Value, b: Value) -> Ragged | Tensor:
-    left, right = _operand(batch, a), batch.ragged.get(b)
+    left, right = batch.ragged.get(a), batch.ragged.get(b)
     expect(max(a.type.rank, b.type.rank) <= 2 and a.type.dtype.kind != "b" and a.type.dtype != np.float16)
+    if left is None:
+        expect(_operand(batch, b).axis == 0)
+        left = batch.as_ragged(a, a.type.rank - 1, batch.ragged[b].segments)
+    elif right is None and left.axis == a.type.rank - 1:
+        right = batch.as_ragged(b, 0, left.segments)
     if right is None:
         expect(a.type.rank == 2 and left.axis == 0)
         batch.room_for(left.segments, node.outputs[0], 0)
@@ -274,6 +315,7 @@ _RULES: dict[str, Callable[..., Ragged | Tensor]] = {
     "Gather": _gather,
     "MatMul": _matmul,
     "Range": _range,
+    "Reshape": _same_shape,
     "Shape": _shape,
     "Slice": _slice,
     "Transpose": _transpose,

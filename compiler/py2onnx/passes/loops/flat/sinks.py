@@ -110,8 +110,8 @@ def signed(node: Node, terms: Tensor) -> Tensor:
     return op.Neg(terms) if terms.dtype.kind == "f" else op.Sub(op.tensor(0, terms.dtype), terms)
 
 
-def is_place(place: Value, indices: list[Value]) -> bool:
-    """Whether the vector `place` holds just the scalars `indices`."""
+def is_place(place: Value, indices: list[Value], wrapped: bool = False) -> bool:
+    """Whether the vector `place` holds just the scalars `indices`; with `wrapped`, at least unless they are negative."""
     sizes = [index.sizes[0] for index in indices if index.sizes]
     if len(sizes) == len(indices) and place.sizes == tuple(sizes):
         return True
@@ -120,8 +120,10 @@ def is_place(place: Value, indices: list[Value]) -> bool:
     if len(parts) != len(indices):
         return False
     for part, index in zip(parts, indices):
-        wrapped = made_by(part, "Unsqueeze")
-        same = wrapped is not None and _uncast(operands(wrapped)[0]) is _uncast(index)
+        scalar = operands(node)[0] if (node := made_by(part, "Unsqueeze")) else part
+        if wrapped and scalar is not index and (node := made_by(scalar, "Where")):
+            scalar = operands(node)[2]
+        same = _uncast(scalar) is _uncast(index)
         if not same and not (part.sizes and part.sizes == index.sizes):
             return False
     return True
