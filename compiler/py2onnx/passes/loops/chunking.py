@@ -53,13 +53,13 @@ def split_into_chunks(loop: Loop) -> bool:
     count = op.Max(loop.count, 0)
     chunks = op.Div(op.Max(count - 1, 0), _TRIPS) + op.Min(count, 1)
     outer = Region(builder.region)
-    chunk = outer.add_parameter(freshfreshfreshfreshfreshfresh_like(trip))
+    chunk = outer.add_parameter(fresh_like(trip))
     inputs, outputs = [chunks.value, None, *(slot.initial for slot in loop.carried)], list(node.outputs)
     with builder.inside(outer):
         first = op.Mul(chunk, _TRIPS)
-        loop.count, loop.trip = op.Min(count - first, _TRIPS).value, _like(trip)
+        loop.count, loop.trip = op.Min(count - first, _TRIPS).value, fresh_like(trip)
         for slot in loop.carried:
-            slot.initial, slot.output = outer.add_parameter(_like(slot.parameter)), _like(slot.parameter)
+            slot.initial, slot.output = outer.add_parameter(fresh_like(slot.parameter)), fresh_like(slot.parameter)
         node.attributes = {**node.attributes, _CHUNK: True, ENTERED: True}
         outer.add(loop.store())
         outer.results = [op.tensor(True).value, *node.outputs]
@@ -69,7 +69,7 @@ def split_into_chunks(loop: Loop) -> bool:
     return True
 
 
-def _like(value: Value) -> Value:
+def fresh_like(value: Value) -> Value:
     size = number(value)
     sizes = None if size is None else (dims.fresh(nonnegative=dims.is_nonnegative(size)),)
     return Value(value.type, value.name, sizes=sizes)
