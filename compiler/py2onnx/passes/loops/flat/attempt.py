@@ -12,7 +12,8 @@ from py2onnx.ir import Region, Value
 from py2onnx.ops import Operand, Tensor
 
 _DEEPEST = 22  # of the branches; ONNX stores 31 levels, and the back end adds a few
-_MOST_ELEMENTS = 1 << 25  # of one value for all trips
+_MOST_ELEMENTS = 1 << 22  # of one value for all trips, unless the loop's own arrays are about as large
+_GROWTH = 4  # how much larger than those arrays a value may be
 _WIDE = 256  # elements that can be indexed one by one in the time of a trip
 
 
@@ -28,10 +29,11 @@ def expect(holds: object) -> None:
 class Attempt:
     """What is emitted after `settle` runs only if all that was required before it holds."""
 
-    def __init__(self, trips: Tensor, copied: Tensor) -> None:
-        """`copied` is about the number of elements that each trip of the loop copies in order to write."""
+    def __init__(self, trips: Tensor, copied: Tensor, held: Tensor) -> None:
+        """Each trip of the loop copies about `copied` elements in order to write, and its arrays have `held` in all."""
         worthwhile = (trips.astype(np.float64) + 16) * (copied.astype(np.float64) / 16 + _WIDE)
-        self._room = op.Min(worthwhile, float(_MOST_ELEMENTS))
+        self._most = op.Max(held.astype(np.float64) * _GROWTH, float(_MOST_ELEMENTS))
+        self._room = op.Min(worthwhile, self._most)
         self._pending: list[Tensor] = []
         self._open: list[tuple[Tensor, Region, Region]] = []
 
@@ -46,7 +48,7 @@ class Attempt:
     def require_room(self, *sizes: Operand, indexed: bool = True) -> None:
         """For a value of these sizes. One that is `indexed` by element must also cost less than the loop."""
         elements = reduce(op.Mul, [op.tensor(size).astype(np.float64) for size in sizes])
-        self.require(elements <= (self._room if indexed else float(_MOST_ELEMENTS)))
+        self.require(elements <= (self._room if indexed else self._most))
 
     def require_inside(self, indices: Tensor, size: Operand) -> None:
         indices = indices.astype(np.int64)

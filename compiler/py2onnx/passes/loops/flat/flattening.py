@@ -92,10 +92,12 @@ def _attempt(loop: Loop, joined: dict[Value, int]) -> tuple[Value, list[Value]]:
     count = Tensor(loop.count)
     expect(not any(made_by(slot.initial, "Placeholder") for slot in loop.carried))
     copied = [Tensor(x.initial).size if isinstance(x.initial.type, TensorType) else count * _ITEM for x in loop.carried]
-    attempt = Attempt(count, op.tensor(sum(copied)))
+    regions = set(nested(loop.body))
+    given = [x for x in dict.fromkeys(reads(loop.node)) if x.region not in regions and isinstance(x.type, TensorType)]
+    attempt = Attempt(count, op.tensor(sum(copied)), op.tensor(sum(Tensor(x).size for x in given if x.type.rank)))
     attempt.require(count > 0)
     attempt.settle()
-    trips = _Trips(count, attempt, Body(set(nested(loop.body)), readers(loop.body)), op.arange(count))
+    trips = _Trips(count, attempt, Body(regions, readers(loop.body)), op.arange(count))
     trips.stacks[loop.trip] = op.arange(count)
     totals = [slot for slot in loop.carried if _term(slot) is not None]
     sinks = {slot: Sink(slot.initial, slot.parameter) for slot in loop.carried if slot not in totals}
@@ -155,7 +157,7 @@ class _Trips(Writer):
 
     def run(self, node: Node) -> None:
         op.current().location = node.location
-        if node in self.body.skipped:
+        if node in self.body.skipped or node.op == "Placeholder":
             return
         if node.op == "If":
             self._branch(node)
@@ -202,9 +204,11 @@ class _Trips(Writer):
                     continue
                 expect(isinstance(output.type, TensorType) and is_visible(output.type.shape))
                 if output not in stacks:
+                    self.room_for_all(output)
                     stacks[output] = op.full([self.count, *map(compute, Tensor(output).dims)], 0, output.type.dtype)
-                expect(result.type.shape == output.type.shape and not made_by(result, "Placeholder"))
-                stacks[output] = op.ScatterND(stacks[output], op.Unsqueeze(rows, [1]), part.even(result))
+                if not made_by(result, "Placeholder"):
+                    expect(result.type.shape == output.type.shape)
+                    stacks[output] = op.ScatterND(stacks[output], op.Unsqueeze(rows, [1]), part.even(result))
             for sink, latest in before.items():
                 expect(sink.latest is latest or sink.latest in arm.results)
                 sink.latest = latest

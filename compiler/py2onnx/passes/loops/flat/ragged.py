@@ -10,6 +10,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Value
+from py2onnx.ir.queries import is_small
 from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.inserting import move_axis
 from py2onnx.ops.sizes import compute, is_visible
@@ -73,10 +74,15 @@ class RaggedBatch(Batch):
             node = Node(node.op, node.inputs, node.outputs, node.attributes, location=node.location)
         expect(node.failure is None and (node.op == "Gather" or not op.has(node, Trait.INDEXES)))
         for output in node.outputs if self.varies(*inputs) else ():
-            if not all(isinstance(size, int) and size <= 4 for size in output.type.shape):
-                self.attempt.require_room(self.count, *map(compute, Tensor(output).dims), indexed=False)
-                self.attempt.settle()
+            self.room_for_all(output)
         expect(self.add(node))
+
+    def room_for_all(self, value: Value) -> None:
+        """Before the stack of `value` is made."""
+        if not is_small(value, 4):
+            expect(is_visible(value.type.shape))
+            self.attempt.require_room(self.count, *map(compute, Tensor(value).dims), indexed=False)
+            self.attempt.settle()
 
     def plain(self, value: Value | None) -> Tensor:
         """The stack of `value`, or itself if no trip changes it."""

@@ -45,6 +45,9 @@ class Sink:
         if self.exact:
             expect(first.kind == "add")
             require_small_sum(x, terms, attempt)
+        if first.kind in ("max", "min") and x.dtype.kind == "f":  # which of two zeros stays depends on the spelling
+            for part in (x, terms):
+                attempt.require(op.Or(op.Not(op.equal(part, 0)), 1 / part > 0))
         return combine(x, places, terms, first.kind, attempt).value
 
     def appended(self, joined_along: int | None) -> Value:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, TensorType, Value
 from py2onnx.ir.queries import made_by, operands
@@ -80,6 +82,8 @@ class Writer(RaggedBatch):
 
     def even(self, value: Value) -> Tensor:
         expect(self.knows(value) and value not in self.ragged and isinstance(value.type, TensorType))
+        if not self.varies(value):
+            self.room_for_all(value)
         return self.whole(value)
 
     def rows(self, value: Value, shape: Sequence[Tensor | int]) -> Tensor:
@@ -142,6 +146,8 @@ class Writer(RaggedBatch):
         cells, inputs = self.body.cells, operands(node)
         if node.op == "Gather" and inputs[0] in cells:
             return self._index(node, cells[inputs[0]])
+        if node.op == "Where" and self.knows(inputs[0]):
+            return self._choose(node, *inputs)
         old = next((x for x in inputs if x in cells and cells[x].step is None), None)
         if old is None:
             raise UnsuitableError
@@ -158,6 +164,18 @@ class Writer(RaggedBatch):
             self.body.sinks[cells[old].array].exact |= self.body.skip_overflow_checks(node, old)
         expect(self.knows(term) and term.type.rank <= old.type.rank)
         cells[node.outputs[0]] = replace(cells[old], step=node, term=term, kind=kind)
+
+    def _choose(self, node: Node, condition: Value, *options: Value) -> None:
+        """`cell + a if condition else cell + b` is `cell + (a if condition else b)`."""
+        expect(not condition.type.rank and all(x in self.body.cells and not x.type.rank for x in options))
+        first, second = cells = [self.body.cells[x] for x in options]
+        expect(first.array is second.array and first.indices == second.indices)
+        expect({cell.kind for cell in cells if cell.step} == {"add"})
+        nothing = op.tensor(-0.0 if options[0].type.dtype.kind == "f" else 0, options[0].type.dtype)
+        a, b = (signed(cell.step, self.even(cell.term)) if cell.step and cell.term else nothing for cell in cells)
+        term = Value(node.outputs[0].type, region=node.outputs[0].region)
+        self.stacks[term] = op.Where(self.even(condition), a, b)
+        self.body.cells[node.outputs[0]] = replace(first, step=node, term=term, kind="add")
 
     def _write(self, node: Node, sink: Sink, place: Value, new: Value) -> Update:
         expect(place.type.rank == 1)
@@ -186,8 +204,8 @@ class Writer(RaggedBatch):
             sizes = sizes[node.attributes.get("start", 0) : node.attributes.get("end")]
             self.stacks[node.outputs[0]] = op.Concat([op.Unsqueeze(op.Expand(n, [self.count]), [1]) for n in sizes], 1)
         elif node.op == "Concat":
-            expect(len(inputs) == 3 and not node.attributes["axis"])
-            self._splice(node, *inputs)
+            expect(len(inputs) in (2, 3) and not node.attributes["axis"])
+            self._splice(node, inputs)
         elif node.op in ("Expand", "Reshape"):
             expect(old.type.rank == 1 and inputs[1].type.shape == (1,))
             self.attempt.require(op.Equal(self.even(inputs[1])[:, 0], window.widths))
@@ -197,14 +215,18 @@ class Writer(RaggedBatch):
             expect(window.step is None and term and self.knows(term) and old.type.rank == 1)
             windows[node.outputs[0]] = replace(window, step=node, term=term)
 
-    def _splice(self, node: Node, head: Value, new: Value, tail: Value) -> None:
-        """`x[a:b] = new`, which is spelled as `Concat(x[:a], new, x[b:])`."""
+    def _splice(self, node: Node, parts: list[Value]) -> None:
+        """`x[a:b] = new`, which is spelled as `Concat(x[:a], new, x[b:])`, or without the head or the tail."""
         windows, require = self.body.windows, self.attempt.require
-        expect(made_by(head, "Slice") and made_by(tail, "Slice") and head in windows and tail in windows)
-        before, after = windows[head], windows[tail]
-        expect(before.array is after.array and before.first.const == 0)
-        sink, kind, step = self.body.sinks[before.array], "none", node
+        head, tail = (windows.get(x) if made_by(x, "Slice") else None for x in (parts[0], parts[-1]))
+        kept, (new, *others) = head or tail, parts[head is not None : len(parts) - (tail is not None)] or parts
+        if kept is None or others:
+            raise UnsuitableError
+        sink, kind, step = self.body.sinks[kept.array], "none", node
         size, *row = Tensor(sink.initial).shape
+        nothing = replace(kept, first=op.tensor(0), widths=op.full([self.count], 0, np.int64))
+        before, after = head or nothing, tail or replace(nothing, first=op.tensor(size))
+        expect(before.array is after.array and before.first.const == 0)
         widths = size - before.widths - after.widths
         require(op.And(widths >= 0, op.Equal(after.first + after.widths, size)))
         segments = Segments.of(widths, self.attempt, *map(op.tensor, row))
