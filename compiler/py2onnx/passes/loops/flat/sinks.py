@@ -114,7 +114,7 @@ def signed(node: Node, terms: Tensor) -> Tensor:
 
 
 def is_place(place: Value, indices: list[Value], wrapped: bool = False) -> bool:
-    """Whether the vector `place` holds just the scalars `indices`; with `wrapped`, at least unless they are negative."""
+    """Whether the vector `place` holds just the scalars `indices`; with `wrapped`, unless they are negative."""
     sizes = [index.sizes[0] for index in indices if index.sizes]
     if len(sizes) == len(indices) and place.sizes == tuple(sizes):
         return True
