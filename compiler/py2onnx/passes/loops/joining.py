@@ -8,6 +8,7 @@ from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, Region, SequenceType, TensorType, Value, dims
 from py2onnx.ir.loops import ENTERED, PLAIN, Carried, Loop
 from py2onnx.ir.queries import is_true, readers
+from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import before, define
 from py2onnx.ops.sizes import is_visible
 from py2onnx.passes.loops.chunking import fresh_like
@@ -100,7 +101,7 @@ def _split(loop: Loop, lists: dict[Carried, int], level: int) -> None:
             flag = loop.carry(go_on)
             flag.result, loop.condition, go_on = loop.go_on, go_on, flag.output
         for scan in loop.scanned:
-            scan.output = Value(TensorType(scan.output.type.dtype, (dims.fresh(), *scan.output.type.shape[1:])))
+            scan.output = Value(TensorType(scan.output.type.dtype, (dims.fresh(), *Tensor(scan.output).dims[1:])))
         node.attributes = {**node.attributes, _LEVEL: 0}
         builder.add(loop.store())
         outer.results = [go_on]

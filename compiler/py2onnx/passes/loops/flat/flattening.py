@@ -188,7 +188,7 @@ class _Trips(Writer):
         expect(not node.attributes)
         sinks, condition = self.body.sinks, self.even(operands(node)[0])
         before = {sink: sink.latest for sink in sinks.values()}
-        stacks: dict[Value, Tensor] = {}
+        stacks: dict[Value | None, Tensor] = {}
         passed: dict[Value, Sink] = {}
         for arm, taken in zip(node.regions, (condition, op.Not(condition))):
             rows = op.Gather(op.NonZero(taken), 0)
