@@ -144,9 +144,13 @@ def chainer_section(title, package):
 
 def scipy_names(package):
     module = importlib.import_module(f"scipy.{package}")
-    return [
-        name for name in sorted(module.__all__) if entry(getattr(module, name)) or entry(*named(f"{package}.{name}"))
-    ]
+    names = sorted(set(module.__all__))
+    return [name for name in names if entry(getattr(module, name)) or entry(*named(f"{package}.{name}"))]
+
+
+def torch_names(namespace):
+    """Without the classes that a submodule only imports."""
+    return [name for name in implemented(namespace) if namespace is torch or name not in ("Tensor", "DType")]
 
 
 def page():
@@ -184,7 +188,7 @@ def page():
         SCIPY_NOTES,
         "## PyTorch\n\nThese are defined natively. The rest of `torch` and `torch.nn` is Python, and is compiled from "
         "its source. `make torch` holds the operators against torch's own samples.\n",
-        table("Namespace", {f"`{name}`": implemented(namespace) for name, namespace in TORCH_NAMESPACES.items()}),
+        table("Namespace", {f"`{name}`": torch_names(namespace) for name, namespace in TORCH_NAMESPACES.items()}),
         "### Refused\n",
         refusals(*((f"{name}.", namespace) for name, namespace in TORCH_NAMESPACES.items())),
         "## Python\n\n[Language](language.md) has the statements and expressions.\n\n### Built-in functions\n",
