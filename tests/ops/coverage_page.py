@@ -72,13 +72,14 @@ sooner, in Chainer; `tests/zoo/families.py` gives each reason.
 Its peak resident memory is 2.0 times the weights.
 """
 
-SCIPY_PACKAGES = "special linalg signal signal.windows ndimage spatial spatial.distance stats fft".split()
+SCIPY_PACKAGES = "special linalg signal signal.windows ndimage spatial spatial.distance stats fft integrate".split()
 SCIPY_NOTES = """\
 Any other pure function of SciPy's is called if its arguments are known, such as `signal.butter(4, 0.2)`, and otherwise
 refused by name. A run-time number that designs a filter or a window is pinned, and so is a Gaussian's `sigma`.
 
 - `stats.norm` has `pdf`, `cdf`, `sf`, their logarithms, `ppf` and `isf`; `multivariate_normal` has `pdf` and `logpdf`.
 - Convolutions, `fftconvolve` too, are direct sums: their time grows with the product of both sizes.
+- `stft`, `spectrogram` and `welch` fail the run on a signal shorter than `nperseg`, and `resample_poly` on NaN.
 - `ndimage` takes a dtype as `output`, but no array.
 """
 DECOMPOSITION_NOTES = """\

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from ops.numpy_rows import FLOATS, SIZES, Row, table
-from scipy import linalg, ndimage, signal, special, stats
+from scipy import integrate, linalg, ndimage, signal, special, stats
 from scipy.spatial import distance, distance_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -104,6 +104,38 @@ test_signal = table(
     ),
     Row(lambda n: each("hann hamming blackman nuttall blackmanharris boxcar", n, of=signal.windows), "n"),
     Row(lambda x: x * signal.get_window("hann", len(x)) + signal.get_window(("kaiser", 4), 3).sum(), "f4 n"),
+    Row(lambda n: each("flattop bartlett triang cosine tukey", n, sym=False, of=signal.windows), "n"),
+    Row(lambda n: each("gaussian kaiser tukey", n, 0.7, of=signal.windows) + [signal.windows.triang(n)], "n"),
+)
+
+SIGNALS = [
+    {"n": 40, "m": 2, "k": 20},
+    {"n": 33, "m": 3, "k": 50},
+    {"n": 28, "m": 1, "k": 7},
+    {"n": 30, "m": 1, "k": 36},
+]
+
+test_spectra = table(
+    Row(lambda x: signal.stft(x, 8, nperseg=8, axis=0), "x n m", dtypes=("f4", "c16", "i2"), sizes=SIGNALS),
+    Row(
+        lambda x: signal.stft(x, 2, np.hanning(7), 7, 2, 9, "linear", boundary="odd", scaling="psd"),
+        "f8 n",
+        sizes=SIGNALS,
+    ),
+    Row(lambda x: signal.istft(signal.stft(x, nperseg=8, noverlap=5)[2] ** 2, noverlap=5), "f4 m n", sizes=SIGNALS),
+    Row(lambda z: signal.istft(z[:4], 3, "hamming", 7, boundary=False, scaling="psd"), "c16 n m", sizes=SIGNALS),
+    Row(lambda x: [signal.spectrogram(x, nperseg=9, mode=how) for how in ("psd", "complex")], "f4 m n", sizes=SIGNALS),
+    Row(
+        lambda x: signal.welch(x, 5, nperseg=8, scaling="spectrum", axis=0), "x n m", dtypes=("f4", "c8"), sizes=SIGNALS
+    ),
+    Row(lambda x: (signal.periodogram(x, 4), signal.hilbert(x, 8)), "f8 m n", sizes=SIGNALS),
+    Row(lambda x, k: signal.resample(x, k), "f4 n m", "k", sizes=SIGNALS),
+    Row(
+        lambda x: [signal.resample_poly(x, *by) for by in ((3, 2), (2, 6))], "x n m", dtypes=("f4", "i8"), sizes=SIGNALS
+    ),
+    Row(lambda x: (signal.decimate(x, 3), signal.decimate(x, 2, ftype="fir")), "f8 m n", sizes=SIGNALS),
+    Row(lambda y, x: each("trapezoid cumulative_trapezoid", y, x, axis=0, of=integrate), "f4 n m", "f8 n", sizes=FULL),
+    Row(lambda y: integrate.cumulative_trapezoid(y, dx=0.5, initial=0), "i4 n m", sizes=FULL),
 )
 
 test_ndimage = table(
@@ -142,6 +174,9 @@ test_ndimage = table(
     Row(lambda x: each("maximum_filter1d minimum_filter1d", x, 4, 0, origin=1, of=ndimage), "f4 n m"),
     Row(lambda x: each("binary_dilation binary_erosion binary_opening binary_closing", x > -2, of=ndimage), "f4 n m"),
     Row(lambda x: ndimage.binary_dilation(x > 2, np.tri(2), 2), "f4 n m"),
+    Row(lambda x: each("grey_dilation grey_opening", x, (2, 3), of=ndimage), "x n m", dtypes=IMAGES, sizes=FULL),
+    Row(lambda x: each("grey_erosion grey_closing", x, footprint=np.tri(2, 3), of=ndimage), "f4 n m", sizes=FULL),
+    Row(lambda x: ndimage.gaussian_gradient_magnitude(x, 1.2), "f4 n m"),
 )
 
 METRICS = "braycurtis canberra chebyshev cityblock correlation cosine euclidean hamming minkowski sqeuclidean"

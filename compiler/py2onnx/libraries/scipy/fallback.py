@@ -15,7 +15,7 @@ import scipy
 
 from py2onnx.errors import Refusal
 from py2onnx.libraries.library import Args, Keywords
-from py2onnx.libraries.scipy.library import library, named
+from py2onnx.libraries.scipy.library import Named, library, named
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import DECLINE, Interpreter, PyValue
 
@@ -64,6 +64,7 @@ def _is_pure(function: Any, path: str) -> bool:
 
 @library.hook("call")
 def call(vm: Interpreter, function: PyValue, args: Args, kwargs: Keywords) -> PyValue:
+    function = function.real if isinstance(function, Named) else function  # as inlined definitions call it
     is_exception = isinstance(function, type) and issubclass(function, BaseException)
     if not _is_scipys(function) or isinstance(function, np.ufunc) or is_exception:
         return DECLINE

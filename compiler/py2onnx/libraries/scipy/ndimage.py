@@ -256,6 +256,14 @@ def _gaussian_laplace(
     return functools.reduce(op.Add, [_gaussian_filter(input, sigma, each, output, mode, cval) for each in orders])
 
 
+@library.define(*named("ndimage.gaussian_gradient_magnitude"))
+def _gaussian_gradient_magnitude(input: Tensor, sigma: Each, *, mode: Each = "reflect", cval: float = 0.0) -> Tensor:
+    if input.dtype.kind != "f":
+        raise Refusal("`scipy.ndimage.gaussian_gradient_magnitude` needs floats", "convert the input to floats")
+    slopes = [_gaussian_filter(input, sigma, each, None, mode, cval) for each in np.eye(input.ndim, dtype=int)]
+    return op.Sqrt(functools.reduce(op.Add, [slope * slope for slope in slopes]))
+
+
 def _extreme(padded: Tensor, footprint: Tensor, largest: bool) -> Tensor:
     better = op.Max if largest else op.Min
     start = -np.inf if largest else np.inf
@@ -324,6 +332,27 @@ for _name in ("maximum", "minimum"):
 _define_selection("median", _median)
 
 
+def _define_grey_morphology(name: str, *dilations: bool) -> None:
+    @library.define(*named(f"ndimage.grey_{name}"))
+    def morph(
+        input: Tensor,
+        size: Sizes | None = None,
+        footprint: Tensor | None = None,
+        *,
+        mode: Each = "reflect",
+        cval: float = 0.0,
+    ) -> Tensor:
+        if footprint is None:
+            if size is None:
+                raise Raised(ValueError("size or footprint must be specified"))
+            footprint = op.full(_sizes(size, input.ndim), True)
+        for dilate in dilations:
+            window, origins = _turned(footprint, 0) if dilate else (footprint, [0] * input.ndim)
+            choose = functools.partial(_extreme, largest=dilate)
+            input = _selecting(choose, input, None, window, None, mode, cval, origins)
+        return input
+
+
 def _morphed(x: Tensor, structure: Tensor | None, iterations: Index, border: int, dilate: bool) -> Tensor:
     op.check(op.greater(iterations, 0), NotImplementedError, "a graph does not repeat a dilation until nothing changes")
     cross = abs(np.indices([3] * x.ndim) - 1).sum(axis=0) <= 1
@@ -349,7 +378,8 @@ def _define_morphology(name: str, *dilations: bool) -> None:
         return input
 
 
-_define_morphology("dilation", True)
-_define_morphology("erosion", False)
-_define_morphology("opening", False, True)
-_define_morphology("closing", True, False)
+for _define in (_define_morphology, _define_grey_morphology):
+    _define("dilation", True)
+    _define("erosion", False)
+    _define("opening", False, True)
+    _define("closing", True, False)

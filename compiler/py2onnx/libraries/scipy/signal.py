@@ -1,4 +1,4 @@
-"""`scipy.signal`: linear filters, convolution, and windows whose length is known only at run time."""
+"""`scipy.signal`: linear filters and convolution."""
 
 from __future__ import annotations
 
@@ -11,24 +11,15 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.kernels import filters
 from py2onnx.kernels.axes import every, fit, moved
-from py2onnx.libraries.convention import Index, Sizes
+from py2onnx.libraries.convention import Sizes
 from py2onnx.libraries.numpy.defining import only, refuse
 from py2onnx.libraries.scipy.library import library, named
 from py2onnx.libraries.scipy.ndimage import correlate1d
 from py2onnx.libraries.scipy.special import as_floats
 from py2onnx.ops import Tensor
-from py2onnx.parser.interface import Interpreter, PyValue
 
 [_savgol_coeffs] = named("signal.savgol_coeffs")
 _BOUNDARIES: Mapping[str, filters.Edge] = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
-_COSINE_SUMS = {
-    "boxcar": (1.0,),
-    "hann": (0.5, 0.5),
-    "hamming": (0.54, 0.46),
-    "blackman": (0.42, 0.5, 0.08),
-    "blackmanharris": (0.35875, 0.48829, 0.14128, 0.01168),
-    "nuttall": (0.3635819, 0.4891775, 0.1365995, 0.0106411),
-}
 
 
 @library.define(*named("signal.lfilter"))
@@ -259,29 +250,3 @@ def _savgol_filter(
         ends = line[..., :window_length] @ fitted[:, :half], line[..., -window_length:] @ fitted[:, -half:]
         y = op.Reshape(op.Concat([ends[0], y[..., half:-half], ends[1]], -1), line.shape)
     return moved(y, -1, axis)
-
-
-def _cosine_sum(name: str, length: Index, symmetric: bool) -> Tensor:
-    op.check(op.greater_equal(length, 0), ValueError, "Window length M must be a non-negative integer")
-    angles = op.Cast(op.arange(length), np.float64) * op.divide(2 * np.pi, op.maximum(length - int(symmetric), 1))
-    terms = np.array(_COSINE_SUMS[name])
-    window = op.Cos((angles - np.pi)[:, None] * np.arange(float(len(terms)))) @ terms
-    return op.Where(op.equal(length, 1), 1.0, window)
-
-
-def _define_window(name: str) -> None:
-    @library.define(*named(f"signal.windows.{name}"))
-    def window(M: Index, sym: bool = True) -> Tensor:
-        return _cosine_sum(name, M, sym)
-
-
-for _name in _COSINE_SUMS:
-    _define_window(_name)
-
-
-@library.define(*named("signal.windows.get_window"))
-def _get_window(vm: Interpreter, window: Any, Nx: Index, fftbins: bool = True) -> PyValue:
-    if isinstance(window, str) and window in _COSINE_SUMS:
-        op.check(op.greater(Nx, 0), ValueError, "Nx is not a positive integer")
-        return vm.new_array(_cosine_sum(window, Nx, not fftbins))
-    return library.call_now(vm, named("signal.get_window")[0], (window, Nx, fftbins), {})
