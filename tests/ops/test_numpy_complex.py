@@ -189,6 +189,7 @@ test_functions = table(
             np.fromfunction(lambda i: i * 1j, (n,), dtype=complex),
             np.r_[c, 1, np.ones(n)],
             np.mgrid[0:1:3j],
+            np.ogrid[-1 : 1 : n * 1j],
             np.indices((n,), complex),
         ),
         "complex",
@@ -369,6 +370,22 @@ test_functions = table(
         atol=1e-3,
     ),
     row(
+        lambda a: (
+            [np.linalg.cholesky(a + 30 * np.eye(a.shape[-1]), upper=upper) for upper in (False, True)],
+            np.linalg.eigvalsh(a, "U"),
+        ),
+        "x k n n",
+        dtypes=("c16",),
+        sizes=FILLED,
+    ),
+    row(
+        lambda a: (np.linalg.pinv(a), np.linalg.svdvals(a), np.linalg.matrix_rank(a), np.linalg.cond(a)),
+        "x n m",
+        dtypes=("c8",),
+        sizes=FILLED,
+        rtol=1e-3,
+    ),
+    row(
         lambda z: (
             np.linalg.norm(z),
             np.linalg.norm(z, 1),
@@ -420,7 +437,7 @@ def test_the_run_fails_where_a_formula_does_not_hold():
         ("max", lambda z: z.max()),  # here
         ("less", lambda z: z < 1),  # here
         ("cov", lambda z: np.cov([z, z])),  # here
-        ("cholesky", lambda z: np.linalg.cholesky(np.diag(z))),  # here
+        ("svd", lambda z: np.linalg.svd(np.diag(z))),  # here
         ("complex numbers", lambda z: np.maximum.reduce(z)),  # here
     ],
 )

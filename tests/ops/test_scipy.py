@@ -56,6 +56,7 @@ test_special = table(
 test_linalg = table(
     Row(lambda a, b: (linalg.solve(a, b), linalg.inv(a), linalg.det(a)), "x n n", "x n", dtypes=FLOATS, rtol=1e-2),
     Row(lambda a, b: [linalg.solve(a, b, assume_a=s) for s in ("pos", "sym", "lower triangular")], spd, "f8 n m"),
+    Row(lambda a: (linalg.expm(a), linalg.norm(a), signal.lfilter([1, 2j], [2, 1], a)), "c16 n n", sizes=FULL),
     Row(lambda a, b: linalg.solve(a, b, transposed=True), "f8 k n n", "f8 n m", sizes=MANY),
     Row(lambda a: (linalg.cholesky(a), linalg.cholesky(a, lower=True), linalg.cho_factor(a)), spd),
     Row(lambda a, b: [linalg.cho_solve(linalg.cho_factor(a, side), b) for side in (True, False)], spd, "f8 n m"),

@@ -56,6 +56,24 @@ def mirrored(a: Tensor, lower: bool = True) -> Tensor:
     return op.Reshape(op.Where(offsets <= 0 if lower else offsets >= 0, a, transposed(a)), a.shape)
 
 
+def hermitian(a: Tensor, lower: bool = True) -> Tensor:
+    """The Hermitian matrix that has one triangle of `a`."""
+    imaginary = op.Trilu(op.Imag(a), -1 if lower else 1, upper=int(not lower))
+    return op.Complex(mirrored(op.Real(a), lower), imaginary - transposed(imaginary))
+
+
+def real_form(a: Tensor) -> Tensor:
+    """Each complex element as a block of 2 by 2. Sums, products and inverses of these stand for those of `a`."""
+    *batch, height, width = a.shape
+    x, y = (op.Unsqueeze(op.Cast(part, np.float64), [-3, -1]) for part in (op.Real(a), op.Imag(a)))
+    blocks = op.Concat([op.Concat([x, -y], -1), op.Concat([y, x], -1)], -3)
+    return op.Reshape(blocks, [*batch, 2 * height, 2 * width])
+
+
+def from_real_form(a: Tensor) -> Tensor:
+    return op.Complex(a[..., ::2, ::2], a[..., 1::2, ::2])
+
+
 def power(a: Tensor, exponent: int | Tensor) -> Tensor:
     """By repeated squaring. `exponent` is not negative."""
 

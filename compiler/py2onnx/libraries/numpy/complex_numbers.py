@@ -40,6 +40,7 @@ TAKE_COMPLEX = """
     dot vdot inner outer vecdot matvec vecmat tensordot einsum kron cross
     diff ediff1d gradient trapezoid correlate convolve polyval
     linalg.solve linalg.inv linalg.det linalg.slogdet linalg.matrix_power linalg.multi_dot
+    linalg.cholesky linalg.pinv linalg.svd linalg.svdvals linalg.eigvalsh linalg.matrix_rank linalg.cond
     linalg.norm linalg.vector_norm linalg.matrix_norm linalg.matmul linalg.outer linalg.vecdot linalg.tensordot
     linalg.cross linalg.diagonal linalg.trace linalg.matrix_transpose
 """.split()

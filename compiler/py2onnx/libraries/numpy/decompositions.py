@@ -10,11 +10,12 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.kernels import decompositions, elementary
 from py2onnx.kernels.axes import every
-from py2onnx.kernels.matrices import in_float64, mirrored
+from py2onnx.kernels.matrices import from_real_form, hermitian, in_float64, mirrored, real_form
 from py2onnx.libraries.numpy.defining import only, refuse
 from py2onnx.libraries.numpy.library import library
 from py2onnx.libraries.numpy.linalg import result_dtype, square
 from py2onnx.ops import Tensor
+from py2onnx.ops.core import real_dtype
 
 _QRResult = type(np.linalg.qr(np.eye(1)))
 _SVDResult = type(np.linalg.svd(np.eye(1)))
@@ -22,15 +23,20 @@ _EighResult = type(np.linalg.eigh(np.eye(1)))
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-def _matrices(a: Tensor) -> Tensor:
+def _matrices(a: Tensor, or_complex: bool = False) -> Tensor:
+    """In float64. Complex ones come in their real form, which has each singular value and eigenvalue twice."""
     if a.ndim < 2:
         raise Raised(np.linalg.LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional"))
-    return in_float64(a)
+    return real_form(a) if or_complex and a.is_complex else in_float64(a)
 
 
 def _finite(a: Tensor) -> Tensor:
     op.check(every(elementary.is_finite(a)), np.linalg.LinAlgError, "the decomposition did not converge")
     return a
+
+
+def _from_triangle(a: Tensor, lower: bool = True) -> Tensor:
+    return (hermitian if a.is_complex else mirrored)(square(a), lower)
 
 
 def _results(kind: Any, a: Tensor, parts: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -40,14 +46,17 @@ def _results(kind: Any, a: Tensor, parts: tuple[Tensor, ...]) -> tuple[Tensor, .
 
 @library.define(np.linalg.svdvals, on_known="call")
 def _svdvals(x: Tensor, /) -> Tensor:
-    return op.Cast(decompositions.singular_values(_finite(_matrices(x))), result_dtype(x))
+    values = decompositions.singular_values(_finite(_matrices(x, or_complex=True)))
+    return op.Cast(values[..., ::2] if x.is_complex else values, real_dtype(result_dtype(x)))
 
 
 @library.define(np.linalg.svd, on_known="call")
 def _svd(
     a: Tensor, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Tensor | tuple[Tensor, ...]:
-    a = mirrored(op.Cast(square(a), a.dtype)) if hermitian else a
+    if a.is_complex and compute_uv:
+        refuse("the vectors of `numpy.linalg.svd` are not supported on complex numbers")
+    a = op.Cast(_from_triangle(a), a.dtype) if hermitian else a
     return (
         _results(_SVDResult, a, decompositions.svd(_finite(_matrices(a)), full_matrices)) if compute_uv else _svdvals(a)
     )
@@ -62,7 +71,10 @@ def _eigh(a: Tensor, UPLO: str = "L") -> tuple[Tensor, ...]:
 
 @library.define(np.linalg.eigvalsh, on_known="call")
 def _eigvalsh(a: Tensor, UPLO: str = "L") -> Tensor:
-    return _eigh(a, UPLO)[0]
+    if not a.is_complex:
+        return _eigh(a, UPLO)[0]
+    values = _eigh(real_form(_from_triangle(a, UPLO.upper() == "L")), UPLO)[0]
+    return op.Cast(values[..., ::2], real_dtype(result_dtype(a)))
 
 
 @library.define(np.linalg.pinv, on_known="call")
@@ -73,10 +85,11 @@ def _pinv(
     *,
     rtol: Tensor | None = 1e-15,  # type: ignore[assignment]
 ) -> Tensor:
-    matrices, cutoff = mirrored(square(_matrices(a))) if hermitian else _matrices(a), rtol if rcond is None else rcond
+    matrices, cutoff = _matrices(_from_triangle(a) if hermitian else a, True), rtol if rcond is None else rcond
     if cutoff is None:
         cutoff = op.maximum(a.size_of(-2), a.size_of(-1)) * float(np.finfo(result_dtype(a)).eps)
-    return op.Cast(decompositions.pseudo_inverse(_finite(matrices), cutoff)[0], result_dtype(a))
+    inverse = decompositions.pseudo_inverse(_finite(matrices), cutoff)[0]
+    return op.Cast(from_real_form(inverse) if a.is_complex else inverse, result_dtype(a))
 
 
 def least_squares(a: Tensor, b: Tensor, cutoff: op.Operand) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -79,9 +79,10 @@ def _line(vm: Interpreter, item: PyValue) -> Tensor:
     if not isinstance(item, slice) or item.stop is None:
         raise Raised(TypeError("expected a slice with a stop"))
     start, stop = (conversions.to_tensor(vm, 0 if bound is None else bound) for bound in (item.start, item.stop))
-    if isinstance(item.step, complex):
-        return op.tensor(linspace(start, stop, int(abs(item.step))))
-    return arange(start, stop, None if item.step is None else conversions.to_tensor(vm, item.step))
+    step = None if item.step is None else conversions.to_tensor(vm, item.step)
+    if step is not None and step.is_complex:
+        return op.tensor(linspace(start, stop, op.known(op.Cast(abs(step), np.int64))))
+    return arange(start, stop, step)
 
 
 @library.define(type(np.mgrid).__getitem__)

@@ -12,7 +12,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
-from py2onnx.kernels import elimination, norms
+from py2onnx.kernels import elimination, matrices, norms
 from py2onnx.kernels.axes import diagonals, every, moved
 from py2onnx.libraries.numpy import reductions
 from py2onnx.libraries.numpy.casting import DType, inexact
@@ -75,8 +75,10 @@ def _slogdet(a: Tensor) -> tuple[Tensor, ...]:
 @library.define(np.linalg.cholesky, on_known="call")
 def _cholesky(a: Tensor, /, *, upper: bool = False) -> Tensor:
     matrix = moved(square(a), -1, -2) if upper else square(a)
-    factor, pivots = elimination.cholesky(matrix)
+    factor, pivots = elimination.cholesky(matrices.real_form(matrices.hermitian(matrix)) if a.is_complex else matrix)
     op.check(every(~(pivots <= 0)), np.linalg.LinAlgError, "Matrix is not positive definite")
+    if a.is_complex:
+        factor = op.conjugate(matrices.from_real_form(factor))
     return op.Cast(factor if upper else moved(factor, -1, -2), result_dtype(a))
 
 

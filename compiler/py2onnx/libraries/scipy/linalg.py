@@ -301,7 +301,12 @@ def _residual_or_none(exists: Any, residual: Any) -> Any:
 
 @library.define(*named("linalg.expm"))
 def _expm(A: Tensor) -> Tensor:
+    if A.is_complex and A.ndim > 1:
+        return op.Cast(matrices.from_real_form(_expm(matrices.real_form(A))), A.dtype)
     return op.Cast(matrices.exponential(_square(A, False)), _dtype(A) if A.dtype.kind == "f" else np.float64)
+
+
+library.allow_complex(*named("linalg.expm", "linalg.norm"))
 
 
 @library.inline(*named("linalg.norm"))

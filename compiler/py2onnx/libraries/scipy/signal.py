@@ -250,3 +250,6 @@ def _savgol_filter(
         ends = line[..., :window_length] @ fitted[:, :half], line[..., -window_length:] @ fitted[:, -half:]
         y = op.Reshape(op.Concat([ends[0], y[..., half:-half], ends[1]], -1), line.shape)
     return moved(y, -1, axis)
+
+
+library.allow_complex(*named("signal.lfilter"))
