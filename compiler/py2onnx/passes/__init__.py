@@ -13,6 +13,7 @@ from py2onnx.passes.integers import settle_integers
 from py2onnx.passes.loops import backtracking, buffers
 from py2onnx.passes.loops.cells import fill_at_once
 from py2onnx.passes.loops.chunking import sum_as_it_goes
+from py2onnx.passes.loops.dependences import run_trips_at_once
 from py2onnx.passes.loops.flat import flatten_loops, flatten_nests, flatten_writes
 from py2onnx.passes.loops.hoisting import hoist_invariants
 from py2onnx.passes.loops.joining import join_as_it_goes
@@ -60,7 +61,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     after, before = (partial(move, for_gradient=not fuse) for move in (move_outputs_after, move_inputs_before))
     pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before), _MERGE_BRANCHES)
     if fuse:
-        for rule in (fill_at_once, backtracking.follow_by_doubling, make_lean, reduce_along_rows):
+        for rule in (run_trips_at_once, fill_at_once, backtracking.follow_by_doubling, make_lean, reduce_along_rows):
             if pipeline.run(Pass.on_each("Loop", rule.__name__, rule)):
                 pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
         pipeline.run(Pass("flatten_loops", flatten_loops))

@@ -91,6 +91,9 @@ class Straight:
         insist(old not in self._views and isinstance(old.type, TensorType))
         return self._values.get(old, old)
 
+    def define(self, old: Value, new: Value) -> None:
+        self._values[old] = new
+
     def add(self, nodes: Iterable[Node]) -> None:
         with op.current().inside(self.region):
             for node in nodes:
@@ -267,7 +270,7 @@ def trip_count(loop: Loop) -> Size:
     return count
 
 
-def speculate(node: Node, possible: Tensor, attempt: Callable[[], Sequence[Tensor]]) -> None:
+def speculate(node: Node, possible: Tensor, attempt: Callable[[], Sequence[Tensor]], may_fail: bool = True) -> None:
     """Replace a `Loop` by `attempt`, which gives whether it succeeded, then the outputs. The loop is the fallback."""
     loop = Loop(node)
 
@@ -281,8 +284,12 @@ def speculate(node: Node, possible: Tensor, attempt: Callable[[], Sequence[Tenso
         return [copier.read(output) for output in node.outputs]
 
     insist(possible.const is None or possible.const)
-    succeeded, *results = op.cond(possible, attempt, nothing)
-    for output, value in zip(node.outputs, op.cond(succeeded, lambda: results, as_written)):
+    if may_fail:
+        succeeded, *results = op.cond(possible, attempt, nothing)
+        values = op.cond(succeeded, lambda: results, as_written)
+    else:
+        values = op.cond(possible, lambda: attempt()[1:], as_written)
+    for output, value in zip(node.outputs, values):
         shape = output.type.shape
         is_lost = value.value.type.shape != shape and is_visible(shape)
         define(output, op.Reshape(value, compute_shape(shape)) if is_lost else value)
