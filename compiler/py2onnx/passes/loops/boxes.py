@@ -12,7 +12,7 @@ from py2onnx import ops as op
 from py2onnx.ir import Dim, Size, dims
 from py2onnx.ir.loops import Loop
 from py2onnx.ops import Tensor, bounds
-from py2onnx.ops.sizes import at_trip, compute, given_positive, is_visible, may_wrap, number, symbol_of
+from py2onnx.ops.sizes import at_trip, compute, given_positive, is_visible, may_wrap, number
 from py2onnx.passes.loops.speculation import Unsuitable, insist, trip_count
 
 
@@ -94,7 +94,7 @@ class Trips:
         return total
 
     def _unclamped(self, atom: dims.Atom) -> Size:
-        if not isinstance(atom, dims.Derived) or symbol_of(self.counter) not in dims.symbols(dims.of(atom)):
+        if not isinstance(atom, dims.Derived) or self.at(dims.of(atom), 0) == dims.of(atom):
             return dims.of(atom)
         insist(atom.function != "floordiv")
         chosen, *others = sorted(map(self.linear, atom.operands), key=lambda x: (not self.slope(x), x == 0, str(x)))

@@ -46,18 +46,18 @@ def keeps_nothing(loop: Loop) -> bool:
     return not loop.scanned and all(isinstance(t, TensorType) and is_visible(t.shape) for t in types)
 
 
-def split_into_chunks(loop: Loop, trips: int = _TRIPS) -> bool:
+def split_into_chunks(loop: Loop) -> bool:
     """Make a counted loop that keeps nothing into a plain loop over chunks, around one that is short."""
     assert loop.count is not None
     builder, node, trip = op.current(), loop.node, loop.trip
     count = op.Max(loop.count, 0)
-    chunks = op.Div(op.Max(count - 1, 0), trips) + op.Min(count, 1)
+    chunks = op.Div(op.Max(count - 1, 0), _TRIPS) + op.Min(count, 1)
     outer = Region(builder.region)
     chunk = outer.add_parameter(fresh_like(trip))
     inputs, outputs = [chunks.value, None, *(slot.initial for slot in loop.carried)], list(node.outputs)
     with builder.inside(outer):
-        first = op.Mul(chunk, trips)
-        loop.count, loop.trip = op.Min(count - first, trips).value, fresh_like(trip)
+        first = op.Mul(chunk, _TRIPS)
+        loop.count, loop.trip = op.Min(count - first, _TRIPS).value, fresh_like(trip)
         for slot in loop.carried:
             slot.initial, slot.output = outer.add_parameter(fresh_like(slot.parameter)), fresh_like(slot.parameter)
         node.attributes = {**node.attributes, _CHUNK: True, ENTERED: True}
