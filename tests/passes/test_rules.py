@@ -113,3 +113,34 @@ def test_same_program_gives_the_same_bytes():
 
     args = floats(4, 2, 3), floats(2, 3), floats(3, 3)
     assert len({py2onnx.compile_model(f, args).model.SerializeToString() for _ in range(4)}) == 1
+
+
+def test_slicing_twice():
+    inputs = (floats(5, 4),), (floats(1, 0),), (floats(2, 2),)
+    assert count(lambda x: x[1:][:, :-1], "Slice", *inputs) == 1
+    assert count(lambda x: x[1:][:-1], "Slice", *inputs) == 2
+
+
+def test_a_write_between_margins_is_no_scatter():
+    def smooth(x):
+        x = x.copy()
+        x[1:-1, 1:-1] = (x[2:, 1:-1] + x[1:-1, :-2]) / 4
+        return x
+
+    grids = [(floats(*shape),) for shape in [(5, 4), (2, 3), (1, 1), (0, 3)]]
+    found = operators(assert_agrees(smooth, *grids, (np.array([[5e-45, np.inf, -0.0]] * 3, np.float32),)))
+    assert not found["ScatterND"] and not found["Div"]
+    assert count(lambda x: x / 3, "Div", grids[0]) == 1
+
+
+def test_updating_under_a_mask():
+    def update(x, y, mask, other):
+        x = x.copy()
+        x[mask] = x[mask] * 2 - np.sqrt(y[mask if other is None else other])
+        return x
+
+    mask = np.array([[True, False, True], [False, False, True]])
+    x, y, empty = np.stack([NAN, -NAN]), abs(floats(2, 3)) * (2 * mask - 1).astype(np.float32), floats(0, 3)
+    inputs = (x, y, mask, None), (empty, empty, mask[:0], None)
+    assert count(update, "NonZero", *inputs, failing=[(x, y[:1], mask, None), (x[:1], y, mask, None)]) == 0
+    assert count(update, "NonZero", (x, abs(y), mask, ~mask)) == 1

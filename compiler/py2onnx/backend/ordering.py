@@ -74,7 +74,8 @@ class Ordering:
         if not choices:
             return inputs
         chosen = min(choices, key=lambda x: (x.type.rank, x.type.dtype.kind != "i"))
-        if op.current().region.parent is not None and node.failure is None and chosen.type.dtype.kind == "f":
+        is_minor = node.failure is None and node.op not in ("ArgMax", "ArgMin")
+        if op.current().region.parent is not None and is_minor and chosen.type.dtype.kind == "f":
             return inputs  # a copy on every trip is too much to pay for a better message
         return [self._after_token(x) if x is chosen else x for x in inputs]
 

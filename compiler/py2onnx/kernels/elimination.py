@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.kernels.axes import fit_like, moved
+from py2onnx.kernels.axes import diagonal_of, every, fit_like, moved
 from py2onnx.kernels.matrices import identity, shaped, transposed, triangle
 from py2onnx.ops import Tensor
 
@@ -120,8 +120,35 @@ def solve(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """The solution of `a @ x = b` for matrices `b`, and the pivots: if one is zero, its `a` is singular."""
     a = op.Expand(a, [*b.shape[:-2], 1, 1])
     b = op.Reshape(op.Expand(b, [*a.shape[:-2], 1, 1]), [*a.shape[:-1], b.size_of(-1)])
-    result, order, pivots = _eliminate(op.Concat([a, b], -1))
-    return op.Reshape(op.GatherND(result, order, a.ndim - 2), b.shape), pivots
+
+    def by_elimination() -> list[Tensor]:
+        result, order, pivots = _eliminate(op.Concat([a, b], -1))
+        return [op.GatherND(result, order, a.ndim - 2), pivots]
+
+    if a.ndim > 2 or a.dtype.kind != "f":
+        solution, pivots = by_elimination()
+    else:
+        solution, pivots = _unless_triangular(a, b, by_elimination)
+    return op.Reshape(solution, b.shape), shaped(pivots, a, a.size_of(-2), 1)
+
+
+def _unless_triangular(a: Tensor, b: Tensor, otherwise: Callable[[], list[Tensor]]) -> Any:
+    """Programs pass Cholesky's factor to a general solver. Substitution then does a small part of the work."""
+
+    def kinds() -> list[Tensor]:
+        above, below = (op.ReduceSum(abs(op.Trilu(a, k, k > 0)), keepdims=0) for k in (1, -1))
+        lower = op.equal(above, 0)
+        return [lower, (lower | op.equal(below, 0)) & every(diagonal_of(a))]
+
+    def by_substitution() -> list[Tensor]:
+        matrix, right = op.cond(is_lower, lambda: [a, b], lambda: [a[::-1, ::-1], b[::-1]])
+        solution = _substitute_in_blocks(matrix, right)
+        solution = op.cond(is_lower, lambda: solution, lambda: solution[::-1])
+        surrogate = op.Reshape(otherwise()[0], b.shape)  # the zeros of `a` have a gradient too
+        return [op.GradientFrom(op.Reshape(solution, b.shape), surrogate), diagonal_of(a)[:, None]]
+
+    is_lower, is_triangular = _by_size(a, lambda: [False, False], kinds)
+    return op.cond(is_triangular, by_substitution, otherwise)
 
 
 def signed_pivots(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -166,16 +193,18 @@ def solve_triangular(a: Tensor, b: Tensor, lower: bool) -> Tensor:
 
     def in_blocks() -> Tensor:
         order = slice(None, None, 1 if lower else -1)
-        matrix = a[..., order, order]
-
-        def block(start: Tensor, size: Tensor, rest: Tensor) -> Any:
-            panel = matrix[..., start:, start : start + size]
-            rows = _substitute(panel[..., :size, :], rest[..., :size, :], lower=True)
-            return [rest[..., size:, :] - panel[..., size:, :] @ rows], [rows]
-
-        return _by_block(b, [b[..., order, :]], block)[1][0][..., order, :]
+        return _substitute_in_blocks(a[..., order, order], b[..., order, :])[..., order, :]
 
     return op.Reshape(_by_size(b, lambda: _substitute(a, b, lower), in_blocks), b.shape)
+
+
+def _substitute_in_blocks(lower: Tensor, b: Tensor) -> Tensor:
+    def block(start: Tensor, size: Tensor, rest: Tensor) -> Any:
+        panel = lower[..., start:, start : start + size]
+        rows = _substitute(panel[..., :size, :], op.Gather(rest, op.arange(size), -2), lower=True)
+        return [rest[..., size:, :] - panel[..., size:, :] @ rows], [rows]
+
+    return _by_block(b, [b], block)[1][0]
 
 
 def _substitute(a: Tensor, b: Tensor, lower: bool, diagonal: Tensor | None = None) -> Tensor:

@@ -134,10 +134,16 @@ def _write_slices(x: Tensor, slices: Sequence[slice], value: Tensor) -> Tensor:
         return fit_like(value, x)
     item, before = slices[axis], [_ALL] * axis
     part = _write_slices(x[(*before, item)], [*before, _ALL, *slices[axis + 1 :]], value)
-    if item.step is None and (axis or x.ndim == 1):  # a scatter would move these elements one by one
+    # A scatter would move single elements one by one, and copy the rows between two thin margins twice.
+    if item.step is None and (axis or x.ndim == 1 or _leaves_only_margins(item)):
         return _splice(x, axis, item, part)
     positions = op.Unsqueeze(op.arange(x.size_of(axis))[item], [1])
     return _from_front(op.ScatterND(_to_front(x, [axis]), positions, _to_front(part, [axis])), [axis])
+
+
+def _leaves_only_margins(item: slice) -> bool:
+    start, stop = 0 if item.start is None else item.start, -1 if item.stop is None else item.stop
+    return isinstance(start, int) and isinstance(stop, int) and stop < 0 <= start
 
 
 def _splice(x: Tensor, axis: int, item: slice, part: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from py2onnx.passes.canonicalize.merging import merge_branches
 from py2onnx.passes.canonicalize.stacking import stack_sequences
 from py2onnx.passes.integers import settle_integers
 from py2onnx.passes.loops import backtracking, buffers
+from py2onnx.passes.loops.caches import carry_what_is_filled
 from py2onnx.passes.loops.cells import fill_at_once
 from py2onnx.passes.loops.chunking import sum_as_it_goes
 from py2onnx.passes.loops.dependences import run_trips_at_once
@@ -61,7 +62,8 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     after, before = (partial(move, for_gradient=not fuse) for move in (move_outputs_after, move_inputs_before))
     pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before), _MERGE_BRANCHES)
     if fuse:
-        for rule in (run_trips_at_once, fill_at_once, backtracking.follow_by_doubling, make_lean, reduce_along_rows):
+        at_once = (run_trips_at_once, fill_at_once, backtracking.follow_by_doubling)
+        for rule in (*at_once, carry_what_is_filled, make_lean, reduce_along_rows):
             if pipeline.run(Pass.on_each("Loop", rule.__name__, rule)):
                 pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
         pipeline.run(Pass("flatten_loops", flatten_loops))

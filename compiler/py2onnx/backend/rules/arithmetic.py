@@ -54,6 +54,8 @@ def _div(call: Call) -> Tensor | None:
     """A zero divisor fails the run, and the least integer over -1 kills the process."""
     a, b = call[0], call[1]
     if a.dtype.kind == "f":
+        if _is_a_power_of_two(b):  # the product is the same, and twice as fast
+            return a * op.Reciprocal(b)
         return call.on(-a, -b).native()[0] if _passes_for(b, 1) else None
     traps = [op.Equal(b, number) for number in (0, -1) if _may_be(b, number)]
     if not traps and a.const is not None and a.const.size == 1 and a.const.item() == 1:
@@ -62,6 +64,10 @@ def _div(call: Call) -> Tensor | None:
         return None
     trapped = op.Or(traps[0], traps[-1])
     return op.Where(trapped, op.Mul(a, b), call.on(a, op.Where(trapped, 1, b)).native()[0])
+
+
+def _is_a_power_of_two(x: Tensor) -> bool:
+    return x.const is not None and not x.ndim and float(x.const) in [2.0**exponent for exponent in range(1, 13)]
 
 
 def _mod(call: Call) -> Tensor | None:
@@ -204,6 +210,7 @@ RULES: dict[str, Rule] = {
     "BitShift": _bit_shift,
     "Div": _div,
     "Einsum": _einsum,
+    "GradientFrom": lambda call: call[0],
     "MatMul": _matmul,
     "Mod": _mod,
     "Pow": _pow,

@@ -11,21 +11,23 @@ from __future__ import annotations
 
 from functools import reduce
 from math import prod
+from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.ir import Node, Value
-from py2onnx.ir.loops import PLAIN, Loop
+from py2onnx.ir import Node, Size, Value
+from py2onnx.ir.loops import ENTERED, PLAIN, Loop
 from py2onnx.ir.queries import made_by, operands, readers
 from py2onnx.ops import Tensor
+from py2onnx.ops.inserting import define
 from py2onnx.ops.sizes import compute, is_visible
 from py2onnx.passes.loops.accesses import Accesses, Part, Write
 from py2onnx.passes.loops.batching import Batch
-from py2onnx.passes.loops.chunking import split_into_chunks
 from py2onnx.passes.loops.parts import Sweep, sized, supply
 from py2onnx.passes.loops.relaxation import MOST_ROUNDS_IN_FULL, Relaxation
 from py2onnx.passes.loops.speculation import Unsuitable, insist, speculate
 from py2onnx.passes.loops.traversal import dependents, has_room
+from py2onnx.passes.simplify import Copier
 
 _BLOCK = "block"  # an attribute of the Loop over one block of a triangular recurrence
 _FEWEST_TRIPS = 4  # that pay for the tests
@@ -42,12 +44,35 @@ def run_trips_at_once(node: Node) -> bool:
         plan = _Plan(loop)
         if plan.relaxation.is_triangular and not node.attributes.get(_BLOCK) and not loop.scanned:
             op.current().rewind(checkpoint)
-            node.attributes[_BLOCK] = True
-            return split_into_chunks(loop, MOST_ROUNDS_IN_FULL)
+            _split_into_blocks(loop, plan.trips.count)
+            return True
         speculate(node, plan.is_possible(), plan.run, may_fail=bool(plan.code.requirements or plan.relaxation.cells))
     except (Unsuitable, Raised, Refusal):
         return False
     return True
+
+
+def _split_into_blocks(loop: Loop, count: Size) -> None:
+    """What earlier blocks have settled is then multiplied once, and not in every round."""
+    trips, size = compute(count), MOST_ROUNDS_IN_FULL
+
+    def block(number: Tensor, *state: Tensor) -> Any:
+        first = number * size
+
+        def trip(offset: Tensor, *carried: Tensor) -> Any:
+            copier = Copier()
+            for old, new in zip(loop.body.parameters, (first + offset, *carried)):
+                copier.bind(old, new.value)
+            return None, copier.inline(loop.body)[1:], []
+
+        after, _ = op.loop(op.Min(trips - first, size), None, state, trip)
+        op.current().region.nodes[-1].attributes[_BLOCK] = True
+        return None, after, []
+
+    results, _ = op.loop(op.Div(op.Max(trips, 1) - 1, size) + 1, None, [slot.initial for slot in loop.carried], block)
+    op.current().region.nodes[-1].attributes[ENTERED] = True
+    for slot, result in zip(loop.carried, results):
+        define(slot.output, result)
 
 
 class _Plan:

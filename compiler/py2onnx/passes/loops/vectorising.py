@@ -136,6 +136,9 @@ class _Memory:
             if node.op == "Gather" and operands(node)[0].region is not loop.body and number(node.inputs[1]) is not None:
                 rows += node.outputs
         self._limits = [(_SMALL_ROW // _GROWTH, Counter[Size]()), *map(_volume, rows)]
+        for node in loop.body.nodes:  # what is reshaped has as many elements, whatever its sizes are called
+            if node.op == "Reshape" and _volume(node.outputs[0]) in self._limits:
+                self._limits.append(_volume(operands(node)[0]))
 
     def allows(self, node: Node) -> bool:
         if self._loop.node.attributes.get(FITS):

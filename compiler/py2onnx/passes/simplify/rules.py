@@ -17,6 +17,7 @@ from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.inserting import move_axis
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, number
+from py2onnx.passes.simplify.selections import slice_once, update_under_a_mask
 
 Rule: TypeAlias = Callable[..., Tensor | Value | list[Tensor] | None]
 _LONGEST_SIZE_IN_A_LOOP = 6  # atoms
@@ -201,8 +202,8 @@ def check_for_elements(node: Node, x: Value, axes: Value) -> Value | None:
     return op.rebuild(replace(node, failure=None), [x, axes])[0]
 
 
-def drop(node: Node, x: Value) -> Value:
-    """StopGradient(x) -> x"""
+def drop(node: Node, x: Value, *surrogate: Value) -> Value:
+    """StopGradient(x) -> x, and likewise GradientFrom"""
     return x
 
 
@@ -220,6 +221,7 @@ _ALGEBRA: Mapping[str, Sequence[Rule]] = {
     "ReduceMin": [check_for_elements],
     "Reshape": [reshape_once],
     "ScatterND": [scatter_everything],
+    "Slice": [slice_once],
     "Split": [split_off_nothing],
     "Where": [select_extreme, select_once],
 }
@@ -234,5 +236,6 @@ def table(algebra: bool, for_gradient: bool) -> dict[str, list[Rule]]:
         for name in op.operators_with(Trait.ELEMENTWISE | Trait.BROADCASTS):
             rules.setdefault(name, []).append(implicit_broadcast)
     if not for_gradient:
-        rules["StopGradient"] = [drop]
+        rules["StopGradient"] = rules["GradientFrom"] = [drop]
+        rules.setdefault("ScatterND", []).append(update_under_a_mask)  # what it adds may have no finite slope
     return rules
