@@ -78,6 +78,8 @@ def in_a_loop(a, b):
         lambda a, b: (a * 0).norm() + b.norm(dim=1).sum() + (a * 0).std() + F.normalize(a - a, eps=0.5).sum(),
         lambda a, b: (a.sort(dim=1, stable=True).values * torch.arange(3)).sum() + F.max_pool1d(b, 2, 1).sum(),
         lambda a, b: a.scatter_reduce(0, torch.zeros_like(b).long(), b, "amax"),
+        lambda a, b: a.scatter_reduce(0, torch.zeros_like(b).long(), b, "amin", include_self=False),
+        lambda a, b: a.index_reduce(0, torch.arange(len(b)) // 2, b, "amax", include_self=False),
         lambda a, b: torch.atan2(a, b) + a.clamp(b, b.flip(0)),
         in_a_loop,
     ],
@@ -203,9 +205,38 @@ def asking(self, x):
     return h + torch.zeros(3).requires_grad_() + torch.autograd.Variable(h * h)
 
 
+def filled_after_detaching(self, x):
+    rows, h = torch.autograd.Variable(torch.from_numpy(np.zeros(x.shape, np.float32))), self.first(x).detach()
+    for t in range(len(x)):
+        rows[t] = self.first(x[t])
+    h += self.second(x)
+    return rows * h
+
+
+def detached_on_one_path(self, x):
+    h = self.first(x)
+    row = h[1].detach() if len(x) > 3 else h[0]
+    return row * h
+
+
+def copied_from_a_reused_array(self, x):
+    buffer, total = np.zeros(3, np.float32), 0
+    for row in x.numpy():
+        buffer[:] = row
+        total = total + self.first(torch.from_numpy(buffer).clone()) + self.second(torch.tensor(buffer))
+    return total
+
+
+def kernel_for_each_sample(self, x):
+    count, kernels, signal = len(x), self.first(x)[:, None], self.second(x)[None]
+    y = F.conv1d(signal, kernels, kernels[:, 0, 0], padding=count // 2, groups=count)
+    return F.conv_transpose1d(y, kernels, stride=2, padding=count // 2, groups=count).tanh()
+
+
 @pytest.mark.parametrize(
     "body",
     [
+        *(filled_after_detaching, detached_on_one_path, copied_from_a_reused_array, kernel_for_each_sample),
         lambda self, x: self.second(Reverse.apply(self.first(x), 0.5)),
         lambda self, x: Affine.apply(Affine.apply(x, self.first.weight).tanh(), self.second.weight, self.second.bias),
         lambda self, x: checkpoint(self.second, checkpoint(self.first, x, use_reentrant=False), use_reentrant=True),
@@ -267,6 +298,27 @@ def changed_output(self, x):
     return h
 
 
+def reusing_an_array(self, x):
+    buffer, total = np.zeros(3, np.float32), 0
+    for row in x.numpy():
+        buffer[:] = row
+        total = total + self.first(torch.from_numpy(buffer))
+    return total
+
+
+def reusing_indices(self, x):
+    indices = np.array([0, 1])
+    picked = self.first(x)[torch.from_numpy(indices)]
+    indices[0] = 1
+    return picked
+
+
+def filled_through_data(self, x):
+    h = (x * 2).data
+    h[0] = self.first(x[0])
+    return h
+
+
 class WithoutBackward(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -283,6 +335,9 @@ class WithoutBackward(torch.autograd.Function):
         (lambda self, x: WithoutBackward.apply(self.first(x)), "WithoutBackward.backward"),
         (changed_after_use, "the backward pass reads"),
         (changed_output, "the backward pass reads"),
+        (reusing_an_array, "the backward pass reads"),
+        (reusing_indices, "the backward pass reads"),
+        (filled_through_data, "gives a history to a detached tensor"),
         (freezing, "changing `requires_grad`"),
     ],
 )

@@ -125,9 +125,29 @@ def quantized(self, x):
     return by_channel, torch.fake_quantize_per_tensor_affine(x, 0.1, 2, 0, 7)
 
 
+def kernels_and_padding_from_the_sizes(self, x):
+    same = nn.functional.conv1d(x.view(1, 1, -1), x[None, None, :, 0], padding="same")
+    return same, nn.functional.conv1d(x[None], x[:, None], x[:, 0], padding=len(x), groups=len(x))
+
+
+def nearest_by_the_order_in_memory(self, x):
+    image = (x[:, None, None, :1] * torch.arange(450.0).view(3, 150)).repeat(1, 4, 1, 1)
+    images = image, image.contiguous(memory_format=torch.channels_last)
+    return [nn.functional.interpolate(each, scale_factor=2.2) for each in images]
+
+
+def places_of_nans(self, x):
+    image = x.repeat(2, 2).sqrt()[None]
+    pools = nn.functional.max_pool2d, nn.functional.adaptive_max_pool2d
+    return [pool(image, 2, return_indices=True) for pool in pools]
+
+
 @pytest.mark.parametrize(
     "body",
     [
+        kernels_and_padding_from_the_sizes,
+        nearest_by_the_order_in_memory,
+        places_of_nans,
         members_chosen_by_the_data,
         slices_chosen_by_the_data,
         hook_for_one_call,
@@ -167,6 +187,17 @@ def test_is_state(body):
     stream, twin = py2onnx.compile_model(model, [rand(2, 3)], stateful=True).stream(), copy.deepcopy(model)
     for x in (rand(2, 3), rand(4, 3), rand(1, 3)):
         assert_same(stream(x), twin(x))
+
+
+def test_a_rank_that_torchs_own_code_computes_with():
+    def spectrum(x):
+        return torch.stft(x.squeeze(1), 8, return_complex=True).abs()
+
+    assert_agrees(spectrum, (rand(2, 1, 20),), (rand(3, 1, 33),), settings=(True,))
+
+
+def test_a_refusal_gives_the_public_name():
+    assert_refused(lambda x: torch.linalg.eig(x), [rand(2, 2)], "`torch.linalg.eig`")  # here
 
 
 def test_a_hook_that_stays_is_refused():

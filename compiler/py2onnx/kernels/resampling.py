@@ -2,28 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from py2onnx import ops as op
 from py2onnx.ops import Tensor
-
-
-def cubic_near(distance: Tensor, a: float = -0.75) -> Tensor:
-    """Keys' cubic filter, up to a distance of 1."""
-    return ((a + 2) * distance - (a + 3)) * distance * distance + 1
-
-
-def cubic_far(distance: Tensor, a: float = -0.75) -> Tensor:
-    """Likewise from 1 to 2."""
-    return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
-
-
-# The weights of the neighbours of a point, from how far it lies past the last one before it.
-WEIGHTS: dict[str, Callable[[Tensor], list[Tensor]]] = {
-    "nearest": lambda t: [op.tensor(1, t.dtype)],
-    "linear": lambda t: [1 - t, t],
-    "cubic": lambda t: [cubic_far(1 + t), cubic_near(t), cubic_near(1 - t), cubic_far(2 - t)],
-}
 
 
 def along(table: Tensor, x: Tensor, axis: int) -> Tensor:

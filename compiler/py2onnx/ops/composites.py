@@ -11,6 +11,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ops import Tensor
+from py2onnx.ops.interpolation import WEIGHTS
 from py2onnx.ops.recurrent import unrolled
 
 _Attributes = Mapping[str, Any]
@@ -71,24 +72,12 @@ def _taps(attributes: _Attributes, coordinate: Tensor, size: Tensor) -> list[tup
         return op.Cast(op.Clip(index, 0.0, length - 1), np.int64)
 
     base = op.Round(at) if attributes["mode"] == "nearest" else op.Floor(at)
-    weights = _WEIGHTS[attributes["mode"]](at - base)
+    weights = WEIGHTS[attributes["mode"]](at - base)
     indices = [base + (offset - (len(weights) - 1) // 2) for offset in range(len(weights))]
     if padding == "zeros":
         weights = [op.Where((i >= 0) & (i < length), weight, 0.0) for i, weight in zip(indices, weights)]
     return list(zip(map(inside, indices), weights))
 
-
-def _cubic_weights(t: Tensor, a: float = -0.75) -> list[Tensor]:
-    near = [((a + 2) * d - (a + 3)) * d * d + 1 for d in (t, 1 - t)]
-    far = [((a * d - 5 * a) * d + 8 * a) * d - 4 * a for d in (1 + t, 2 - t)]
-    return [far[0], *near, far[1]]
-
-
-_WEIGHTS: dict[str, Callable[[Tensor], list[Tensor]]] = {
-    "nearest": lambda t: [op.tensor(1, t.dtype)],
-    "linear": lambda t: [1 - t, t],
-    "cubic": _cubic_weights,
-}
 
 DEFINITIONS: dict[str, Callable[..., Sequence[Tensor]]] = {
     "BatchNormalization": _batch_normalization,

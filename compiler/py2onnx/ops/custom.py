@@ -15,10 +15,10 @@ from py2onnx.ops.traits import Trait, declare
 
 # An attribute of any node of the parser's graph: a `Refusal`, to be raised if a gradient has to pass through the node.
 # On an `Identity`, the gradient need only reach it: it stands for history that lies outside the graph.
-
-# An attribute of an `Identity` in the parser's graph: a `Refusal`, to be raised if the backward pass reads its operand.
-OVERWRITTEN = "overwritten"
 NO_GRADIENT = "no gradient"
+# An attribute of an `Identity` in the parser's graph: a `Refusal`, to be raised if the backward pass reads its operand.
+# With None instead, the node stands for a copy, so that reading it is not reading its operand.
+OVERWRITTEN = "overwritten"
 
 
 # `surrogate(y, *inputs, **attributes)` has the gradient that an operator's output should have; None leaves it its own.

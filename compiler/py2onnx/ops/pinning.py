@@ -13,6 +13,8 @@ from py2onnx.ops.builder import Builder, current
 from py2onnx.ops.checks import check
 from py2onnx.ops.core import Operand, tensor
 from py2onnx.ops.emission import sizes_of
+from py2onnx.ops.custom import NO_GRADIENT, OVERWRITTEN
+from py2onnx.ops.integers import EXACT
 from py2onnx.ops.rebuilding import rebuild
 
 
@@ -58,7 +60,7 @@ def _example_value(value: Value) -> np.ndarray | None:
                 continue
             elif top not in found:
                 try:
-                    outputs = rebuild(node, [x and found[x] for x in node.inputs])
+                    outputs = rebuild(node, [x and found[x] for x in node.inputs], (EXACT, NO_GRADIENT, OVERWRITTEN))
                 except Raised:
                     return None
                 found.update(zip(node.outputs, outputs, strict=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import py2onnx.ops as op
@@ -12,8 +12,11 @@ from py2onnx.ops.core import Tensor
 from py2onnx.ops.traits import Trait, has
 
 
-def rebuild(node: Node, inputs: Sequence[Value | None]) -> list[Value]:
-    """The outputs of the region-less `node` on `inputs`, inferred and folded anew. It may raise `Raised`."""
+def rebuild(node: Node, inputs: Sequence[Value | None], without: Container[str] = ()) -> list[Value]:
+    """The outputs of the region-less `node` on `inputs`, inferred and folded anew. It may raise `Raised`.
+
+    `without` names marks of the parser's among its attributes, which no builder takes.
+    """
     assert not node.regions
     builder, name = current(), node.op
     if name == "Check":
@@ -32,6 +35,8 @@ def rebuild(node: Node, inputs: Sequence[Value | None]) -> list[Value]:
         arguments = [inputs[0], inputs[3]]
     elif name == "MaxPool" and len(node.outputs) == 2:
         name = "MaxPoolWithIndices"
-    options = node.attributes if node.failure is None else {**node.attributes, "failure": node.failure}
+    options = {key: value for key, value in node.attributes.items() if key not in without}
+    if node.failure is not None:
+        options["failure"] = node.failure
     result = getattr(op, name)(*arguments, **options)
     return [x.value if isinstance(x, Tensor) else x for x in (result if isinstance(result, Sequence) else [result])]

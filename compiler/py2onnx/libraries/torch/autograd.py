@@ -5,11 +5,9 @@ from __future__ import annotations
 import torch
 from torch.utils.hooks import BackwardHook
 
-from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.ir import Value
-from py2onnx.ir.queries import operands
 from py2onnx.libraries.torch import memory, weights
+from py2onnx.libraries.torch.history import History
 from py2onnx.libraries.torch.library import Leaves, library, native
 from py2onnx.parser.interface import DECLINE, Array, Interpreter, PyValue
 
@@ -24,44 +22,10 @@ def history_of(vm: Interpreter, tensor: Array) -> bool | None:
     if data.dtype.kind not in "fc":
         return False
     if vm.gradient:
-        found = _History(vm).of(data.value)
+        found = History(vm).of(data.value)
     else:  # it is the program under `no_grad`, unless that is switched off
         found = False if vm.read(memory.recording(vm)) is False else None
     return None if not found and vm.scratch(Leaves).are_made else found
-
-
-class _History:
-    def __init__(self, vm: Interpreter) -> None:
-        self._trained, self._wanted = set(vm.parameters.values()), vm.builder.differentiated
-
-    def of(self, value: Value) -> bool | None:
-        seen: set[Value] = set()
-        pending = [value]
-        found: bool | None = False
-        while pending:
-            top = pending.pop()
-            if top in seen or top.type.dtype.kind not in "fc":
-                continue
-            seen.add(top)
-            node = top.node
-            answers: set[bool | None] = {False}
-            if node is None:
-                answers = {self._of_source(top)}
-            elif node.op == "If":
-                answers = {self.of(arm.results[node.outputs.index(top)]) for arm in node.regions}
-            elif node.op == "Loop":
-                answers = {None}
-            elif node.op != "StopGradient" and not op.is_random(node):
-                pending += operands(node)
-            if answers == {True}:
-                return True
-            found = found if answers == {False} else None
-        return found
-
-    def _of_source(self, value: Value) -> bool | None:
-        if value.region is None:  # a weight of a module that is not the model's
-            return False if value.weight is None else None
-        return None if value.region.parent is not None else value in self._trained or value.name in self._wanted
 
 
 @library.define(torch.Tensor.requires_grad)

@@ -10,7 +10,7 @@ import torch
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries import conversions
-from py2onnx.libraries.torch import dtypes, memory
+from py2onnx.libraries.torch import dtypes, history, memory
 from py2onnx.libraries.torch.arguments import require, sizes
 from py2onnx.libraries.torch.dtypes import DType
 from py2onnx.libraries.torch.library import Leaves, as_operand, library, native
@@ -168,7 +168,7 @@ def as_tensor(vm: Interpreter, data: PyValue, dtype: DType | None = None, *, cop
 def from_numpy(vm: Interpreter, array: PyValue, /) -> PyValue:
     if vm.type_of(array) is not np.ndarray:
         raise Raised(TypeError(f"expected np.ndarray (got {vm.type_of(array).__name__})"))
-    return memory.detached(vm, array)
+    return memory.detached(vm, history.borrowed(vm, array) if vm.gradient else array)
 
 
 # To data

@@ -98,9 +98,7 @@ def call_native(vm: Interpreter, function: PyValue, args: Args, kwargs: Keywords
             return NotImplemented
         return vm.call_now(function, args, kwargs)
     if isinstance(function, _NATIVE) and (owner is torch._C.TensorBase or _is_torchs(function)):
-        name = (
-            f"Tensor.{function.__name__}" if owner else parser.name_of(function).replace("_VariableFunctionsClass.", "")
-        )
+        name = f"Tensor.{function.__name__}" if owner else parser.name_of(function)
         raise Refusal(f"`{name}` is not supported", "give a Python function for it in `substitutions`")
     return DECLINE
 

@@ -13,8 +13,8 @@ from py2onnx.errors import Location, Raised, Refusal
 from py2onnx.kernels import subscripts
 from py2onnx.kernels.axes import fit_like, flat
 from py2onnx.libraries.torch import dtypes
+from py2onnx.libraries.torch.history import Detachment, as_copy, keeping_history, write_tensor
 from py2onnx.ops import Tensor
-from py2onnx.ops.custom import OVERWRITTEN
 from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import Array, Cell, Interpreter, Order, PyValue, State, arrays, orders
 
@@ -52,25 +52,12 @@ def detached(vm: Interpreter, tensor: Array, wrapper: type | None = torch.Tensor
     """The same memory, through which no gradient goes. autograd does not even count a write to an `unseen` one."""
     if not may_share(vm, tensor):
         return _kept_apart(vm, tensor, without_history(vm, vm.data(tensor)), orders.of(vm, tensor), wrapper)
-    if not vm.gradient or vm.data(tensor).dtype.kind not in "fc":
+    is_unseen = unseen or wrapper is None
+    if not vm.gradient or not (is_unseen or vm.data(tensor).dtype.kind in "fc"):
         return arrays.twin(tensor, wrapper)
-
-    def write(old: Tensor, new: Tensor) -> Tensor:
-        if unseen or wrapper is None:
-            cause = "this changes a tensor that the backward pass reads, which would then read the new value"
-            mark = {OVERWRITTEN: Refusal(cause, "make a new tensor", vm.stack())}
-            old = Tensor(op.current().emit("Identity", [old.value], [old.value.type], mark)[0])
-        return _keeping_history(old, new)
-
-    return arrays.view(vm, tensor, op.StopGradient, write, wrapper, order=orders.of(vm, tensor))
-
-
-def _keeping_history(old: Tensor, new: Tensor) -> Tensor:
-    """The values of `new` and the gradient of `old`: autograd does not see such a write."""
-    if old.dtype.kind == "c":
-        zero = old - op.StopGradient(old)
-        return op.StopGradient(new) + op.Where(op.IsNaN(zero), 0, zero)
-    return op.GradientFrom(new, old)
+    is_source_read_again = is_unseen or not tensor.storage.birth  # as after `weight.data.copy_(...)`
+    step = Detachment(vm, is_unseen, None if is_source_read_again else _Apart([vm.location()]))
+    return arrays.view(vm, tensor, step, step.write, wrapper, order=orders.of(vm, tensor), retypes=True)
 
 
 # New tensors
@@ -78,6 +65,7 @@ def _keeping_history(old: Tensor, new: Tensor) -> Tensor:
 
 def new_tensor(vm: Interpreter, data: Tensor) -> Array:
     """A tensor that owns its memory, in an order that is not certain."""
+    data = as_copy(vm, data)
     return vm.new_array(op.StopGradient(data) if _is_paused(vm) else Tensor(data.value), torch.Tensor)
 
 
@@ -324,7 +312,7 @@ def store(vm: Interpreter, tensor: Array, data: Tensor) -> Array:
     """`tensor.copy_(data)`."""
     old = vm.data(tensor)
     new = fit_like(dtypes.cast(data, old.dtype), old)
-    arrays.write(vm, tensor, _keeping_history(old, new) if _is_paused(vm) and old.dtype.kind in "fc" else new)
+    write_tensor(vm, tensor, keeping_history(old, new) if _is_paused(vm) else new)
     return tensor
 
 

@@ -12,6 +12,7 @@ from py2onnx.errors import Raised, Refusal
 from py2onnx.kernels.axes import flat
 from py2onnx.libraries.torch import memory
 from py2onnx.libraries.torch.arguments import require, sizes
+from py2onnx.libraries.torch.history import Detachment
 from py2onnx.libraries.torch.library import library, native
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import DECLINE, Interpreter, PyValue, arrays, orders
@@ -65,7 +66,7 @@ def set_data(vm: Interpreter, descriptor: PyValue, tensor: PyValue, value: PyVal
         raise Raised(TypeError(f"Variable data has to be a tensor, but got {vm.type_of(value).__name__}"))
     own = len(tensor.views)
     if value.storage is tensor.storage and value.views[:own] == tensor.views:
-        if all(step.read is op.StopGradient for step in value.views[own:]):
+        if all(isinstance(step.read, Detachment) for step in value.views[own:]):
             return None  # the end of `x.data += 1`, which has written in place
     if vm.gradient:
         raise Refusal("assigning to `.data` cannot be compiled with gradients", "use `.data.copy_(...)`")

@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 
-from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.libraries import weights
-from py2onnx.libraries.torch import memory
+from py2onnx.libraries.torch import history, memory
 from py2onnx.libraries.torch.library import library
 from py2onnx.ops import Tensor
 from py2onnx.ops.custom import NO_GRADIENT
@@ -64,7 +63,7 @@ def _unseen_history(vm: Interpreter, value: torch.Tensor) -> Refusal | None:
 
 def _refusing_gradients(vm: Interpreter, tensor: Array, refusal: Refusal) -> Array:
     def read(data: Tensor) -> Tensor:
-        return Tensor(op.current().emit("Identity", [data.value], [data.value.type], {NO_GRADIENT: refusal})[0])
+        return history.marked(data, {NO_GRADIENT: refusal})
 
     return arrays.view(vm, tensor, read, lambda old, new: new, torch.Tensor, order=orders.of(vm, tensor))
 

@@ -47,7 +47,7 @@ class View:
     birth: int
     places: Tensor | None = None  # its positions in the flattened storage, if it was made from them
     order: Order | None = None
-    retypes: bool = False  # it goes between complex numbers and their parts, so its elements have no positions
+    retypes: bool = False  # it does more than move elements (takes complex parts, stops a gradient): no positions
 
 
 @dataclass(eq=False)

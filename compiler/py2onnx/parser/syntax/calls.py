@@ -85,7 +85,8 @@ def _unbound(function: Any) -> Any:
 
 def name_of(function: Any) -> str:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None) or type(function).__name__
-    name = str(name).rpartition(".")[2] if str(name).startswith("pybind11_") else name  # a class of the binding's own
+    if str(name).startswith("pybind11_") or (isinstance(function, types.BuiltinFunctionType) and name[0] == "_"):
+        name = str(name).rpartition(".")[2]  # without a class of the binding's own
     module = getattr(function, "__module__", None) or "builtins"
     return str(name) if module in ("builtins", "__main__", "io", "_io") else origins.public_name(module, name)
 

@@ -147,7 +147,11 @@ def _reduced(place: Any, x: Tensor, updates: Tensor, reduce: str, include_self: 
     reduction = _REDUCTIONS[reduce]
     start = x if include_self else place(x, op.full(updates.shape, _neutral(reduction, x.dtype)), "none")
     result: Tensor = place(start, updates, reduction)
-    if reduction in ("max", "min") and x.dtype.kind == "f":  # the runtime's comparisons drop a NaN
+    if reduction in ("max", "min") and x.dtype.kind == "f":
+        if not include_self and op.current().surrogates:  # autograd lets an element that was left out share a tie
+            is_tied = op.Equal(x, result) & ~op.Equal(x, start)
+            result = place(op.Where(is_tied, op.StopGradient(x), start), updates, reduction)
+        # The runtime's comparisons drop a NaN.
         spoiled = place(op.Cast(op.IsNaN(start), np.int32), op.Cast(op.IsNaN(updates), np.int32), "add")
         return op.Where(spoiled > 0, math.nan, result)
     if reduce != "mean":

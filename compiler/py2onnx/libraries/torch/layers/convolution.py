@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised
+from py2onnx.kernels.axes import moved
 from py2onnx.kernels.windows import Window, attributes, cropped, patches
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, Sizes
@@ -33,7 +35,8 @@ def _kernel(
     require(weight.ndim == x.ndim, "the weight must have as many dimensions as the batched input")
     require(bias is None or bias.ndim == 1, "expected bias to be 1-dimensional")
     found = windows(x.ndim - 2, weight.shape[2:], stride, padding, dilation)
-    return [window.pinned("a convolution's stride, padding and dilation") for window in found]
+    why = "a convolution's stride and dilation"
+    return [dataclasses.replace(w, stride=op.pin(w.stride, why), dilation=op.pin(w.dilation, why)) for w in found]
 
 
 def _require_channels(x: Tensor, count: Index) -> None:
@@ -44,19 +47,56 @@ def _require_channels(x: Tensor, count: Index) -> None:
 
 def _same(window: Window) -> Window:
     require(window.stride == 1, "padding='same' is not supported for strided convolutions")
-    size = op.pin(window.size, "the size of a kernel with `padding='same'`")
-    return _SameWindow(size, 1, (size - 1) * window.dilation // 2, window.dilation)
+    return _SameWindow(window.size, 1, (window.reach - 1) // 2, window.dilation)
 
 
-def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, found: list[Window], groups: int) -> Tensor:
+def _group_by_group(
+    convolve: Callable[[Tensor, Tensor], Tensor], x: Tensor, weight: Tensor, bias: Tensor | None, groups: Tensor
+) -> Tensor:
+    """For a count that the operators cannot take, as where each sample of a batch has a kernel of its own."""
+    require(op.greater(groups, 0), "non-positive groups is not supported")
+    fits = op.equal(x.size_of(1) % groups, 0) & op.equal(weight.size_of(0) % groups, 0)
+    require(fits, "the channels of the input and of the weight must be divisible by groups")
+    inputs = op.Reshape(x, (x.size_of(0), groups, x.size_of(1) // groups, *x.shape[2:]))
+    kernels = op.Reshape(weight, (groups, weight.size_of(0) // groups, *weight.shape[1:]))
+    _, [parts] = op.loop(groups, None, [], lambda at: (None, [], [convolve(inputs[:, at], kernels[at])]))
+    y = op.Reshape(moved(parts, 0, 1), (x.size_of(0), groups * parts.size_of(2), *parts.shape[3:]))
+    return _biased(y, bias)
+
+
+def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return y
+    require(op.equal(bias.size, y.size_of(1)), "expected bias to have an element for each output channel")
+    return y + op.Unsqueeze(bias, range(1, y.ndim - 1))
+
+
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, found: list[Window], groups: Index) -> Tensor:
+    if isinstance(groups, Tensor):
+        return _group_by_group(lambda part, kernel: _convolve(part, kernel, None, found, 1), x, weight, bias, groups)
     _require_channels(x, weight.size_of(1) * groups)
     require_fit(x.shape[2:], found)
-    return op.Conv(x, weight, bias, **attributes(found), group=groups)
+    if all(isinstance(number, int) for number in attributes(found)["pads"]):
+        return op.Conv(x, weight, bias, **attributes(found), group=groups)
+    padded = op.Pad(x, [0, 0, *(window.pad for window in found), 0, 0, *(window.end_pad for window in found)], 0)
+    return op.Conv(padded, weight, bias, **attributes(_unpadded(found)), group=groups)
+
+
+def _unpadded(found: list[Window]) -> list[Window]:
+    return [Window(window.size, window.stride, 0, window.dilation) for window in found]
 
 
 def _convolve_transposed(
-    x: Tensor, weight: Tensor, bias: Tensor | None, found: list[Window], groups: int, output_padding: Sizes
+    x: Tensor, weight: Tensor, bias: Tensor | None, found: list[Window], groups: Index, output_padding: Sizes
 ) -> Tensor:
+    if isinstance(groups, Tensor):
+        return _group_by_group(
+            lambda part, kernel: _convolve_transposed(part, kernel, None, found, 1, output_padding),
+            x,
+            weight,
+            bias,
+            groups,
+        )
     _require_channels(x, weight.size_of(0))
     extras = per_axis(output_padding, len(found))
     lengths = [window.span(count) + extra for window, count, extra in zip(found, x.shape[2:], extras)]
@@ -65,12 +105,12 @@ def _convolve_transposed(
         require(fits, "output padding must be smaller than either stride or dilation")
         if isinstance(length, int) or not op.current().is_nonnegative(op.as_size(length) + op.as_size(window.stride)):
             require(op.greater(length, 0), "Output size is too small")
-    if all(isinstance(extra, int) and extra < window.stride for window, extra in zip(found, extras)):
+    has_constant_pads = all(isinstance(window.pad, int) for window in found)
+    if has_constant_pads and all(isinstance(extra, int) and extra < w.stride for w, extra in zip(found, extras)):
         ends = [int(extra) for extra in extras]
         return op.ConvTranspose(x, weight, bias, **attributes(found), group=groups, output_padding=ends)
-    whole = op.ConvTranspose(x, weight, **attributes([dataclasses.replace(w, pad=0) for w in found]), group=groups)
-    y = cropped(whole, [window.pad for window in found], lengths)
-    return y if bias is None else y + op.Unsqueeze(bias, range(1, x.ndim - 1))
+    whole = op.ConvTranspose(x, weight, **attributes(_unpadded(found)), group=groups)
+    return _biased(cropped(whole, [window.pad for window in found], lengths), bias)
 
 
 def _define(rank: int) -> None:
@@ -83,7 +123,7 @@ def _define(rank: int) -> None:
         stride: Sizes = (1,),
         padding: PyValue = 0,
         dilation: Sizes = (1,),
-        groups: int = 1,
+        groups: Index = 1,
     ) -> Tensor:
         x, is_named = batched(input, rank), isinstance(padding, str)
         if is_named and padding not in ("same", "valid"):
@@ -101,7 +141,7 @@ def _define(rank: int) -> None:
         stride: Sizes = (1,),
         padding: Sizes = (0,),
         output_padding: Sizes = (0,),
-        groups: int = 1,
+        groups: Index = 1,
         dilation: Sizes = (1,),
     ) -> Tensor:
         x = batched(input, rank)
@@ -123,7 +163,7 @@ def convolution(
     dilation: Sizes,
     transposed: bool,
     output_padding: Sizes,
-    groups: int,
+    groups: Index,
 ) -> Tensor:
     found = _kernel(input, weight, bias, stride, padding, dilation)
     if transposed:

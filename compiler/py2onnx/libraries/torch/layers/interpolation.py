@@ -19,9 +19,12 @@ from py2onnx.libraries.torch import dtypes
 from py2onnx.libraries.torch.arguments import require
 from py2onnx.libraries.torch.library import library, native
 from py2onnx.ops import Tensor
-from py2onnx.parser.interface import Interpreter, PyValue
+from py2onnx.ops.interpolation import WEIGHTS, cubic_far, cubic_near
+from py2onnx.parser import interface as parser
+from py2onnx.parser.interface import Array, Interpreter, Order, PyValue, orders
 
 _SMALL_IMAGE = 128  # height plus width
+_FEW_CHANNELS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +43,12 @@ class _Axis:
         if isinstance(self.factor, Tensor):
             return False
         return self.factor % 1 == 0 if self.factor is not None else any(new == old * k for k in (1, 2, 4, 8))
+
+    @property
+    def may_round_to_plain(self) -> bool:
+        """Whether two pixels or more may stay as many, or double, though the factor is neither 1 nor 2."""
+        factor = self.factor
+        return isinstance(factor, Tensor) or (factor is not None and (1 < factor < 1.5 or 2 < factor < 2.5))
 
     @property
     def pixels(self) -> Tensor:
@@ -85,18 +94,30 @@ def _shape(x: Tensor, axes: Sequence[_Axis]) -> list[Index]:
     return [*x.shape[:2], *(axis.new for axis in axes)]
 
 
-def _nearest(x: Tensor, axes: Sequence[_Axis], centred: bool) -> Tensor:
+def _nearest(vm: Interpreter, image: Array, axes: Sequence[_Axis], centred: bool) -> Tensor:
+    x = vm.data(image)
     if all(axis.is_whole_multiple for axis in axes):
         return op.Resize(x, _shape(x, axes), "nearest", "asymmetric", "floor")
     for axis in axes:
-        step = axis.step()
-        if axis.factor is not None and len(axes) == 2 and not centred:
-            # torch's kernel for small images ignores the factor where the size stays or doubles.
-            is_small = op.less_equal(axes[0].new + axes[1].new, _SMALL_IMAGE)
-            is_plain = op.equal(axis.new, axis.old) | op.equal(axis.new, 2 * axis.old)
-            step = op.Where(is_small & is_plain, dataclasses.replace(axis, factor=None).step(), step)
-        x = op.Gather(x, axis.inside((axis.pixels + 0.5 if centred else axis.pixels) * step), axis.number)
+        places = axis.inside((axis.pixels + 0.5 if centred else axis.pixels) * axis.step())
+        if axis.may_round_to_plain and len(axes) > 1 and not centred:
+            places = _places_by_kernel(vm, image, axes, axis, places)
+        x = op.Gather(x, places, axis.number)
     return x
+
+
+def _places_by_kernel(vm: Interpreter, image: Array, axes: Sequence[_Axis], axis: _Axis, usual: Tensor) -> Tensor:
+    """torch's kernel for small images, and for channels-last ones, ignores the factor if the size stays or doubles."""
+    is_plain = op.equal(axis.new, axis.old) | op.equal(axis.new, 2 * axis.old)
+    other = op.Where(is_plain, axis.inside(axis.pixels * dataclasses.replace(axis, factor=None).step()), usual)
+    is_small = op.less_equal(axes[0].new + axes[1].new, _SMALL_IMAGE) & (len(axes) == 2)
+    is_deep = op.greater(vm.data(image).size_of(1), _FEW_CHANNELS)
+    parser.decides_value(vm, image)
+    is_last = orders.contiguity(vm, image, Order((0, *range(2, len(axes) + 2), 1)))
+    if is_last is None and not orders.keeps_rows(vm, image):
+        message = "the result depends on how the input lies in memory, which is not known; call `.contiguous()` on it"
+        require(is_small | ~is_deep | op.Equal(usual, other), message)
+    return op.Where(is_small | (is_deep & (False if is_last is None else is_last)), other, usual)
 
 
 def _interpolated(x: Tensor, axes: Sequence[_Axis], mode: str, align_corners: bool) -> Tensor:
@@ -108,7 +129,7 @@ def _interpolated(x: Tensor, axes: Sequence[_Axis], mode: str, align_corners: bo
         if mode == "linear":
             places = op.Where(op.equal(axis.old, axis.new), axis.pixels, op.Max(places, 0))
         base = op.Floor(places)
-        weights = resampling.WEIGHTS[mode](places - base)
+        weights = WEIGHTS[mode](places - base)
         terms = [
             op.Gather(x, axis.inside(base + offset), axis.number) * resampling.along(weight, x, axis.number)
             for offset, weight in enumerate(weights, 1 - len(weights) // 2)
@@ -118,7 +139,7 @@ def _interpolated(x: Tensor, axes: Sequence[_Axis], mode: str, align_corners: bo
 
 
 def _cubic_filter(distance: Tensor) -> Tensor:
-    return op.Where(distance < 1, resampling.cubic_near(distance, -0.5), resampling.cubic_far(distance, -0.5))
+    return op.Where(distance < 1, cubic_near(distance, -0.5), cubic_far(distance, -0.5))
 
 
 def _lanczos_filter(distance: Tensor) -> Tensor:
@@ -149,8 +170,8 @@ def _filtered(x: Tensor, axis: _Axis, name: str, align_corners: bool) -> Tensor:
 
 def _define_nearest(name: str) -> None:
     @library.define(*native(*(f"{name}{n}d" for n in (1, 2, 3))))
-    def upsample(vm: Interpreter, input: Tensor, output_size: Sizes | None, scale_factors: PyValue = None) -> Tensor:
-        return _nearest(input, _axes(vm, input, output_size, scale_factors), "exact" in name)
+    def upsample(vm: Interpreter, input: PyValue, output_size: Sizes | None, scale_factors: PyValue = None) -> Tensor:
+        return _nearest(vm, input, _axes(vm, vm.data(input), output_size, scale_factors), "exact" in name)
 
 
 def _define_smooth(*names: str, mode: str) -> None:

@@ -5,8 +5,9 @@ Such a table has a row for each result along one axis. Its rows are equally long
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,28 @@ def _maxima(vm: Interpreter, x: Tensor, tables: Sequence[Tensor]) -> tuple[Tenso
         options = op.Gather(best, table, axis)
         winners = op.GatherElements(op.Gather(indices, table, axis), op.ArgMax(options, axis + 1), axis + 1)
         best, indices = op.ReduceMax(options, [axis + 1], 0), op.Squeeze(winners, [axis + 1])
+
+    def pool(y: Tensor) -> Tensor:
+        for axis, table in enumerate(tables, 2):
+            y = op.ReduceMax(op.Gather(y, table, axis), [axis + 1], 0)
+        return y
+
+    indices = _at_last_nans(x, best, indices, pool)
     return _picked(x, indices) if vm.gradient else best, indices
+
+
+def _at_last_nans(x: Tensor, pooled: Tensor, indices: Tensor, pool: Callable[[Tensor], Tensor]) -> Tensor:
+    """`indices` has the first of equal elements, but among NaNs torch takes the last. `pool` finds windows' maxima."""
+    if x.dtype.kind != "f":
+        return indices
+
+    def mended() -> Tensor:
+        places = op.Cast(op.Reshape(op.arange(math.prod(x.shape[2:])), x.shape[2:]), np.float64)
+        last = op.Cast(pool(op.Where(op.IsNaN(x), places, -1)), np.int64)
+        return op.Where(last < 0, indices, last)
+
+    found = op.cond(op.IsNaN(op.ReduceSum(abs(op.StopGradient(pooled)), keepdims=0)), mended, lambda: indices)
+    return op.Reshape(found, indices.shape)
 
 
 def _planes(x: Tensor) -> Tensor:
@@ -90,10 +112,12 @@ def _maximum(vm: Interpreter, x: Tensor, found: Sequence[Window], with_indices: 
             return [op.GlobalMaxPool(x)]
         return _maxima(vm, x, [_table(window, length) for window, length in zip(found, x.shape[2:])])
     kernel = [int(window.size) for window in found]
-    if not with_indices:
-        return [op.MaxPool(x, kernel, **attributes(found))]
-    pooled, indices = op.MaxPoolWithIndices(x, kernel, **attributes(found))
-    return pooled, op.Mod(indices, math.prod(x.shape[2:]))
+    pool = functools.partial(op.MaxPool, kernel_shape=kernel, **attributes(found))
+    if not (with_indices or vm.gradient):
+        return [pool(x)]
+    pooled, indices = op.MaxPoolWithIndices(op.StopGradient(x) if vm.gradient else x, kernel, **attributes(found))
+    indices = _at_last_nans(x, pooled, op.Mod(indices, math.prod(x.shape[2:])), pool)
+    return op.GradientFrom(pooled, _picked(x, indices)) if vm.gradient else pooled, indices
 
 
 def _bins(length: Index, count: Index) -> tuple[Tensor, Tensor]:
@@ -191,7 +215,9 @@ def _fractional(given: Tensor, kernel: Sizes, counts: Sizes, samples: Tensor) ->
         others = [axis for axis in range(2, 2 * rank + 2) if axis not in (at + 2, at + 2 + rank)]
         places = places * length + op.Unsqueeze(table, others)
     places = op.Reshape(places, (*places.shape[: x.ndim], math.prod(places.shape[x.ndim :])))
-    indices = op.Squeeze(op.GatherElements(places, op.ArgMax(_picked(x, places), -1), -1), [-1])
+    options = _picked(x, places)
+    indices = op.Squeeze(op.GatherElements(places, op.ArgMax(options, -1), -1), [-1])
+    indices = _at_last_nans(x, options, indices, lambda y: op.ReduceMax(_picked(y, places), [-1], 0))
     return unbatched(_picked(x, indices), given, rank), unbatched(indices, given, rank)
 
 
