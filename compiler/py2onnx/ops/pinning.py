@@ -12,8 +12,8 @@ from py2onnx.ops.arithmetic import equal
 from py2onnx.ops.builder import Builder, current
 from py2onnx.ops.checks import check
 from py2onnx.ops.core import Operand, tensor
-from py2onnx.ops.emission import sizes_of
 from py2onnx.ops.custom import NO_GRADIENT, OVERWRITTEN
+from py2onnx.ops.emission import sizes_of
 from py2onnx.ops.integers import EXACT
 from py2onnx.ops.rebuilding import rebuild
 
