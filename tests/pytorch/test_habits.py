@@ -23,6 +23,7 @@ class Parts(nn.Module):
         self.scales = nn.ParameterList(rand(3) for _ in range(3))
         self.frozen = nn.Parameter(rand(3), requires_grad=False)
         self.scratch = torch.zeros(3)
+        self.register_buffer("graph", rand(3, 3).relu().to_sparse())
 
     def forward(self, x):
         return self.body(self, x)
@@ -142,9 +143,19 @@ def places_of_nans(self, x):
     return [pool(image, 2, return_indices=True) for pool in pools]
 
 
+def sparse_adjacency(self, x):
+    nodes = torch.arange(2 * len(x))
+    edges = torch.stack([nodes % len(x), nodes * 2 % len(x)])
+    made = torch.sparse_coo_tensor(edges, x[:, :2].flatten(), (len(x), len(x))).to(x.device)
+    merged, stored = made.t().coalesce(), torch.sparse.mm(self.graph, x.t()) if self.graph.is_sparse else None
+    products = torch.spmm(made, x), torch.matmul(made, x[:, 0]), x.relu().to_sparse() @ stored, torch.spmm(x, stored)
+    return products, made.to_dense(), merged.indices(), merged.values(), torch.is_tensor(made), made.shape
+
+
 @pytest.mark.parametrize(
     "body",
     [
+        sparse_adjacency,
         kernels_and_padding_from_the_sizes,
         nearest_by_the_order_in_memory,
         places_of_nans,
@@ -194,6 +205,12 @@ def test_a_rank_that_torchs_own_code_computes_with():
         return torch.stft(x.squeeze(1), 8, return_complex=True).abs()
 
     assert_agrees(spectrum, (rand(2, 1, 20),), (rand(3, 1, 33),), settings=(True,))
+
+
+@pytest.mark.parametrize("use", [torch.sin, lambda x: x * 2, lambda x: x[0], lambda x: torch.cat([x, x])])
+def test_other_uses_of_a_sparse_tensor_are_refused(use):
+    with pytest.raises(py2onnx.CompileError, match="of a sparse tensor is not supported"):
+        py2onnx.compile_model(lambda x: use(x.to_sparse()).to_dense(), [rand(2, 2)])
 
 
 def test_a_refusal_gives_the_public_name():

@@ -16,7 +16,7 @@ from py2onnx.libraries.torch import memory, overlap
 from py2onnx.libraries.torch.arguments import require
 from py2onnx.libraries.torch.dtypes import require_same
 from py2onnx.libraries.torch.functions.arithmetic import scalar_for
-from py2onnx.libraries.torch.library import library, native
+from py2onnx.libraries.torch.library import library, native, require_dense
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Array, Interpreter, PyValue, Rows, is_number, item_types
 
@@ -55,6 +55,7 @@ def parse(vm: Interpreter, data: Tensor, index: PyValue) -> subscripts.Subscript
 
 @library.define(torch.Tensor.__getitem__, plain=True)
 def getitem(vm: Interpreter, self: PyValue, index: PyValue, /) -> PyValue:
+    require_dense("a subscript", self)
     subscript = parse(vm, vm.data(self), index)
     if not subscript.arrays:
         return memory.selected(vm, self, subscript.basic)

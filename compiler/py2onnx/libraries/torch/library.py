@@ -23,7 +23,7 @@ from py2onnx.libraries.convention import Definition
 from py2onnx.libraries.library import Args, Keywords, Library, Run
 from py2onnx.libraries.torch import derivatives, memory, overlap
 from py2onnx.ops import Tensor
-from py2onnx.parser.interface import Array, Interpreter, PyValue, make_tuple, orders
+from py2onnx.parser.interface import Array, Composite, Interpreter, PyValue, make_tuple, orders
 
 _NAMESPACES = (torch._C._VariableFunctions, torch._C.TensorBase, torch._C._nn)
 _SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
@@ -39,6 +39,7 @@ _LEADING_FACTORS = {  # how many tensors a function takes, and the names of its 
     **dict.fromkeys(["addcmul", "addcdiv"], (3, ("value",))),
     **dict.fromkeys(["addmm", "addmv", "addr", "addbmm", "baddbmm"], (3, ("beta", "alpha"))),
 }
+_SPARSE_METHODS = frozenset({"mm", "mv", "matmul", "t"})
 _PYTHON_DTYPES = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64, "c": np.complex128}
 
 
@@ -72,7 +73,11 @@ class TorchLibrary(Library):
         return memory.new_tensor(vm, data)
 
     def around(self, target: Any, run: Run, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
-        choosing = derivatives.choosing_as(vm, getattr(target, "__name__", ""))
+        function = getattr(target, "__name__", "")
+        if function in _SPARSE_METHODS and args and is_sparse(args[0]):
+            return vm.call_method(args[0], function, *args[1:], **kwargs)
+        require_dense(f"`{function}`", *args, *kwargs.values())
+        choosing = derivatives.choosing_as(vm, function)
         with randomness.only_if_unseeded(vm, torch.default_generator), choosing:
             return run(vm, [as_operand(arg) for arg in args], {name: as_operand(arg) for name, arg in kwargs.items()})
 
@@ -90,6 +95,15 @@ class TorchLibrary(Library):
 
 
 library = TorchLibrary()
+
+
+def is_sparse(value: PyValue) -> bool:
+    return isinstance(value, Composite) and issubclass(value.python_type, torch.Tensor)
+
+
+def require_dense(what: str, *operands: PyValue) -> None:
+    if any(map(is_sparse, operands)):
+        raise Refusal(f"{what} of a sparse tensor is not supported", "convert it with `.to_dense()`")
 
 
 def as_operand(value: PyValue) -> PyValue:

@@ -9,7 +9,7 @@ import torch
 from py2onnx.libraries import conversions
 from py2onnx.libraries.torch import derivatives, memory, overlap
 from py2onnx.libraries.torch.functions import arithmetic, products
-from py2onnx.libraries.torch.library import as_operand, library
+from py2onnx.libraries.torch.library import as_operand, library, require_dense
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Array, Interpreter, PyValue, is_number
 
@@ -42,6 +42,7 @@ def _define(name: str, prefix: str) -> None:
     @library.define(getattr(torch.Tensor, f"__{prefix}{name}__"), plain=True)
     def operator(vm: Interpreter, self: PyValue, other: PyValue) -> PyValue:
         other = as_operand(vm.lift(other))
+        require_dense("this operator", self, other)
         if isinstance(other, Array) and not issubclass(vm.type_of(other), torch.Tensor):
             return NotImplemented if other.wrapper or prefix == "r" else _with_array(vm, name, self, other)
         if not (is_number(other) or isinstance(other, (Array, int, complex))):

@@ -8,7 +8,7 @@ import torch
 
 from py2onnx.errors import Refusal
 from py2onnx.libraries import weights
-from py2onnx.libraries.torch import history, memory
+from py2onnx.libraries.torch import history, memory, sparse
 from py2onnx.libraries.torch.library import library
 from py2onnx.ops import Tensor
 from py2onnx.ops.custom import NO_GRADIENT
@@ -35,6 +35,8 @@ def may_be_parameter(vm: Interpreter, tensor: Array, or_view: bool = False) -> b
 def lift(vm: Interpreter, value: Any) -> PyValue:
     if not isinstance(value, torch.Tensor):
         return DECLINE
+    if sparse.is_supported(vm, value):
+        return sparse.lift(vm, value)
     if _changes_functions(type(value)):
         cause = f"`{type(value).__name__}` changes what torch's functions do, which is not supported"
         return Array(Cell(vm.heap, "array", initial=Conflict(cause), old=True), wrapper=torch.Tensor, origin=value)

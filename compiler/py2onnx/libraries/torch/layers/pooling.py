@@ -5,7 +5,6 @@ Such a table has a row for each result along one axis. Its rows are equally long
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -112,7 +111,10 @@ def _maximum(vm: Interpreter, x: Tensor, found: Sequence[Window], with_indices: 
             return [op.GlobalMaxPool(x)]
         return _maxima(vm, x, [_table(window, length) for window, length in zip(found, x.shape[2:])])
     kernel = [int(window.size) for window in found]
-    pool = functools.partial(op.MaxPool, kernel_shape=kernel, **attributes(found))
+
+    def pool(y: Tensor) -> Tensor:
+        return op.MaxPool(y, kernel, **attributes(found))
+
     if not (with_indices or vm.gradient):
         return [pool(x)]
     pooled, indices = op.MaxPoolWithIndices(op.StopGradient(x) if vm.gradient else x, kernel, **attributes(found))
