@@ -16,6 +16,7 @@ from py2onnx import libraries
 from py2onnx import ops as op
 from py2onnx.errors import CompileError, CompileWarning, Location, Raised, Refusal
 from py2onnx.frontend import effects, pairs
+from py2onnx.frontend.collecting import fewer_full_collections
 from py2onnx.frontend.inputs import Inputs
 from py2onnx.frontend.naming import name_outputs
 from py2onnx.frontend.outputs import Outputs
@@ -208,7 +209,7 @@ def definition(model: Any) -> tuple[Location, ...]:
 def reporting(model: Callable[..., Any]) -> Iterator[Progress]:
     """Show a long compilation's progress, and turn whatever stops it into a `CompileError`."""
     try:
-        with showing(_name(model)) as progress:
+        with showing(_name(model)) as progress, fewer_full_collections():
             yield progress
     except Refusal as refusal:
         others = [CompileError(other.cause, other.stack, other.hint) for other in refusal.others]

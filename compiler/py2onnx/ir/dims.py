@@ -66,16 +66,26 @@ class Dim:
         return self is other or (isinstance(other, Dim) and self._hash == other._hash and self.terms == other.terms)
 
     def __add__(self, other: Size) -> Size:
+        return self._plus(other, 1)
+
+    def _plus(self, other: Size, sign: int) -> Size:
+        if other == 0:
+            return self
         terms = dict(self.terms)
         for monomial, factor in _terms(other).items():
-            terms[monomial] = terms.get(monomial, 0) + factor
+            terms[monomial] = terms.get(monomial, 0) + sign * factor
         return _normal(terms)
 
     def __mul__(self, other: Size) -> Size:
+        if not isinstance(other, Dim):
+            return self if other == 1 else _normal({m: factor * int(other) for m, factor in self.terms.items()})
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in _terms(other).items():
-                monomial = frozenset((Counter(dict(left)) + Counter(dict(right))).items())
+                powers = dict(left)
+                for atom, power in right:
+                    powers[atom] = powers.get(atom, 0) + power
+                monomial = frozenset(powers.items())
                 terms[monomial] = terms.get(monomial, 0) + a * b
         return _normal(terms)
 
@@ -85,7 +95,7 @@ class Dim:
         return Dim({monomial: -factor for monomial, factor in self.terms.items()})
 
     def __sub__(self, other: Size) -> Size:
-        return self + -other
+        return self._plus(other, -1)
 
     def __rsub__(self, other: Size) -> Size:
         return -self + other

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
-_SHALLOW = 4
+_COMPOUND = (ast.If, ast.For, ast.While, ast.With, ast.Try, ast.Match)
+_SHALLOW = 4  # the depth to which the rest of a block becomes the other arm of a guard clause
+_MANY_EXITS = 8  # statements of one block that may leave it
+_EXITS_OF_A_GROUP = 4
+_GROUPS = 16  # side by side
 
 
 def block(
@@ -30,19 +34,47 @@ def block(
     frame = vm.frame
     if frame.seeking:
         first = next(index for index, statement in enumerate(body) if statement in frame.seeking)
+    elif len(body) > _MANY_EXITS and len(exits := _exits(body, first)) > _MANY_EXITS and not vm.survey:
+        outcome = _in_groups(vm, body, [first, *exits[_EXITS_OF_A_GROUP::_EXITS_OF_A_GROUP], len(body)], _SHALLOW)
+        return branches.resume(vm, outcome, Exit.NORMAL, end) if end else outcome
+    return _in_turn(vm, body, end, first, len(body), _SHALLOW)
+
+
+def _exits(body: Sequence[ast.stmt], first: int) -> list[int]:
+    compound = [index for index in range(first, len(body)) if isinstance(body[index], _COMPOUND)]
+    return [index for index in compound if any(isinstance(node, _JUMPS) for node in ast.walk(body[index]))]
+
+
+def _in_groups(vm: Interpreter, body: Sequence[ast.stmt], cuts: Sequence[int], shallow: int) -> Outcome:
+    """The stretches between `cuts`. A path drags along all that earlier joins made for it, until its group ends."""
+    if len(cuts) == 2:
+        return _in_turn(vm, body, None, cuts[0], cuts[1], shallow)
+    step = 1
+    while step * _GROUPS < len(cuts) - 1:
+        step *= _GROUPS
     outcome: Outcome = Exit.NORMAL
-    for index in range(first, len(body)):
+    for start in range(0, len(cuts) - 1, step):
+        group = partial(_in_groups, vm, body, cuts[start : start + step + 1], shallow + isinstance(outcome, dict))
+        outcome = branches.resume(vm, outcome, Exit.NORMAL, group)
+    return outcome
+
+
+def _in_turn(
+    vm: Interpreter, body: Sequence[ast.stmt], end: Callable[[], Outcome] | None, first: int, stop: int, shallow: int
+) -> Outcome:
+    frame = vm.frame
+    outcome: Outcome = Exit.NORMAL
+    for index in range(first, stop):
         statement = body[index]
         if body is frame.scope.body:
             frame.statement = statement
-        if outcome is Exit.NORMAL and not frame.catching and _is_guard_clause(vm, statement):
+        if outcome is Exit.NORMAL and not frame.catching and _is_guard_clause(vm, statement, shallow):
             assert isinstance(statement, ast.If)
             frame.node = statement
             test = condition(vm, statement.test)
             if test is not False:  # the rest is the other arm, which spares an `If`
-                return branches.fork(
-                    vm, test, partial(block, vm, statement.body), partial(block, vm, body, end, index + 1)
-                )
+                rest = partial(_in_turn, vm, body, end, index + 1, stop, shallow)
+                return branches.fork(vm, test, partial(block, vm, statement.body), rest)
         else:
             execute = partial(_execute, vm, statement, statement is body[-1])
             if vm.survey and not vm.distance(frame.filename):
@@ -53,8 +85,8 @@ def block(
     return branches.resume(vm, outcome, Exit.NORMAL, end) if end else outcome
 
 
-def _is_guard_clause(vm: Interpreter, statement: ast.stmt) -> bool:
-    if not isinstance(statement, ast.If) or statement.orelse or vm.frame.seeking or vm.nesting.depth > _SHALLOW:
+def _is_guard_clause(vm: Interpreter, statement: ast.stmt, shallow: int) -> bool:
+    if not isinstance(statement, ast.If) or statement.orelse or vm.frame.seeking or vm.nesting.depth > shallow:
         return False
     return isinstance(statement.body[-1], _JUMPS) and not vm.survey
 
