@@ -447,6 +447,116 @@ def f(x, m, v, n, flag, huge, odd):
         return [self.fill("match {int} % 4:"), *(f"    {line}" for line in cases)]
 
 
+class FlatGrammar(Grammar):
+    """Long loops over ragged pieces, cells of arrays and entries of dicts, which the optimiser does all at once."""
+
+    prologue = """\
+import collections
+import numpy as np
+
+def f(x, m, v, n, flag, huge, odd):
+    size = 40 * n + 3 * len(v)
+    base = np.arange(size)
+    keys = base * base * (v.sum() + 1) // 7 % (size // 2 + 1) - flag
+    w = (base * 5 + len(x)) % 9 / 2 - 2
+    w[7:8] = odd
+    cuts = np.minimum(np.cumsum(keys[: size // 2] % 5) - n // 4, size)
+    a, c, s, t = base % 3 / 2, base % 2, np.float64(0), huge // 2
+    d, e, seen, out, parts = {}, collections.defaultdict(int), set(), [], [w[:1]]
+"""
+    epilogue = """\
+    return a, c, s, t, list(d.items()), list(e.items()), len(seen), out, np.concatenate(parts)
+"""
+    atoms = {"place": 2, "real": 2, "whole": 3, "piece": 2, "test": 3}
+    tables = {
+        "place": ["k", "k", "i", "k // 2", "-k", "(k + i) % size", "k + n", "k % 7"],
+        "whole": ["1", "k", "i % 3", "-2", "6 // (k + 1)", "int(w[k] > 0)", "keys[{place}]"],
+        "real": ["w[i]", "0.5", "w[{place}]", "{whole} / 2", "({real} if {test} else {real})"],
+        "test": ["k % 3", "w[i] > 0", "flag", "i > k", "n > 2", "k > size", "({test} and {test})"],
+        "piece": _lines("""
+            w[lo:hi]
+            w[keys[lo:hi]]
+            w[lo:hi:2]
+            w[hi:lo:-1]
+            w[lo : lo + 3]
+            w[lo :: n + 30]
+            {piece}[1:]
+            {piece}[::-1]
+            ({piece} * w[i])
+            (w[lo:hi] - w[keys[lo:hi]])
+            w[lo:hi][w[lo:hi] > 0]
+            np.arange(lo, hi) / 2
+        """),
+        "summary": _lines("""
+            ({piece}).sum()
+            len({piece})
+            w[lo:hi] @ w[keys[lo:hi]]
+            (w[lo:hi].max() if len(w[lo:hi]) else w[0])
+            (w[lo:hi].argmin() if hi > lo else -1)
+            ({piece} > 0).any()
+        """),
+        "add": _lines(r"""
+            a[{place}] += {real}
+            a[{place}] -= {real}
+            c[{place}] += {whole}
+            a[{place}] = {real}
+            a[k] = max(a[k], {real})
+            u = {real}\nif u < a[k]:\n    a[k] = u
+            s += {real}
+            t += {whole}
+            out.append(k + {whole})
+        """),
+        "entry": _lines(r"""
+            d[k] = d.get(k, 0) + {whole}
+            d[k] = max(d.get(k, -1), i)
+            if k in d:\n    d[k] += 1\nelse:\n    d[k] = i
+            if k in d:\n    d[k] -= 1
+            out.append(d.setdefault(k, len(d)))
+            e[k] += {whole}
+            e[k % 7] = i
+            seen.add(k)
+            if k not in seen:\n    seen.add(k)\n    out.append(k)
+            out.append(c[k])\nc[k] += {whole}
+            a[k] = -a[k] + {real}
+            if c[k] < 2:\n    c[k] += 1\n    a[k] = {real}
+        """),
+        "far": _lines(r"""
+            a[i], a[{place}] = a[k], a[i]
+            c[i] = (c[{place}] + c[i // 2] + 1) % 9
+            c[c[k] % size] = k
+            if c[i] % 2:\n    t += 1\n    for j in range(2 * i + 1, size, i + 1):\n        c[j] = {whole}
+            if c[i]:\n    out.append(k)\n    c[i * i + 1 :: i + 1] = 0
+            if c[i]:\n    j = 2 * i\n    while j < size:\n        a[j] += 1\n        j += i + 2
+        """),
+        "ragged": _lines(r"""
+            a[i] = {summary}
+            s += {summary}
+            parts.append({piece})
+            a[lo:hi] += {real}
+            a[lo:hi] = w[lo:hi]
+            a[keys[lo:hi]] += w[lo:hi]
+            a[lo:] = {real}
+            for j in range(lo, hi):\n    k = keys[j]\n    {simple}
+            for k in keys[lo:hi]:\n    if {test}:\n        {simple}
+            u = 0.0\nfor j in range(lo, hi):\n    {state}\na[i] = u
+        """),
+        "simple": ["a[{place}] += {real}", "c[k] = i", "s += {real}", "t += {whole}", "out.append(k)"],
+        "state": ["u += w[j]", "u = max(u, w[j])", "u = w[j] - u", "u += w[j] if keys[j] % 2 else 0"],
+    }
+
+    def program(self):
+        kind = self.pick(["ragged", "add", "entry", "far", "ragged", "entry"])
+        lines = ["for i, k in enumerate(keys):"]
+        if kind == "ragged":
+            lines = ["for i in range(len(cuts) - 1):", "    lo, hi, k = cuts[i], cuts[i + 1], keys[i]"]
+        for table in [kind, kind, "add"][: self.pick([1, 1, 1, 2, 2, 3])]:
+            statement = self.fill(f"{{{table}}}", 3).split("\n")
+            if self.pick([0, 0, 1]):
+                statement = [self.fill("if {test}:"), *(f"    {line}" for line in statement)]
+            lines += [f"    {line}" for line in statement]
+        return self.prologue + "".join(f"    {line}\n" for line in lines) + self.epilogue
+
+
 class ChainerGrammar(Grammar):
     """Smooth models, for comparing gradients. Their conditions look only at integers."""
 
@@ -522,4 +632,6 @@ class Model(chainer.Chain):
 
 @st.composite
 def programs(draw, grammar=NumpyGrammar):
+    if grammar is NumpyGrammar and draw(st.integers(0, 7)) == 7:
+        grammar = FlatGrammar
     return grammar(draw).program()

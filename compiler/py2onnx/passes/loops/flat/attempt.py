@@ -8,12 +8,15 @@ from functools import reduce
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.ir import Region, Value
+from py2onnx.ir import Region, TensorType, Value
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import nested, reads
 from py2onnx.ops import Operand, Tensor
 
 _DEEPEST = 22  # of the branches; ONNX stores 31 levels, and the back end adds a few
 _MOST_ELEMENTS = 1 << 22  # of one value for all trips, unless the loop's own arrays are about as large
 _GROWTH = 4  # how much larger than those arrays a value may be
+_ITEM = 16  # elements that can be copied in the time that a list takes to pass on one item
 _WIDE = 256  # elements that can be indexed one by one in the time of a trip
 
 
@@ -26,16 +29,33 @@ def expect(holds: object) -> None:
         raise UnsuitableError
 
 
+def _copied(carried: Value, trips: Tensor) -> Tensor | int:
+    return Tensor(carried).size if isinstance(carried.type, TensorType) else trips * _ITEM
+
+
 class Attempt:
     """What is emitted after `settle` runs only if all that was required before it holds."""
 
-    def __init__(self, trips: Tensor, copied: Tensor, held: Tensor) -> None:
-        """Each trip of the loop copies about `copied` elements in order to write, and its arrays have `held` in all."""
-        worthwhile = (trips.astype(np.float64) + 16) * (copied.astype(np.float64) / 16 + _WIDE)
-        self._most = op.Max(held.astype(np.float64) * _GROWTH, float(_MOST_ELEMENTS))
-        self._room = op.Min(worthwhile, self._most)
+    def __init__(self, room: Tensor, most: Tensor) -> None:
+        """No value may have more than `most` elements, nor more than `room` if they are indexed one by one."""
+        self._room, self._most = room, most
         self._pending: list[Tensor] = []
         self._open: list[tuple[Tensor, Region, Region]] = []
+
+    @classmethod
+    def on(cls, loop: Loop, trips: Tensor) -> Attempt:
+        """For so many trips of `loop`, each of which copies what it carries."""
+        regions = set(nested(loop.body))
+        given = [x for x in dict.fromkeys(reads(loop.node)) if x.region not in regions and x.type.rank]
+        held = op.tensor(sum(Tensor(x).size for x in given if isinstance(x.type, TensorType))).astype(np.float64)
+        initial = [slot.initial for slot in loop.carried]
+        copied = op.tensor(sum(_copied(x, trips) for x in initial)).astype(np.float64)
+        most = op.Max(held * _GROWTH, float(_MOST_ELEMENTS))
+        return cls(op.Min((trips.astype(np.float64) + 32) * (copied / 16 + _WIDE), most), most)
+
+    def anew(self) -> Attempt:
+        """Another with the same limits, for the body of a loop inside this one."""
+        return Attempt(self._room, self._most)
 
     def require(self, ok: Operand) -> None:
         """Give up unless all of `ok` is true."""
@@ -61,14 +81,16 @@ class Attempt:
             self._open.append((reduce(op.And, self._pending), builder.region, Region(builder.region)))
             self._pending, builder.region = [], self._open[-1][2]
 
-    def finish(self, results: Sequence[Value]) -> tuple[Value, list[Value]]:
-        """Whether it came through, and `results`, which mean something only if so."""
+    def finish(self, results: Sequence[Value], otherwise: Sequence[Value] = ()) -> tuple[Value, list[Value]]:
+        """Whether it came through, and `results` if so. If not they are `otherwise`, or else mean nothing."""
         builder = op.current()
+        if otherwise:
+            self.settle()
         values = [reduce(op.And, self._pending, op.tensor(True)).value, *results]
         for ok, outer, arm in reversed(self._open):
             arm.results, builder.region = values, outer
-            types = [op.join_types([value.type]) for value in values]
+            types = [op.join_types([x.type, y.type]) for x, y in zip(values[1:], otherwise or values[1:])]
             with builder.inside(Region(outer)) as given_up:
-                given_up.results = [op.tensor(False).value, *map(op.Placeholder, types[1:])]
-            values = builder.emit("If", [ok.value], types, regions=[arm, given_up])
+                given_up.results = [op.tensor(False).value, *(otherwise or map(op.Placeholder, types))]
+            values = builder.emit("If", [ok.value], [ok.value.type, *types], regions=[arm, given_up])
         return values[0], values[1:]

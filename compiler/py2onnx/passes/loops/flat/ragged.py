@@ -109,11 +109,18 @@ class RaggedBatch(Batch):
         self.attempt.settle()
         return Ragged(_pick(self, x, segments.count_from(0), axis, segments), axis, segments)
 
-    def bounds(self, starts: Value, ends: Value, size: Tensor) -> tuple[Tensor, Tensor]:
-        """Where a slice of one axis begins, and its width."""
+    def bounds(self, starts: Value, ends: Value, size: Tensor, steps: Value | None = None) -> tuple[Tensor, ...]:
+        """Where a slice of one axis begins, its width, and its step."""
+        step = op.tensor(1) if steps is None else op.Gather(self.plain(steps), 0, -1)
+        backwards = step.const is not None and bool(step.const < 0)
+        self.attempt.require(step > op.INT64_MIN if backwards else step > 0)
+        low, high = (-1, size - 1) if backwards else (0, size)
         bounds = [op.Gather(self.plain(bound), 0, -1) for bound in (starts, ends)]
-        first, last = (op.Where(bound < 0, op.Max(bound + size, 0), op.Min(bound, size)) for bound in bounds)
-        return first, op.Max(last - first, 0)
+        first, last = (op.Where(bound < 0, op.Max(bound + size, low), op.Min(bound, high)) for bound in bounds)
+        if steps is None:
+            return first, op.Max(last - first, 0), step
+        gap, stride = (first - last, -step) if backwards else (last - first, op.Max(step, 1))
+        return first, op.Where(gap > 0, op.Div(gap - 1, stride) + 1, 0), step
 
     def common(self, first: Ragged, *others: Ragged) -> Segments:
         for other in others:
@@ -138,16 +145,17 @@ def may_trap(node: Node) -> bool:
 
 
 def _slice(batch: RaggedBatch, node: Node, x: Value, starts: Value, ends: Value, axes: Any, steps: Any = None) -> Any:
-    expect(steps is None and axes.const.size == 1)
+    expect(axes.const.size == 1)
     axis, source = int(axes.const[0]), batch.ragged.get(x)
     if source is not None and source.axis != axis:
-        expect(not batch.varies(starts, ends))
+        expect(steps is None and not batch.varies(starts, ends))
         return Ragged(op.Slice(source.data, starts, ends, [axis + (axis < source.axis)]), source.axis, source.segments)
-    first, widths = batch.bounds(starts, ends, batch.size(x, axis))
+    first, widths, step = batch.bounds(starts, ends, batch.size(x, axis), steps)
     segments = batch.cut(widths, node.outputs[0], axis)
     if source is not None:
-        return Ragged(op.Gather(source.data, segments.count_from(first + source.segments.offsets)), axis, segments)
-    return Ragged(_pick(batch, x, segments.count_from(first), axis, segments), axis, segments)
+        places = segments.count_from(first + source.segments.offsets, step)
+        return Ragged(op.Gather(source.data, places), axis, segments)
+    return Ragged(_pick(batch, x, segments.count_from(first, step), axis, segments), axis, segments)
 
 
 def _pick(batch: RaggedBatch, x: Value, indices: Tensor, axis: int, segments: Segments) -> Tensor:

@@ -37,9 +37,10 @@ class Segments:
         """Each piece's row of `x`, for each of its elements."""
         return op.Gather(x, self.owners)
 
-    def count_from(self, firsts: Tensor | int) -> Tensor:
-        """`firsts[k]`, `firsts[k] + 1` and so on, through each piece `k`."""
-        return op.arange(self.total) + self.spread(firsts - self.offsets)
+    def count_from(self, firsts: Tensor | int, steps: Tensor | int = 1) -> Tensor:
+        """`firsts[k]`, `firsts[k] + steps[k]` and so on, through each piece `k`."""
+        strides = self.spread(steps) if isinstance(steps, Tensor) and steps.ndim else steps
+        return op.arange(self.total) * strides + self.spread(firsts - self.offsets * steps)
 
     def reduce(self, name: str, x: Tensor, attempt: Attempt) -> Tensor:
         """The reduction `name` of each piece of `x`."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.ir import Node, Value
+from py2onnx.ir import Node, TensorType, Value
 from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import move_axis
@@ -26,28 +26,35 @@ class Update:
     places: Tensor
     terms: Tensor
     batch: RaggedBatch
-    trips: Tensor | None  # the loop's trip for each row; None inside an inner loop, where that does not tell the order
+    trips: Tensor  # the loop's trip for each row
+    repeated: bool  # whether it is in an inner loop, where the trip does not tell the order of statements
 
 
 @dataclass(eq=False)
 class Sink:
     initial: Value
+    first: Value  # the version that a trip starts with
     latest: Value  # the only version that the body may go on with
     updates: list[Update] = field(default_factory=list)
     pieces: list[Ragged] = field(default_factory=list)
+    reads: list[tuple[Tensor, Tensor]] = field(default_factory=list)  # cells taken from `initial`, and by which trips
     exact: bool = False  # whether it holds Python's ints, whose overflow is an error
 
-    def scattered(self, attempt: Attempt) -> Value:
-        expect(len({(update.kind, update.terms.ndim) for update in self.updates}) == 1)
+    def scattered(self, attempt: Attempt, taken: Tensor | None = None) -> Value:
+        """The array after all trips, or after the first `taken`."""
+        places, terms, trips = in_order(self.updates)
         x, first = Tensor(self.initial), self.updates[0]
+        if taken is not None:
+            places, terms = (op.Compress(part, trips < taken, 0) for part in (places, terms))
         expect(first.kind == "none" or (x.dtype.kind != "b" and x.dtype != np.float16))
-        places, terms = _in_order(self.updates)
         if self.exact:
             expect(first.kind == "add")
             require_small_sum(x, terms, attempt)
         if first.kind in ("max", "min") and x.dtype.kind == "f":  # which of two zeros stays depends on the spelling
             for part in (x, terms):
                 attempt.require(op.Or(op.Not(op.equal(part, 0)), 1 / part > 0))
+        if not x.ndim:
+            return combine(op.Unsqueeze(x, [0]), places, terms, first.kind, attempt)[0].value
         return combine(x, places, terms, first.kind, attempt).value
 
     def appended(self, joined_along: int | None) -> Value:
@@ -55,6 +62,8 @@ class Sink:
         expect(len(self.pieces) == 1)
         [pieces] = self.pieces
         data, widths = move_axis(pieces.data, 0, pieces.axis), pieces.segments.widths
+        if isinstance(self.initial.type, TensorType):
+            return op.Concat([self.initial, data], 0).value
         if joined_along == pieces.axis:
             return op.SequenceInsert(self.initial, data)
         if first := made_by(self.initial, "SequenceConstruct"):
@@ -73,26 +82,20 @@ def require_small_sum(x: Tensor, terms: Tensor, attempt: Attempt) -> None:
     attempt.require(totals[0] + totals[1] < 2.0**62)
 
 
-def _in_order(updates: list[Update]) -> tuple[Tensor, Tensor]:
-    """The places and terms of several statements, as Python takes them: trip by trip."""
-    first, columns = updates[0], ([x.places for x in updates], [x.terms for x in updates])
-    if len(updates) == 1 or (first.kind != "none" and first.terms.dtype.kind != "f"):
-        places, terms = (op.Concat(parts, 0) for parts in columns)
-    elif all(update.batch is first.batch for update in updates):
+def in_order(updates: list[Update], by_trip: bool = False) -> list[Tensor]:
+    """The places, terms and trips of several statements: trip by trip, if that matters or is asked for."""
+    expect(len({(update.kind, update.terms.ndim) for update in updates}) == 1)
+    first, columns = updates[0], list(zip(*((x.places, x.terms, x.trips) for x in updates)))
+    if len(updates) == 1 or not (by_trip or first.kind == "none" or first.terms.dtype.kind == "f"):
+        return [op.Concat(parts, 0) for parts in columns]
+    if all(update.batch is first.batch for update in updates):
         count = first.batch.count * len(updates)
-        places, terms = (
-            op.Reshape(op.Concat([op.Unsqueeze(x, [1]) for x in parts], 1), [count, *parts[0].shape[1:]])
-            for parts in columns
-        )
-    else:
-        trips = [update.trips for update in updates if update.trips is not None]
-        expect(len(trips) == len(updates))
-        keys = op.Concat(trips, 0)
-        first.batch.attempt.require(op.tensor(keys.size_of(0)) > 0)
-        first.batch.attempt.settle()
-        order = op.TopK(keys, keys.size_of(0), 0, largest=0)[1]
-        places, terms = (op.Gather(op.Concat(parts, 0), order) for parts in columns)
-    return places, terms
+        rows = [op.Concat([op.Unsqueeze(x, [1]) for x in parts], 1) for parts in columns]
+        return [op.Reshape(x, [count, *x.shape[2:]]) for x in rows]
+    expect(sum(update.repeated for update in updates) <= 1)
+    keys = op.Concat([*columns[2], op.tensor([op.INT64_MAX])], 0)  # never empty
+    order = op.TopK(keys, keys.size_of(0), 0, largest=0)[1][:-1]
+    return [op.Gather(op.Concat(parts, 0), order) for parts in columns]
 
 
 def term_of(node: Node, total: Value) -> Value | None:

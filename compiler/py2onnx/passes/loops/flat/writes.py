@@ -11,8 +11,10 @@ from py2onnx import ops as op
 from py2onnx.ir import Node, Region, TensorType, Value
 from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor
+from py2onnx.ops.integers import TOO_WIDE
+from py2onnx.ops.sizes import is_visible
 from py2onnx.passes.loops.flat.attempt import Attempt, UnsuitableError, expect
-from py2onnx.passes.loops.flat.ragged import RaggedBatch
+from py2onnx.passes.loops.flat.ragged import Ragged, RaggedBatch
 from py2onnx.passes.loops.flat.segments import Segments
 from py2onnx.passes.loops.flat.sinks import COMBINATIONS, Sink, Update, is_place, signed, term_of
 from py2onnx.passes.loops.vectorising import only_guards
@@ -47,6 +49,7 @@ class _Window:
 class Body:
     regions: set[Region]
     uses: dict[Value, list[Node | Region]]
+    guessing: bool = False  # whether trips may read a vector's cells as they were before all of them
     sinks: dict[Value, Sink] = field(default_factory=dict)  # by each of their versions
     cells: dict[Value, _Cell] = field(default_factory=dict)
     windows: dict[Value, _Window] = field(default_factory=dict)
@@ -64,6 +67,7 @@ class Body:
         return found
 
     def _skip(self, node: Node) -> None:
+        expect(node.failure in (None, TOO_WIDE))
         self.skipped.add(node)
         for reader in (reader for output in node.outputs for reader in self.uses[output]):
             assert isinstance(reader, Node)
@@ -71,9 +75,10 @@ class Body:
 
 
 class Writer(RaggedBatch):
-    def __init__(self, count: Tensor, attempt: Attempt, body: Body, trips: Tensor | None) -> None:
+    def __init__(self, count: Tensor, attempt: Attempt, body: Body, trips: Tensor) -> None:
+        """`trips` tells which of the outermost loop's trips each row belongs to."""
         super().__init__(count, attempt)
-        self.body, self.trips = body, trips
+        self.body, self.trips, self.repeated = body, trips, False
 
     def knows(self, value: Value) -> bool:
         if value.region not in self.body.regions:
@@ -101,33 +106,86 @@ class Writer(RaggedBatch):
         body, inputs = self.body, operands(node)
         if any(x in body.windows for x in inputs):
             self._use_window(node)
+        elif totals := [x for x in inputs if x in body.sinks and not x.type.rank]:
+            expect(all(isinstance(x.type, TensorType) for x in totals))
+            body.cells.update((x, _Cell(x, [])) for x in totals)
+            self._use_cell(node)
         elif inputs[0] in body.sinks:
             self._use_sink(node, *inputs)
         else:
             self._use_cell(node)
 
+    def commit(self, value: Value) -> None:
+        """If `value` is a carried number with something added, make it that sink's next version."""
+        cell = self.body.cells.get(value)
+        if cell and not cell.indices and cell.step and cell.term and cell.kind and value not in self.body.sinks:
+            places = op.full([self.count, 1], 0, np.int64)
+            self._note(cell.array, cell.kind, places, signed(cell.step, self.even(cell.term)))
+            self._advance(cell.array, value)
+
+    def _note(self, x: Value, kind: str, places: Tensor, terms: Tensor, pieces: Segments | None = None) -> None:
+        """An update with a row for each trip, or for each element of `pieces`."""
+        batch = self if pieces is None else RaggedBatch(pieces.total, self.attempt)
+        trips = self.trips if pieces is None else pieces.spread(self.trips)
+        self.body.sinks[x].updates.append(Update(kind, places, terms, batch, trips, self.repeated))
+
+    def keeps_the_extreme(self, node: Node) -> bool:
+        """Take `if v > x[i]: x[i] = v`, if that is what `node` is."""
+        test, (then, otherwise) = self.body.cells.get(operands(node)[0]), node.regions
+        if not test or not test.step or test.step.op not in _COMPARISONS or otherwise.results != [test.array]:
+            return False
+        *others, write = then.nodes or [node]
+        expect(write.op == "ScatterND" and then.results == write.outputs and not otherwise.nodes)
+        expect(write.inputs[0] is test.array and write.inputs[2] is test.term)
+        for other in others:
+            expect(other.op in ("Unsqueeze", "Concat", "Cast") and all(map(self.knows, operands(other))))
+            self.emit(other)
+        kind = "max" if _COMPARISONS[test.step.op] == (test.step.inputs[0] is test.term) else "min"
+        self.body.cells[new := Value(operands(write)[2].type)] = replace(test, kind=kind)
+        self._write(write, test.array, operands(write)[1], new)
+        self._advance(test.array, node.outputs[0])
+        return True
+
     def _use_sink(self, node: Node, x: Value, *rest: Value) -> None:
         sink, [output, *_] = self.body.sinks[x], node.outputs
         if node.op == "Shape":
+            expect(is_visible(x.type.shape))  # or it grows
             self.copies[output] = op.rebuild(node, [sink.initial])[0]
+        elif node.op == "Gather" and self.body.guessing and x.type.rank == 1 and x is sink.first:
+            self._guess(sink, rest[0], output)
         elif node.op == "Gather":
             self._index(node, _Cell(x, []))
         elif node.op == "Slice":
-            expect(len(rest) == 3 and rest[2].sizes == (0,) and all(map(self.knows, rest)))
-            first, widths = self.bounds(rest[0], rest[1], self.size(sink.initial, 0))
+            expect(rest[2].sizes == (0,) and all(map(self.knows, rest)) and is_visible(x.type.shape))
+            expect(len(rest) == 3 or all(isinstance(y, Node) and y.op == "Shape" for y in self.body.uses[output]))
+            first, widths, _ = self.bounds(rest[0], rest[1], self.size(sink.initial, 0), *rest[3:])
             self.body.windows[output] = _Window(x, first, op.Expand(widths, [self.count]), self)
         elif node.op == "ScatterND":
-            sink.updates.append(self._write(node, sink, *rest))
+            expect(is_visible(x.type.shape))
+            (self._write_pieces if rest[0] in self.ragged else self._write)(node, x, *rest)
             self._advance(x, output)
         elif node.op == "Reshape":
             expect(node.failure is None and rest[0].sizes == sink.initial.type.shape)
             self._advance(x, output)
         else:
-            expect(node.op == "SequenceInsert" and len(rest) == 1 and rest[0] in self.ragged)
+            expect(node.op in ("SequenceInsert", "Concat") and len(rest) == 1 and rest[0] in self.ragged)
+            expect(node.op != "Concat" or node.attributes["axis"] == self.ragged[rest[0]].axis == 0)
             self.attempt.require(self.count > 0)
             self.attempt.settle()
             sink.pieces.append(self.ragged[rest[0]])
             self._advance(x, output)
+
+    def _guess(self, sink: Sink, index: Value, output: Value) -> None:
+        pieces = self.ragged.get(index)
+        expect(index.type.rank == (pieces is not None))
+        at = self.even(index) if pieces is None else pieces.data
+        self.attempt.require_inside(at, Tensor(sink.initial).size_of(0))
+        self.attempt.settle()
+        sink.reads.append((at, self.trips if pieces is None else pieces.segments.spread(self.trips)))
+        if pieces is None:
+            self.stacks[output] = op.Gather(sink.initial, at)
+        else:
+            self.ragged[output] = Ragged(op.Gather(sink.initial, at), 0, pieces.segments)
 
     def _advance(self, old: Value, new: Value) -> None:
         sink = self.body.sinks[new] = self.body.sinks[old]
@@ -136,6 +194,7 @@ class Writer(RaggedBatch):
 
     def _index(self, node: Node, cell: _Cell) -> None:
         index = operands(node)[1]
+        expect(is_visible(cell.array.type.shape))
         expect(cell.step is None and not node.attributes["axis"] and not index.type.rank and self.knows(index))
         self.attempt.require_inside(
             self.plain(index), self.size(self.body.sinks[cell.array].initial, len(cell.indices))
@@ -177,8 +236,17 @@ class Writer(RaggedBatch):
         self.stacks[term] = op.Where(self.even(condition), a, b)
         self.body.cells[node.outputs[0]] = replace(first, step=node, term=term, kind="add")
 
-    def _write(self, node: Node, sink: Sink, place: Value, new: Value) -> Update:
+    def _write_pieces(self, node: Node, x: Value, place: Value, new: Value) -> None:
+        """`x[indices] = new`, with another number of indices on each trip."""
+        places, terms = self.ragged[place], self.ragged.get(new)
+        if terms is None or places.axis or terms.axis or place.type.shape[1:] != (1,) or x.type.rank != 1:
+            raise UnsuitableError
+        self.attempt.require_inside(places.data, self.size(self.body.sinks[x].initial, 0))
+        self._note(x, node.attributes["reduction"], places.data, terms.data, self.common(places, terms))
+
+    def _write(self, node: Node, x: Value, place: Value, new: Value) -> None:
         expect(place.type.rank == 1)
+        sink = self.body.sinks[x]
         kind, step, shape = node.attributes["reduction"], node, Tensor(sink.initial).shape
         places, depth = self.even(place), int(Tensor(place).size_of(0))
         if (cell := self.body.cells.get(new)) is None:
@@ -192,7 +260,7 @@ class Writer(RaggedBatch):
         else:
             raise UnsuitableError
         self.attempt.settle()
-        return Update(kind, places, signed(step, self.rows(new, shape[depth:])), self, self.trips)
+        self._note(x, kind, places, signed(step, self.rows(new, shape[depth:])))
 
     def _use_window(self, node: Node) -> None:
         windows, inputs = self.body.windows, operands(node)
@@ -244,8 +312,6 @@ class Writer(RaggedBatch):
                 require(op.equal(have, want))
             self.attempt.settle()
         terms = pieces.data if new.type.rank else segments.spread(self.even(new))
-        trips = None if self.trips is None else segments.spread(self.trips)
         places = op.Unsqueeze(segments.count_from(before.widths), [1])
-        elements = RaggedBatch(segments.total, self.attempt)
-        sink.updates.append(Update(kind, places, signed(step, terms), elements, trips))
+        self._note(before.array, kind, places, signed(step, terms), segments)
         self._advance(before.array, node.outputs[0])

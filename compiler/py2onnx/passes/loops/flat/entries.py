@@ -1,0 +1,136 @@
+"""A loop's body as a step of one entry: each list that it carries becomes its length and its cell at one place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.ir import Node, Region, TensorType, Value
+from py2onnx.ir.loops import Carried, Loop
+from py2onnx.ir.queries import made_by, operands
+from py2onnx.ops import Tensor
+from py2onnx.ops.inserting import bare
+from py2onnx.passes.loops.flat.attempt import expect
+
+
+class _Column(NamedTuple):
+    slot: Carried
+    length: Tensor
+    cell: Tensor
+
+
+class EntryStep:
+    """`region` goes from `(trip, key, place, length, next length, *cells)` to `(*cells, *scanned)`.
+
+    It fails wherever the trip is other than foreseen. `keys` is the list that the loop searches, if there is one.
+    """
+
+    def __init__(self, loop: Loop, columns: Sequence[Carried], keys: Carried | None) -> None:
+        builder, self._keys = op.current(), keys
+        self.region = Region(builder.region)
+        dtypes = [np.dtype(np.int64)] * 5 + [slot.parameter.type.dtype for slot in columns]
+        parameters = [Tensor(self.region.add_parameter(Value(TensorType(dtype, ())))) for dtype in dtypes]
+        trip, self._key, self._place, length, next_length, *cells = parameters
+        self._values = {loop.trip: trip.value} | {x.parameter: length.value for x in loop.carried if x not in columns}
+        self._columns = {slot.parameter: _Column(slot, length, cell) for slot, cell in zip(columns, cells)}
+        self._searches: dict[Value, tuple[Tensor, bool]] = {}  # the length searched, and whether a True follows
+        with builder.inside(self.region):
+            self._copy(loop.body)
+            for slot in loop.carried:
+                last = self._columns.get(slot.result)
+                expect((last and last.slot) is (slot if slot in columns else None))
+                end = last.length if last else self._read(slot.result)
+                _foresee(op.Equal(end, next_length))
+            self.region.results = [self._columns[slot.result].cell.value for slot in columns]
+            self.region.results += [self._read(scan.result) for scan in loop.scanned]
+
+    def _read(self, value: Value) -> Value:
+        expect(value not in self._columns and value not in self._searches)
+        return self._values.get(value, value)
+
+    def _copy(self, region: Region) -> None:
+        for node in region.nodes:
+            op.current().location = node.location
+            inputs = operands(node)
+            if node.regions:
+                self._branch(node)
+            elif any(x in self._columns for x in inputs):
+                self._use_column(node, *(inputs[::-1] if node.op == "Equal" and inputs[1] in self._columns else inputs))
+            elif inputs and inputs[0] in self._searches:
+                self._use_search(node, *inputs)
+            else:
+                self._values.update(zip(node.outputs, op.rebuild(node, [x and self._read(x) for x in node.inputs])))
+
+    def _branch(self, node: Node) -> None:
+        expect(node.op == "If" and not node.attributes)
+        slots: dict[Value, Carried | None] = {}
+
+        def arm(region: Region) -> list[Value | Tensor]:
+            self._copy(region)
+            results: list[Value | Tensor] = []
+            for output, result in zip(node.outputs, region.results):
+                column = self._columns.get(result)
+                expect(slots.setdefault(output, column and column.slot) is (column and column.slot))
+                results += [self._read(result)] if column is None else column[1:]
+            return results
+
+        joined = iter(op.cond(self._read(operands(node)[0]), *(lambda x=x: arm(x) for x in node.regions)))
+        for output, slot in slots.items():
+            if slot is None:
+                self._values[output] = bare(next(joined))
+            else:
+                self._columns[output] = _Column(slot, next(joined), next(joined))
+
+    def _use_column(self, node: Node, x: Value, *others: Value) -> None:
+        expect(x in self._columns)
+        column, output, rest = self._columns[x], node.outputs[0], [Tensor(self._read(other)) for other in others]
+        if node.op == "Shape":
+            expect(output.type.shape == (1,))
+            self._values[output] = op.Unsqueeze(column.length, [0]).value
+        elif node.op == "Equal":
+            expect(column.slot is self._keys and not rest[0].ndim)
+            _foresee(op.And(op.Equal(rest[0].astype(np.int64), self._key), self._place >= 0))
+            self._searches[output] = column.length, False
+        elif node.op == "Gather":
+            expect(not rest[0].ndim)
+            self._foresee_at(rest[0], column)
+            self._values[output] = column.cell.value
+        elif node.op == "ScatterND":
+            expect(rest[0].dims == (1,) and node.attributes["reduction"] == "none" and column.slot is not self._keys)
+            self._foresee_at(_only_element(rest[0]), column)
+            self._columns[output] = column._replace(cell=rest[1])
+        else:
+            expect(node.op == "Concat" and self._keys and len(rest) == 1 and rest[0].dims == (1,))
+            cell = _only_element(rest[0])
+            _foresee(op.Equal(column.length, self._place))
+            if column.slot is self._keys:
+                _foresee(op.Equal(cell.astype(np.int64), self._key))
+            self._columns[output] = _Column(column.slot, column.length + 1, cell)
+
+    def _foresee_at(self, index: Tensor, column: _Column) -> None:
+        index = index.astype(np.int64)
+        is_there = op.Equal(op.Where(index < 0, index + column.length, index), self._place)
+        _foresee(op.And(is_there, op.And(self._place >= 0, self._place < column.length)))
+
+    def _use_search(self, node: Node, hits: Value, *rest: Value) -> None:
+        """`keys == key`: whether any is true, and the first that is, with a True for a stop."""
+        (length, has_stop), output = self._searches[hits], node.outputs[0]
+        if node.op == "Concat":
+            expect(not has_stop and len(rest) == 1 and rest[0].const is not None and rest[0].const.tolist() == [True])
+            self._searches[output] = length, True
+        else:
+            expect(node.op == ("ArgMax" if has_stop else "ReduceMax") and not output.type.rank)
+            expect(not node.attributes.get("select_last_index"))
+            self._values[output] = (op.Min(self._place, length) if has_stop else self._place < length).value
+
+
+def _only_element(vector: Tensor) -> Tensor:
+    node = made_by(vector.value, "Unsqueeze")
+    return Tensor(operands(node)[0]) if node else op.Gather(vector, 0)
+
+
+def _foresee(holds: Tensor) -> None:
+    op.check(holds, AssertionError, "the trip is not as foreseen")
