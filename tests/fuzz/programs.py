@@ -462,6 +462,7 @@ def f(x, m, v, n, flag, huge, odd):
     w[7:8] = odd
     cuts = np.minimum(np.cumsum(keys[: size // 2] % 5) - n // 4, size)
     a, c, s, t = base % 3 / 2, base % 2, np.float64(0), huge // 2
+    known = keys[::3].tolist()
     d, e, seen, out, parts = {}, collections.defaultdict(int), set(), [], [w[:1]]
 """
     epilogue = """\
@@ -515,6 +516,8 @@ def f(x, m, v, n, flag, huge, odd):
             e[k] += {whole}
             e[k % 7] = i
             seen.add(k)
+            d[k] = d.get(k, 0) + 1\ne[k] -= i
+            out.append(known.index(k) if k + n in known and k in known else -1)
             if k not in seen:\n    seen.add(k)\n    out.append(k)
             out.append(c[k])\nc[k] += {whole}
             a[k] = -a[k] + {real}

@@ -14,6 +14,7 @@ from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import bare
 from py2onnx.passes.loops.flat.attempt import expect
+from py2onnx.passes.loops.flat.searching import adds_a_stop, answers, is_key
 
 
 class _Column(NamedTuple):
@@ -25,11 +26,12 @@ class _Column(NamedTuple):
 class EntryStep:
     """`region` goes from `(trip, key, place, length, next length, *cells)` to `(*cells, *scanned)`.
 
-    It fails wherever the trip is other than foreseen. `keys` is the list that the loop searches, if there is one.
+    It fails wherever the trip is other than foreseen. `searched` has the lists of keys.
     """
 
-    def __init__(self, loop: Loop, columns: Sequence[Carried], keys: Carried | None) -> None:
-        builder, self._keys = op.current(), keys
+    def __init__(self, loop: Loop, columns: Sequence[Carried]) -> None:
+        builder = op.current()
+        self.searched: list[Carried] = []
         self.region = Region(builder.region)
         dtypes = [np.dtype(np.int64)] * 5 + [slot.parameter.type.dtype for slot in columns]
         parameters = [Tensor(self.region.add_parameter(Value(TensorType(dtype, ())))) for dtype in dtypes]
@@ -44,6 +46,8 @@ class EntryStep:
                 expect((last and last.slot) is (slot if slot in columns else None))
                 end = last.length if last else self._read(slot.result)
                 _foresee(op.Equal(end, next_length))
+                if last and slot in self.searched:
+                    self._foresee_key_in(last)
             self.region.results = [self._columns[slot.result].cell.value for slot in columns]
             self.region.results += [self._read(scan.result) for scan in loop.scanned]
 
@@ -60,7 +64,7 @@ class EntryStep:
             elif any(x in self._columns for x in inputs):
                 self._use_column(node, *(inputs[::-1] if node.op == "Equal" and inputs[1] in self._columns else inputs))
             elif inputs and inputs[0] in self._searches:
-                self._use_search(node, *inputs)
+                self._use_search(node, inputs[0])
             else:
                 self._values.update(zip(node.outputs, op.rebuild(node, [x and self._read(x) for x in node.inputs])))
 
@@ -91,7 +95,9 @@ class EntryStep:
             expect(output.type.shape == (1,))
             self._values[output] = op.Unsqueeze(column.length, [0]).value
         elif node.op == "Equal":
-            expect(column.slot is self._keys and not rest[0].ndim)
+            expect(is_key(rest[0].value))
+            self.searched += [] if column.slot in self.searched else [column.slot]
+            self._foresee_key_in(column)
             _foresee(op.And(op.Equal(rest[0].astype(np.int64), self._key), self._place >= 0))
             self._searches[output] = column.length, False
         elif node.op == "Gather":
@@ -99,31 +105,30 @@ class EntryStep:
             self._foresee_at(rest[0], column)
             self._values[output] = column.cell.value
         elif node.op == "ScatterND":
-            expect(rest[0].dims == (1,) and node.attributes["reduction"] == "none" and column.slot is not self._keys)
+            expect(rest[0].dims == (1,) and node.attributes["reduction"] == "none")
             self._foresee_at(_only_element(rest[0]), column)
             self._columns[output] = column._replace(cell=rest[1])
         else:
-            expect(node.op == "Concat" and self._keys and len(rest) == 1 and rest[0].dims == (1,))
-            cell = _only_element(rest[0])
+            expect(node.op == "Concat" and len(rest) == 1 and rest[0].dims == (1,))
             _foresee(op.Equal(column.length, self._place))
-            if column.slot is self._keys:
-                _foresee(op.Equal(cell.astype(np.int64), self._key))
-            self._columns[output] = _Column(column.slot, column.length + 1, cell)
+            self._columns[output] = _Column(column.slot, column.length + 1, _only_element(rest[0]))
+
+    def _foresee_key_in(self, column: _Column) -> None:
+        is_missing = op.Or(self._place < 0, self._place >= column.length)
+        _foresee(op.Or(is_missing, op.Equal(column.cell.astype(np.int64), self._key)))
 
     def _foresee_at(self, index: Tensor, column: _Column) -> None:
         index = index.astype(np.int64)
         is_there = op.Equal(op.Where(index < 0, index + column.length, index), self._place)
         _foresee(op.And(is_there, op.And(self._place >= 0, self._place < column.length)))
 
-    def _use_search(self, node: Node, hits: Value, *rest: Value) -> None:
-        """`keys == key`: whether any is true, and the first that is, with a True for a stop."""
+    def _use_search(self, node: Node, hits: Value) -> None:
         (length, has_stop), output = self._searches[hits], node.outputs[0]
         if node.op == "Concat":
-            expect(not has_stop and len(rest) == 1 and rest[0].const is not None and rest[0].const.tolist() == [True])
+            expect(not has_stop and adds_a_stop(node))
             self._searches[output] = length, True
         else:
-            expect(node.op == ("ArgMax" if has_stop else "ReduceMax") and not output.type.rank)
-            expect(not node.attributes.get("select_last_index"))
+            expect(answers(node, has_stop))
             self._values[output] = (op.Min(self._place, length) if has_stop else self._place < length).value
 
 

@@ -9,14 +9,16 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Graph, Node, Value, dims
 from py2onnx.ir.loops import PLAIN, Loop
-from py2onnx.ir.queries import contains, made_by, nested
+from py2onnx.ir.queries import contains, made_by, nested, operands, readers
 from py2onnx.ops import Tensor
-from py2onnx.ops.inserting import define
+from py2onnx.ops.inserting import bare, define
 from py2onnx.ops.sizes import is_visible, number
 from py2onnx.passes.loops.chunking import is_long, keeps_nothing, split_into_chunks
 from py2onnx.passes.loops.flat.attempt import Attempt, UnsuitableError, expect
 from py2onnx.passes.loops.flat.keyed import by_key
 from py2onnx.passes.loops.flat.lookahead import look_ahead, skips_on_what_it_wrote
+from py2onnx.passes.loops.flat.resuming import fill_dicts_first
+from py2onnx.passes.loops.flat.searching import search_nodes
 from py2onnx.passes.loops.flat.trips import Trips
 from py2onnx.passes.loops.joining import joined_lists
 from py2onnx.passes.loops.traversal import has_room, rewrite
@@ -49,11 +51,19 @@ def flatten_writes(graph: Graph) -> bool:
     flat = partial(_all_at_once, joined=joined_lists(graph))
 
     def rule(node: Node) -> bool:
-        return not any(inner.op == "Loop" for inner in node.regions[0].walk()) and (
-            (contains(node, _WRITES) and _replace(node, flat)) or _replace(node, _by_key)
-        )
+        if any(inner.op == "Loop" for inner in node.regions[0].walk()):
+            return False
+        return _replace(node, flat, _by_key) if contains(node, _WRITES) or _searches(node) else _replace(node, _by_key)
 
-    return rewrite(graph, "Loop", rule)
+    return rewrite(graph, "Loop", rule, fill_dicts_first)
+
+
+def _searches(node: Node) -> bool:
+    """Whether a loop searches a long list that it does not change."""
+    tests = [x for x in node.regions[0].walk() if x.op == "Equal" and x.outputs[0].type.rank == 1]
+    tests = [x for x in tests if any(y.type.rank and op.current().region.sees(y) for y in operands(x))]
+    uses = readers(node.regions[0]) if tests else {}
+    return any(search_nodes(test, uses) for test in tests)
 
 
 def _has_a_ragged_loop(loop: Loop) -> bool:
@@ -72,7 +82,7 @@ def _replace(node: Node, *forms: Form) -> bool:
     if not loop.is_counted or node.attributes.get(PLAIN) or not has_room(node):
         return False
     is_even = all(is_visible(x.type.shape) for inner in loop.body.walk() for x in inner.outputs)
-    if is_even and not contains(node, _WRITES) and not _has_a_ragged_loop(loop):
+    if is_even and not contains(node, _WRITES) and not _has_a_ragged_loop(loop) and not _searches(node):
         return False
     if any(made_by(slot.initial, "Placeholder") for slot in loop.carried):
         return False
@@ -128,4 +138,4 @@ def _or_trip_by_trip(loop: Loop, attempt: Attempt, results: list[Value]) -> list
         copier.copy_all([Node("Loop", node.inputs, node.outputs, attributes, node.regions, node.location)])
         return [copier.read(output) for output in node.outputs]
 
-    return [x.value if isinstance(x, Tensor) else x for x in op.cond(done, lambda: results, trip_by_trip)]
+    return list(map(bare, op.cond(done, lambda: results, trip_by_trip)))

@@ -21,12 +21,12 @@ from py2onnx.ops.sizes import number, progression
 from py2onnx.passes.loops.flat.attempt import Attempt, UnsuitableError, expect
 from py2onnx.passes.loops.flat.entries import EntryStep
 from py2onnx.passes.loops.flat.rounds import in_rounds
+from py2onnx.passes.loops.flat.searching import KEYS_OF_A_SEARCH, first_positions, is_key, sort
 from py2onnx.passes.loops.flat.segments import Segments
 from py2onnx.passes.loops.flat.sinks import is_place
 from py2onnx.passes.loops.flat.trips import Trips
 
 _FEWEST_TRIPS = 64  # that pay for the sorting
-_KEYS_OF_A_TRIP = 64  # that are there already, and can be sorted in the time that it takes to search them
 
 
 @dataclass
@@ -51,18 +51,21 @@ def by_key(loop: Loop, attempt: Attempt) -> list[Value]:
     is_dict, size = path[-1].op == "Equal", op.tensor(Tensor(searched.initial).size_of(0))
     expect(is_dict or (not counters and _uses_one_index(loop, columns, path[-1])))
     [key] = (x for x in operands(path[-1]) if x is not searched.parameter)
-    expect(not key.type.rank and key.type.dtype.kind in "iu" and key.type.dtype != np.uint64)
-    step = EntryStep(loop, columns, searched if is_dict else None)
+    expect(is_key(key))
+    step = EntryStep(loop, columns)
+    expect(is_dict == bool(step.searched))
 
-    attempt.require(op.And(count >= _FEWEST_TRIPS, size // _KEYS_OF_A_TRIP <= count if is_dict else True))
+    attempt.require(op.And(count >= _FEWEST_TRIPS, size // KEYS_OF_A_SEARCH <= count if is_dict else True))
     attempt.require_room(count, 1, indexed=False)
     for slot in loop.carried:  # a dict's lists and its length agree
         attempt.require(op.equal(Tensor(slot.initial).size_of(0) if slot in columns else slot.initial, size))
     attempt.settle()
+    for slot in step.searched:  # several dicts must have the same keys
+        attempt.require(op.Equal(*(Tensor(x.initial).astype(np.int64) for x in (slot, searched))))
     trips = Trips.of(loop.body, {loop.trip: op.arange(count)}, attempt)
     rows, keys = _keys(trips, loop.body, path, key)
     if is_dict:
-        places, is_new = _places(Tensor(searched.initial).astype(np.int64), keys)
+        places, is_new = _places(Tensor(searched.initial), keys)
     else:
         attempt.require_inside(keys, size)
         places, is_new = op.Where(keys < 0, keys + size, keys), op.full(keys.shape, 0, np.int64)
@@ -109,20 +112,12 @@ def _keys(trips: Trips, region: Region, path: Sequence[Node], key: Value) -> tup
     return _keys(trips.enter(path[0], arm)[1], arm, path[1:], key)
 
 
-def _sorted(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The order that sorts `x` and keeps ties as they are, and in that order whether each is the first of its value."""
-    ordered, order = op.TopK(x, x.size_of(0), 0, largest=0)
-    return order, op.Concat([op.tensor([True]), op.Not(op.Equal(ordered[1:], ordered[:-1]))])
-
-
 def _places(old: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
     """Where each key stands once the missing ones have been appended to `old`, and 1 for those that are appended."""
-    size, every = old.size_of(0), op.Concat([old, keys, op.tensor([0], np.int64)])  # never empty
-    order, is_first = _sorted(every)
-    firsts = op.Gather(op.Compress(order, is_first, 0), op.CumSum(is_first.astype(np.int64)) - 1)
-    first, positions = op.ScatterND(order, op.Unsqueeze(order, [1]), firsts), op.arange(every.size_of(0))
+    size, first = old.size_of(0), first_positions(old, keys)
+    positions = op.arange(first.size_of(0))
     is_kept = op.Or(op.Equal(first, positions), positions < size).astype(np.int64)
-    return op.Gather(op.CumSum(is_kept) - 1, first)[size:-1], is_kept[size:-1]
+    return op.Gather(op.CumSum(is_kept) - 1, first)[size:], is_kept[size:]
 
 
 def _spread(x: Tensor, rows: Tensor, count: Tensor, elsewhere: int) -> Tensor:
@@ -134,7 +129,7 @@ def _run(
 ) -> tuple[list[Tensor], list[Tensor]]:
     """The lists after all trips, and the stacks of what the loop scans."""
     places, lengths, numbers = forecast.places, forecast.lengths, op.arange(forecast.places.size_of(0))
-    order, is_first = _sorted(op.Where(places < 0, -1 - numbers, places))  # a trip with no entry is a run of its own
+    order, is_first = sort(op.Where(places < 0, -1 - numbers, places))  # a trip with no entry is a run of its own
     offsets = op.Gather(op.NonZero(is_first), 0)
     widths = op.Concat([offsets[1:], op.shape_tensor([order.size_of(0)])]) - offsets
     runs = Segments(widths, offsets, op.CumSum(is_first.astype(np.int64)) - 1)

@@ -18,10 +18,10 @@ from py2onnx.ir.queries import contains, is_small, operands, readers
 from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import is_visible, number
 from py2onnx.passes.loops.flat.attempt import Attempt, expect
+from py2onnx.passes.loops.flat.resuming import resumed
 from py2onnx.passes.loops.flat.sinks import Sink, in_order
 from py2onnx.passes.loops.flat.trips import Trips
 from py2onnx.passes.loops.traversal import dependents
-from py2onnx.passes.simplify import Copier
 
 _FEWEST_TRIPS = 128  # for which it is worth trying
 _FIRST_STRETCH = 4
@@ -69,9 +69,9 @@ def look_ahead(loop: Loop) -> list[Value]:
     no_rows = [op.full([0, *scan.result.type.shape], 0, scan.result.type.dtype) for scan in loop.scanned]
     first = [op.tensor(0, np.int64), op.tensor(_FIRST_STRETCH, np.int64), *(x.initial for x in loop.carried), *no_rows]
     (start, _, *state), _ = op.loop(None, count >= _FEWEST_TRIPS, first, stretch)
-    rest = _from_trip(loop, start, state[: len(loop.carried)])
-    joined = [op.Concat(parts, 0).value for parts in zip(state[len(loop.carried) :], rest[len(loop.carried) :])]
-    return rest[: len(loop.carried)] + joined
+    rest, results = resumed(loop, start, state)
+    rest.attributes[PLAIN] = True
+    return results
 
 
 def _has_far_reads(loop: Loop) -> bool:
@@ -93,23 +93,3 @@ def _first_stale(sink: Sink, trips: Trips) -> Tensor:
     earliest = op.ScatterND(never, places[::-1], writers.astype(np.int32)[::-1])  # the last write stays
     stale = [op.Where(op.Gather(earliest, at).astype(np.int64) < by, by, trips.count) for at, by in sink.reads]
     return op.ReduceMin(op.Concat([*stale, op.Unsqueeze(trips.count, [0])]), keepdims=0)
-
-
-def _from_trip(loop: Loop, start: Tensor, state: list[Tensor]) -> list[Value]:
-    """The outputs of the loop, if it begins with the trip `start`."""
-    assert loop.count is not None
-
-    def trip(number: Tensor, *values: Tensor) -> Any:
-        copier = Copier()
-        copier.bind(loop.trip, (number + start).value)
-        for slot, value in zip(loop.carried, values):
-            copier.bind(slot.parameter, value.value)
-        _, *results = copier.inline(loop.body)
-        return None, results[: len(values)], results[len(values) :]
-
-    op.current().location = loop.node.location
-    last, stacks = op.loop(Tensor(loop.count) - start, None, state, trip)
-    node = last[0].value.node
-    assert node is not None
-    node.attributes[PLAIN] = True
-    return [x.value for x in (*last, *stacks)]

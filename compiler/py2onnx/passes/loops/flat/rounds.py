@@ -43,8 +43,8 @@ def in_rounds(
 
         def round_(number: Tensor, _: Tensor, *own: Tensor) -> Any:
             active, inner = _where(widths > first + number), attempt.anew()
-            new = step(inner, op.Gather(chosen, active), first + number, [op.Gather(x, active) for x in own])
             old = [*own, *blank(chosen.size_of(0))]
+            new = step(inner, op.Gather(chosen, active), first + number, [op.Gather(x, active) for x in own])
             ok, results = inner.finish([_put(x, active, y).value for x, y in zip(old, new)], [x.value for x in old])
             return ok, [ok, *results[: len(own)]], results[len(own) :]
 

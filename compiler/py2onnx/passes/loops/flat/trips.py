@@ -15,6 +15,7 @@ from py2onnx.ops.sizes import compute, is_visible
 from py2onnx.passes.loops.flat.attempt import Attempt, expect
 from py2onnx.passes.loops.flat.ragged import Ragged, may_trap, span
 from py2onnx.passes.loops.flat.rounds import in_rounds
+from py2onnx.passes.loops.flat.searching import KEYS_OF_A_SEARCH, first_positions, search_nodes
 from py2onnx.passes.loops.flat.segments import Segments, combine
 from py2onnx.passes.loops.flat.sinks import Sink, require_small_sum, signed, term_of
 from py2onnx.passes.loops.flat.writes import Body, Writer
@@ -98,9 +99,25 @@ class Trips(Writer):
             # A wrong guess must not reach a node that could fail with no test in front of it.
             if self.body.guessing and node.failure is None and op.may_raise(node) is ValueError:
                 expect(self._is_tested(node))
-            self.emit(node)
+            if not self._search(node):
+                self.emit(node)
         else:
             self.update(node)
+
+    def _search(self, node: Node) -> bool:
+        """Take a search of a list that no trip changes, if `node` begins one."""
+        rest = [] if self.body.guessing else search_nodes(node, self.body.uses)
+        key, keys = sorted(operands(node), key=lambda x: x.type.rank) if rest else (None, None)
+        if key is None or keys is None or not self.varies(key) or self.varies(keys) or keys in self.ragged:
+            return False
+        size = self.size(keys, 0)
+        self.attempt.require(size // KEYS_OF_A_SEARCH <= self.count)
+        self.attempt.settle()
+        places = op.Min(first_positions(self.plain(keys), self.stacks[key])[size:], size)
+        self.body.skipped.update(rest)
+        for answer in (x for x in rest if x.op != "Concat"):
+            self.stacks[answer.outputs[0]] = places if answer.op == "ArgMax" else places < size
+        return True
 
     def _is_tested(self, node: Node) -> bool:
         """Whether its sizes are constants, or widths that the attempt compares."""
