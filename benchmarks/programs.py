@@ -128,5 +128,9 @@ def long_source(blocks):
         x = np.sin(x + t * {k})
         rows.append(x)
     x = np.stack(rows).mean(axis=0)"""
-    body = "".join(block.format(k=k + 2) for k in range(blocks))
+    return repeated_source(block, blocks)
+
+
+def repeated_source(block, count):
+    body = "".join(block.format(k=k + 2) for k in range(count))
     return f"import numpy as np\n\ndef program(x, n):{body}\n    return x\n"

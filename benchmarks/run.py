@@ -8,7 +8,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-SUITES = ("inference", "products", "kernels", "gradients", "compiling", "exporting", "generating")
+SUITES = ("inference", "products", "kernels", "writing", "gradients", "compiling", "exporting", "generating")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 

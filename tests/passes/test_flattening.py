@@ -9,8 +9,8 @@ from py2onnx.passes.loops.flat import flattening
 @pytest.fixture
 def flattened(monkeypatch):
     """The loops that were given a flat form."""
-    found, attempt = [], flattening._attempt
-    monkeypatch.setattr(flattening, "_attempt", lambda *args: (attempt(*args), found.append(args[0]))[0])
+    found, form = [], flattening._all_at_once
+    monkeypatch.setattr(flattening, "_all_at_once", lambda loop, joined: (form(loop, joined), found.append(loop))[0])
     return found
 
 
@@ -183,6 +183,39 @@ def guarded(starts, columns, x):
     return out
 
 
+def strided(starts, columns, x):
+    return np.concatenate([x[a:b:2][::-1] for a, b in zip(starts[:-1], starts[1:])] + [x])
+
+
+def chosen_items(starts, columns, x):
+    out, total = [], np.float64(0)
+    for i in range(len(starts) - 1):
+        for j in range(starts[i], starts[i + 1]):
+            if x[j] > 0:
+                out.append(j + i)
+                total += x[j]
+    return out, total
+
+
+def smoothed_runs(starts, columns, x):
+    y, levels = np.zeros(len(starts) - 1), []
+    for i in range(len(y)):
+        level = 0.0
+        for j in range(starts[i], starts[i + 1]):
+            level = max(level / 2, x[j])
+            levels.append(float(level))
+        y[i] = level
+    return y, levels
+
+
+def records(starts, columns, x):
+    high = np.zeros(9)
+    for i, value in zip(columns, x):
+        if value > high[i]:
+            high[i] = value
+    return high
+
+
 def reads_its_counts(starts, columns, x):
     out = np.ones(len(x))
     for i in columns:
@@ -223,7 +256,7 @@ INPUTS = [
 ]
 FLAT = [dots, dots_by_element, dots_in_a_total, transposed_product, extremes, selections, bags, pieces, listed]
 FLAT += [running_offset, runs, counts, counts_in_a_list, flows, table_under_a_condition, centroids]
-FLAT += [largest, normalised_in_place, overlapping, windows, guarded]
+FLAT += [largest, normalised_in_place, overlapping, windows, guarded, strided, chosen_items, smoothed_runs, records]
 
 
 @pytest.mark.parametrize("function", FLAT)

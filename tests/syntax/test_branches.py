@@ -1,4 +1,5 @@
 import dataclasses
+import runpy
 
 import numpy as np
 from oracle import assert_agrees, assert_refused, floats, ints
@@ -163,3 +164,16 @@ def test_match_on_a_list_of_run_time_length():
                 return first - last + len(middle)
 
     assert_agrees(f, ([1, 2, 3],), ([],), ([7],), ([4, 1],), ([1, 2, 3, 4, 5],))
+
+
+def test_a_long_run_of_early_exits(tmp_path):
+    """They are compiled in groups, and with more than 64 in groups of groups."""
+    exits = ["return x, kept", "continue", "break"]
+    lines = ["def f(x, n):", "    kept = [0]", "    for t in range(n, n + 2):"]
+    for k in range(10):
+        lines += [f"        if t == {k}:", f"            {exits[k % 3]}", f"        kept[0] += {k}"]
+    for k in range(10, 80):
+        lines += [f"    if n == {k}:", "        return x * n, kept", f"    x = x + {k}"]
+    (tmp_path / "exits.py").write_text("\n".join([*lines, "    return -x, kept"]))
+    function = runpy.run_path(str(tmp_path / "exits.py"))["f"]
+    assert_agrees(function, *((np.arange(3), n) for n in (99, 0, 4, 7, 8, 10, 14, 73, 74, 79)), settings=(True,))

@@ -24,6 +24,7 @@ from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_af
 from py2onnx.passes.loops.wavefront import fill_by_diagonals
 from py2onnx.passes.pipeline import Pass, Pipeline
 from py2onnx.passes.recurrence import fuse_recurrence
+from py2onnx.passes.selecting import select_the_first
 from py2onnx.passes.weights.batch_norm import fold_batch_norms
 from py2onnx.passes.weights.transposed import read_weights_directly
 
@@ -47,6 +48,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     pipeline = Pipeline(graph, algebra=True, for_gradient=not fuse)
     pipeline.start(Pass("fold_batch_norms", fold_batch_norms))
     if fuse:
+        pipeline.run(Pass("select_the_first", select_the_first))
         pipeline.run(Pass.on_each("Loop", "fill_by_diagonals", fill_by_diagonals))
         pipeline.run(Pass.on_each("Loop", "pop_in_place", backtracking.count_down_to_zero, backtracking.pop_in_place))
     carry_less = (count_trips, buffers.carry_transposed, buffers.carry_one_row, buffers.scan_rows)

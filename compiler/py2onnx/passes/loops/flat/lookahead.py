@@ -22,6 +22,7 @@ from py2onnx.passes.loops.flat.resuming import resumed
 from py2onnx.passes.loops.flat.sinks import Sink, in_order
 from py2onnx.passes.loops.flat.trips import Trips
 from py2onnx.passes.loops.traversal import dependents
+from py2onnx.passes.simplify.loops import no_rows
 
 _FEWEST_TRIPS = 128  # for which it is worth trying
 _FIRST_STRETCH = 4
@@ -66,8 +67,8 @@ def look_ahead(loop: Loop) -> list[Value]:
         pays = (made - _FREE_STRETCHES) * _TRIPS_OF_A_STRETCH < stop
         return op.And(op.And(ok, pays), stop < count), [stop, op.Min(2 * (stop - start) + 2, longest), *new], []
 
-    no_rows = [op.full([0, *scan.result.type.shape], 0, scan.result.type.dtype) for scan in loop.scanned]
-    first = [op.tensor(0, np.int64), op.tensor(_FIRST_STRETCH, np.int64), *(x.initial for x in loop.carried), *no_rows]
+    empty = [no_rows(scan.result.type.dtype, scan.result.type.shape) for scan in loop.scanned]
+    first = [op.tensor(0, np.int64), op.tensor(_FIRST_STRETCH, np.int64), *(x.initial for x in loop.carried), *empty]
     (start, _, *state), _ = op.loop(None, count >= _FEWEST_TRIPS, first, stretch)
     rest, results = resumed(loop, start, state)
     rest.attributes[PLAIN] = True

@@ -35,7 +35,7 @@ def in_rounds(
     attempt.settle()
 
     def blank(count: Tensor | int) -> list[Tensor]:
-        return [op.full([count, *x.type.shape], 0, x.type.dtype) for x in left]
+        return [op.full([count, *Tensor(x).shape], 0, x.type.dtype) for x in left]
 
     def phase(_: Tensor, first: Tensor, __: Tensor, *stacks: Tensor) -> Any:
         chosen = _where(runs.widths > first)

@@ -1,0 +1,71 @@
+"""A write costs what it writes: loops that change one cell, entry or piece on each trip, at two sizes."""
+
+import numpy as np
+from measuring import Figure, best_times, runner
+
+import py2onnx
+
+_SIZES = (10_000, 100_000)
+
+
+def count_in_an_array(keys):
+    counts = np.zeros(len(keys), np.int64)
+    for key in keys:
+        counts[key] += 1
+    return counts
+
+
+def count_in_a_dict(keys):
+    counts = {}
+    for key in keys:
+        counts[key] = counts.get(key, 0) + 1
+    return np.array(list(counts.values()))
+
+
+def sieve(keys):
+    is_prime = np.ones(len(keys), bool)
+    for number in range(2, len(keys)):
+        if is_prime[number]:
+            for multiple in range(number * number, len(keys), number):
+                is_prime[multiple] = False
+    return is_prime[2:].sum()
+
+
+def shuffle(keys):
+    order = np.arange(len(keys))
+    for index, key in enumerate(keys):
+        order[index], order[key] = order[key], order[index]
+    return order
+
+
+def pieces(keys):
+    return np.concatenate([keys[index : index + key % 8] * 2 for index, key in enumerate(keys)])
+
+
+def pieces_with_state(keys):
+    level, parts = keys[0], []
+    for index, key in enumerate(keys):
+        parts.append(keys[index : index + key % 8] + level)
+        level = (level * 3 + key) % 11
+    return np.concatenate(parts)
+
+
+PROGRAMS = {
+    "`counts[key] += 1`": count_in_an_array,
+    "Counting in a dict": count_in_a_dict,
+    "A sieve": sieve,
+    "A shuffle by swaps": shuffle,
+    "Joining ragged pieces": pieces,
+    "Joining pieces that depend on a state": pieces_with_state,
+}
+
+
+def figures(threads):
+    for name, function in PROGRAMS.items():
+        program = py2onnx.compile_model(function, (np.arange(6),))
+        few, many = (np.random.randint(0, size, size) for size in _SIZES)
+        np.testing.assert_array_equal(program(few), function(few))
+        runs = [runner(program, (keys,), threads) for keys in (few, many)]
+        short, long, python = best_times(*runs, lambda function=function, many=many: function(many), rounds=3)
+        yield Figure(f"{name}, 100,000 trips", long / short, long, "10,000 trips", at_most=13)
+        yield Figure(f"{name}, 100,000 trips", python / long, long)
