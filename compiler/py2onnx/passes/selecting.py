@@ -13,7 +13,7 @@ def select_the_first(graph: Graph) -> bool:
     """Slice(TopK(x, n), 0, k) -> TopK(x, k)"""
     sorts = [node for node in graph.body.walk() if node.op == "TopK" and _sorts_all(node)]
     uses = readers(graph.body) if sorts else {}
-    return any([_shorten(node, [x for output in node.outputs for x in uses[output]]) for node in sorts])
+    return sum(_shorten(node, [x for output in node.outputs for x in uses[output]]) for node in sorts) > 0
 
 
 def _sorts_all(node: Node) -> bool:
