@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure, find_exposures
 from py2onnx.backend.lowering import LoweringBuilder
-from py2onnx.backend.ordering import Ordering, Token, unanchored_nodes
+from py2onnx.backend.ordering import Ordering, Token, zero_after, unanchored_nodes
+from py2onnx.backend.targets import Target
+from py2onnx.backend.targets.infinities import restore_infinities
+from py2onnx.backend.targets.openvino import zero_or_failure
+from py2onnx.backend.targets.sequences import without_sequences
 from py2onnx.errors import CompileError, Location, Raised, Refusal
-from py2onnx.ir import Graph, Node, Region, Value
+from py2onnx.ir import Failure, Graph, Node, Region, Type, Value
 from py2onnx.ir.liveness import live_nodes
 from py2onnx.ops import Tensor
 
@@ -23,9 +29,11 @@ class Legalized:
     warnings: list[tuple[str, Location | None]]
 
 
-def legalize(graph: Graph, opset: int) -> Legalized:
+def legalize(graph: Graph, opset: int, target: Target) -> Legalized:
+    if not target.has_sequences:
+        graph = without_sequences(graph, target.name)
     result = Graph(Region(), list(graph.output_names), graph.name)
-    builder = LoweringBuilder(result.body, opset)
+    builder = LoweringBuilder(result.body, opset, target)
     with builder.active():
         copier = _Copier(graph.body, builder)
         copier.copy_region(graph.body)
@@ -33,6 +41,8 @@ def legalize(graph: Graph, opset: int) -> Legalized:
             builder.location = None
             result.body.results.append(copier.ordering.output())
             result.output_names.append(CHECKS_OUTPUT)
+    if not target.has_float64:
+        restore_infinities(result)
     return Legalized(result, copier.ordering.messages, builder.warnings)
 
 
@@ -40,7 +50,7 @@ class _Copier:
     def __init__(self, body: Region, builder: LoweringBuilder) -> None:
         self.builder = builder
         self._exposures = find_exposures(body)
-        self.ordering = Ordering()
+        self.ordering = Ordering(builder.target)
         self._live, self._unanchored = live_nodes(body), unanchored_nodes(body)
         self._copies: dict[Value, Value] = {}
         self._sizes = builder.sizes
@@ -53,6 +63,10 @@ class _Copier:
             self._copies[old] = region.add_parameter(Value(old.type, old.name, weight=old.weight, sizes=old.sizes))
             self._sizes.record(self._copies[old])
         region.parameters += extra
+        if region.parent is None:
+            is_hidden = self.builder.target.shields_regions and region.parameters
+            self.builder.zero = zero_after(Tensor(region.parameters[0])) if is_hidden else op.tensor(0, np.int64)
+            self.ordering.token = Token(self.builder.zero)
         for node in source.nodes:
             if node in self._live:
                 self._copy_node(node)
@@ -100,6 +114,8 @@ class _Copier:
         for source in node.regions:
             with self.builder.inside(Region(self.builder.region)) as branch:
                 self.copy_region(source)
+                if not self.builder.target.has_any_rank:
+                    branch.results = [self._in_rank(x, output.type) for x, output in zip(branch.results, node.outputs)]
                 branch.results += [self.ordering.token.value.value] if has_checks else []
             branches.append(branch)
             self.ordering.token = before
@@ -109,6 +125,15 @@ class _Copier:
         if has_checks:
             self.ordering.advance(Tensor(outputs.pop()))
         return outputs
+
+    def _in_rank(self, result: Value, type_: Type) -> Value:
+        """`result`, or a failure if it has another rank than `type_`."""
+        if result.type.rank == type_.rank:
+            return result
+        runtime = self.builder.target.name
+        message = f"here the result has rank {result.type.rank}, and on {runtime} it must always have {type_.rank}"
+        fill = zero_or_failure(self.builder.zero + 1, Failure(ValueError, message))
+        return op.full([size if isinstance(size, int) else 1 for size in type_.shape], op.Cast(fill, type_.dtype)).value
 
     def _copy_loop(self, node: Node, inputs: list[Value | None]) -> list[Value]:
         before, has_checks, carried = self.ordering.token, node in self._unanchored, len(inputs) - 2
@@ -124,29 +149,8 @@ class _Copier:
             inputs = [*inputs, before.value.value]
         if inputs[0] is not None and not node.attributes.get("entered"):  # OpenVINO takes -1 for "no limit"
             inputs = [op.Max(inputs[0], 0).value, *inputs[1:]]
-        if inputs[0] is None and inputs[1] is None:  # to ONNX that would mean that the body cannot stop it
-            inputs = [None, op.tensor(True).value, *inputs[2:]]
-        elif inputs[1] is None and (body.results[0].const is None or not body.results[0].const):
-            inputs = [inputs[0], op.tensor(True).value, *inputs[2:]]
         self.ordering.token, self.builder.location = before, node.location
         outputs = list(self.builder.emit("Loop", inputs, types, regions=[body]))
         if has_checks:
             self.ordering.advance(Tensor(outputs.pop(carried)))
-        if _runs_at_least_once(inputs[0], inputs[1]):
-            return outputs
-        return outputs[:carried] + [self._with_row_shape(stacked) for stacked in outputs[carried:]]
-
-    def _with_row_shape(self, stacked: Value) -> Value:
-        """After no trips the runtime gives 0 for each size of a row that is not a constant."""
-        rows = Tensor(stacked)
-        known = [self._sizes.compute(size) for size in rows.dims[1:]]
-        if not any(isinstance(size, Tensor) for size in known):
-            return stacked
-        sizes = [rows.size_of(axis) if size is None else op.maximum(size, 0) for axis, size in enumerate(known, 1)]
-        shape = op.shape_tensor([rows.size_of(0), *sizes])
-        return self.builder.emit("Reshape", [stacked, shape.value], [stacked.type])[0]
-
-
-def _runs_at_least_once(count: Value | None, condition: Value | None) -> bool:
-    starts = condition is None or (condition.const is not None and bool(condition.const))
-    return starts and (count is None or (count.sizes is not None and op.current().is_nonnegative(count.sizes[0] - 1)))
+        return outputs

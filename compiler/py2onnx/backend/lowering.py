@@ -6,10 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from py2onnx.backend.exposure import Exposure
+from py2onnx.backend.loops import emit_loop
 from py2onnx.backend.opsets.lowering import rules_for
 from py2onnx.backend.rules import Call, lower
 from py2onnx.backend.rules.call import RuleBuilder, first_result
 from py2onnx.backend.sizes import SizeSources
+from py2onnx.backend.targets import Target
+from py2onnx.backend.targets.regions import as_output
 from py2onnx.ir import Failure, Region, Type, Value
 
 
@@ -18,9 +21,9 @@ class LoweringBuilder(RuleBuilder):
 
     exposure = Exposure.NONE  # of the node that is being lowered
 
-    def __init__(self, region: Region, opset: int) -> None:
+    def __init__(self, region: Region, opset: int, target: Target) -> None:
         super().__init__(region)
-        self.opset, self.sizes = opset, SizeSources()
+        self.opset, self.target, self.sizes = opset, target, SizeSources()
 
     def emit_native(self, call: Call) -> list[Value]:
         older = first_result(call, *rules_for(call.name, self.opset))
@@ -35,6 +38,10 @@ class LoweringBuilder(RuleBuilder):
         regions: Sequence[Region] = (),
         failure: Failure | None = None,
     ) -> list[Value]:
+        if op == "Loop":
+            return emit_loop(inputs, types, regions[0], self.target)
         if regions:
-            return super().emit(op, inputs, types, attributes, regions, failure)
-        return lower(Call(op, list(inputs), list(types), dict(attributes or {}), failure, self.exposure))
+            outputs = super().emit(op, inputs, types, attributes, regions, failure)
+            return list(map(as_output, outputs)) if self.target.shields_regions else outputs
+        call = Call(op, list(inputs), list(types), dict(attributes or {}), failure, self.exposure)
+        return first_result(call, self.target.rules.get(op)) or lower(call)

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.backend.targets import Target
+from py2onnx.backend.targets.openvino import zero_or_failure
 from py2onnx.ir import Node, Region, TensorType, Value, dims
 from py2onnx.ops import Tensor
 
@@ -25,7 +27,8 @@ class Token:
 
 
 class Ordering:
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self._target = target
         self.token = Token(op.tensor(0, np.int64))
         self.messages: dict[str, str] = {}
         self._serials = 0
@@ -41,6 +44,8 @@ class Ordering:
         self.messages[str(site)] = f"{node.location}: {node.failure}" if node.location else str(node.failure)
         token = self.token.value
         index = op.Where(ok, token, site) if ok.const is None else token + site
+        if not self._target.tests_indices:
+            return self.advance(zero_or_failure(index, node.failure))
         table = op.tensor([0], np.int64).value
         [passed] = op.current().emit("Gather", [table, index.value], [token.value.type], failure=node.failure)
         self.advance(Tensor(passed))
@@ -48,8 +53,7 @@ class Ordering:
     def anchor(self, output: Value) -> None:
         """Make the token depend on `output`, so that its node runs."""
         if isinstance(output.type, TensorType):
-            nothing = op.Cast(op.Reshape(output, [-1])[:0], np.int64)
-            zero = op.Gather(op.Concat([_opaque(nothing), [0]]), 0)  # type: ignore[list-item]
+            zero = zero_after(Tensor(output))
         else:
             zero = op.Min(_opaque(op.SequenceLength(output)), 0)
         self.advance(self.token.value + zero)
@@ -82,7 +86,9 @@ class Ordering:
     def output(self) -> Value:
         """The graph's `checks` output: an empty tensor."""
         result = TensorType(np.dtype(np.int64), (0,))
-        return op.current().emit("Range", [op.tensor(0).value, self.token.value.value, op.tensor(1).value], [result])[0]
+        # A runtime that goes on after a failure leaves any number in the token, which must not become a size.
+        end = op.Min(_opaque(self.token.value), 0)
+        return op.current().emit("Range", [op.tensor(0).value, end.value, op.tensor(1).value], [result])[0]
 
     def _latest(self, inputs: list[Value | None]) -> int:
         return max((self._waited_for.get(x, 0) for x in inputs), default=0)
@@ -114,6 +120,12 @@ def _find_unanchored(region: Region, read: set[Value | None], found: set[Node]) 
             found.add(node)
         if anchored or node in found:
             read.update(node.inputs)
+
+
+def zero_after(x: Tensor) -> Tensor:
+    """0, in a form that no runtime can compute before it has `x`."""
+    head = op.Cast(op.Reshape(x, [-1])[:1], np.int64)
+    return op.Gather(op.Concat([_opaque(head), [0]]), -1)  # type: ignore[list-item]
 
 
 def _opaque(x: Tensor) -> Tensor:

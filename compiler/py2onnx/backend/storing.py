@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 
 import numpy as np
 
-from py2onnx.ir import Graph, Node, TensorType, Value
+from py2onnx.ir import Graph, Node, Region, TensorType, Value
 from py2onnx.ir.editing import replace_reads
 from py2onnx.ir.queries import values_read
 
 _WORTH_A_NODE = 256  # elements
+# The first operand that is a parameter. Runtimes want those stored, and know what an empty one means.
+_PARAMETERS_FROM = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 1, "Squeeze": 1, "Tile": 1, "Pad": 1}
 
 
 def store_compactly(graph: Graph) -> None:
@@ -22,6 +25,27 @@ def store_compactly(graph: Graph) -> None:
     graph.body.nodes[:0] = store.nodes
     for node in store.nodes:
         node.outputs[0].node, node.outputs[0].region = node, graph.body
+
+
+def compute_empty_constants(region: Region) -> None:
+    """empty constant -> ConstantOfShape, since OpenVINO reads one that is stored as a scalar"""
+    nodes, region.nodes = region.nodes, []
+
+    @functools.cache
+    def computed(value: Value) -> Value:
+        if (data := value.const if value.weight is None else value.weight) is None or data.size or value.region:
+            return value
+        shape = Value(TensorType(np.dtype(np.int64), (data.ndim,)), const=np.array(data.shape, np.int64))
+        region.add(Node("ConstantOfShape", [shape], [Value(value.type)], {"value": np.zeros(1, data.dtype)}))
+        return region.nodes[-1].outputs[0]
+
+    for node in nodes:
+        count = 1 if node.op.startswith("Reduce") else _PARAMETERS_FROM.get(node.op, len(node.inputs))
+        node.inputs[:count] = [x and computed(x) for x in node.inputs[:count]]
+        region.nodes.append(node)
+        for inner in node.regions:
+            compute_empty_constants(inner)
+    region.results = list(map(computed, region.results))
 
 
 class _Store:

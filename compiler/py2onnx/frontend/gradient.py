@@ -32,6 +32,7 @@ def compile_gradient(
     stateful: bool | None = None,
     output_names: Sequence[str] | None = None,
     opset: int = backend.DEFAULT_OPSET,
+    target: str = backend.DEFAULT_TARGET,
     substitutions: Mapping[Any, Callable[..., Any]] | None = None,
 ) -> Program:
     """Compile `model` in training mode, with its backward pass: `program(*args)` gives `(result, gradients)`.
@@ -41,7 +42,7 @@ def compile_gradient(
     ones as `params`. The other arguments are those of `compile_model`.
     """
     names = _checked(wrt)
-    opset = backend.checked_opset(opset)
+    opset, target = backend.checked_opset(opset), backend.checked_target(target)
     request = Request(model, inputs, kwargs, static_shapes, stateful, output_names, substitutions)
     with driver.reporting(model) as progress:
         variables = _variables(request, names or [])
@@ -62,12 +63,12 @@ def compile_gradient(
 
         progress.now("differentiating")
         sources, taken = _inputs(graph, targets), {*(x.name for x in graph.body.parameters), *graph.output_names}
-        gradients = Group("dict", tuple(_as_output(*target, taken) for target in targets.items()), tuple(targets))
+        gradients = Group("dict", tuple(_as_output(*item, taken) for item in targets.items()), tuple(targets))
         graph.body.results[count:count] = autodiff.differentiate(graph, graph.body.results[0], sources)
         graph.output_names[count:count] = [leaf.name for leaf in leaves(gradients)]
         graph = _simplified(graph, optimize)
         parsed.interface = replace(parsed.interface, result=Group("tuple", (result, gradients)))
-        return parsed.program(backend.to_model(graph, opset=opset))
+        return parsed.program(backend.to_model(graph, opset=opset, target=target))
 
 
 def _simplified(graph: Graph, optimize: bool) -> Graph:

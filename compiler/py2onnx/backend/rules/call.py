@@ -62,6 +62,7 @@ class RuleBuilder(Builder):
     """What rules ask of the builder that runs them."""
 
     sizes: SizeSources
+    zero: Tensor  # an int64 scalar, which a target whose regions we shield cannot know before it runs
 
     def emit_native(self, call: Call) -> list[Value]:
         raise NotImplementedError

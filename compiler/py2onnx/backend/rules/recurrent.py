@@ -39,8 +39,19 @@ def _recurrent(call: Call) -> list[Tensor]:
     return list(op.cond(op.And(has_steps, op.AllModerate(*floats)), kernel, loop))
 
 
+def without_lengths(call: Call) -> list[Tensor] | None:
+    """For a runtime that ignores `sequence_lens`: the kernel runs only if all rows have the full length."""
+    if (lengths := call.get(4)) is None:
+        return None
+    attributes = {key: value for key, value in call.attributes.items() if key != "tested"}
+    operands = [call.get(position) for position in range(len(call.inputs))]
+    is_full = op.ReduceMin(op.equal(lengths, call[0].size_of(0)), keepdims=0)
+    full = call.on(*operands[:4], None)
+    return list(op.cond(is_full, full.lowered, lambda: unrolled(call.name, attributes, *operands)))
+
+
 def _kernel(call: Call) -> list[Tensor]:
-    """A row of length 0 loses its initial state."""
+    """A row of length 0 loses its initial state, and ONNX does not say what the outputs are past the end of a row."""
     lengths = call.get(4)
     if lengths is None:
         return _within_range(call, call.native())
@@ -49,7 +60,8 @@ def _kernel(call: Call) -> list[Tensor]:
     for index, last in enumerate(final):
         if (first := call.get(5 + index)) is not None:
             [final[index]] = Call("Where", [used.value, last.value, first.value], [last.value.type], {}).native()
-    return [y, *final]
+    alive = op.Unsqueeze(op.arange(call[0].size_of(0)), [1, 2, 3]) < op.Cast(lengths, np.int64)[:, None]
+    return [*Call("Where", [alive.value, y.value, op.tensor(0, y.dtype).value], [y.value.type], {}).native(), *final]
 
 
 def _within_range(call: Call, outputs: list[Tensor]) -> list[Tensor]:

@@ -159,6 +159,18 @@ def _position_of_extreme(call: Call) -> Tensor | None:
     return position if call.attributes["keepdims"] else op.Squeeze(position, [axis])
 
 
+def _top_k(call: Call) -> list[Tensor] | None:
+    """ONNX wants a `k` of at least 1."""
+    if is_positive(*(call[1].value.sizes or [0])):
+        return None
+
+    def nothing() -> list[Tensor]:
+        values = op.Slice(call[0], [0], [0], [call.attributes["axis"]])
+        return [values, op.Cast(values, np.int64)]
+
+    return list(op.cond(op.Equal(op.Reshape(call[1], []), 0), nothing, call.native))
+
+
 def _without_nan(x: Tensor) -> Tensor:
     """Numbers in the order of `x`, with NaN beyond infinity."""
     x = op.Cast(x, np.float64)
@@ -183,5 +195,6 @@ RULES: dict[str, Rule] = {
     "ReduceProd": _failing_when_empty(_prod),
     "ReduceSum": _failing_when_empty(_sum),
     "ReduceLogSumExp": _failing_when_empty(_log_sum_exp),
+    "TopK": _top_k,
     "Unique": _unique,
 }
