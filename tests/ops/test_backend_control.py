@@ -186,7 +186,7 @@ def test_form_of_the_model():
     model = Compiled(looping_graph()).model
     nodes = list(all_nodes(model.graph))
     assert {node.op_type for node in nodes} == {"MatMul", "Max", "Loop", "Identity"}
-    weight, floor = model.graph.initializer  # the weight once, and the 0 that the trip count is clamped to
+    weight, floor, _ = model.graph.initializer  # the weight once, the least trip count, and the condition
     assert (weight.name, list(floor.dims), floor.data_type) == ("/l/W", [], floor.INT64)
     assert len({node.name for node in nodes}) == len(nodes)
     assert nodes[0].doc_string == "model.py:14" and "model.py:14" in nodes[0].name

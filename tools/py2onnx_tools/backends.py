@@ -18,6 +18,7 @@ from py2onnx.program import runtime
 from py2onnx.program.storage.cases import DataSet
 from py2onnx_tools.comparison import run_graph
 from py2onnx_tools.errors import CommandError
+from py2onnx_tools.options import RUNTIMES
 from py2onnx_tools.target import users_code
 
 Runner: TypeAlias = Callable[[DataSet], dict[str, Any]]
@@ -25,7 +26,6 @@ Backend: TypeAlias = Callable[[onnx.ModelProto], Runner]
 _Run: TypeAlias = Callable[[dict[str, Any]], Any]  # from inputs by name to outputs in order
 
 DEFAULT = "onnxruntime"
-_BUILT_IN = (DEFAULT, "openvino", "reference")
 
 
 def find_backend(name: str) -> Backend:
@@ -54,10 +54,10 @@ def _import(name: str) -> Any:
         except ModuleNotFoundError as error:
             if not f"{path}.".startswith(f"{error.name}."):
                 raise
-            if name in _BUILT_IN:
+            if name in RUNTIMES:
                 raise CommandError(f"the backend `{name}` is not installed", f"pip install {name}") from None
-            hint = f"name {', '.join(_BUILT_IN)}, or a module with ONNX's backend interface"
-            raise CommandError(f"there is no backend `{name}`{suggestion(name, _BUILT_IN)}", hint) from None
+            hint = f"name {', '.join(RUNTIMES)}, or a module with ONNX's backend interface"
+            raise CommandError(f"there is no backend `{name}`{suggestion(name, RUNTIMES)}", hint) from None
         return getattr(module, member) if member else module
 
 
@@ -102,7 +102,22 @@ def _openvino(openvino: Any, model: onnx.ModelProto) -> _Run:
         core.read_model(model.SerializeToString()), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
     )
     read = {name for port in compiled.inputs for name in port.names}  # it drops the inputs that nothing reads
-    return lambda inputs: compiled({name: _plain(inputs[name]) for name in read & inputs.keys()}).to_tuple()
+    request = compiled.create_infer_request()
+
+    def run(inputs: dict[str, Any]) -> list[Any]:
+        # On one thread, `infer` hides a failure and returns what the last call left.
+        request.start_async({name: _plain(inputs[name]) for name in read & inputs.keys()})
+        request.wait()
+        return [_with_infinities(tensor.data) for tensor in request.output_tensors]
+
+    return run
+
+
+def _with_infinities(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """OpenVINO returns an infinite float64 as the largest float32."""
+    if array.dtype != np.float64:
+        return array
+    return np.where(abs(array) == np.finfo(np.float32).max, np.copysign(np.inf, array), array)
 
 
 def _standard(module: Any, model: onnx.ModelProto) -> _Run:

@@ -35,6 +35,7 @@ from py2onnx_tools.comparison import Mismatch, Tolerance, run_graph, summary
 from py2onnx_tools.coverage import RanTooLong, Trace, gaps
 from py2onnx_tools.errors import REFUSED, CommandError
 from py2onnx_tools.evidence import Evidence
+from py2onnx_tools.options import RUNTIMES
 from py2onnx_tools.samples import Sampler, find_example
 from py2onnx_tools.seeding import seeded
 from py2onnx_tools.target import Target, load_example, load_target, users_code
@@ -71,6 +72,7 @@ class Job:
                 static_shapes=options.static_shapes,
                 optimize=options.optimize,
                 opset=options.opset,
+                target=options.runtime,
                 stateful=options.stateful,
                 output_names=options.output_names,
                 substitutions=substitutions,
@@ -263,7 +265,10 @@ def prepare(options: argparse.Namespace, runs_python: bool) -> Job:
 
 
 def _prepare(options: argparse.Namespace, specs: dict[str, Spec], runs_python: bool) -> Job:
-    choices, backend = parse_values(options.values), find_backend(options.backend)
+    options.backend = options.backend or options.runtime or DEFAULT
+    options.runtime = options.runtime or (options.backend.lower() if options.backend.lower() in RUNTIMES else DEFAULT)
+    # Without verification, the runtime need not be installed.
+    choices, backend = parse_values(options.values), find_backend(options.backend if options.verify else DEFAULT)
     if options.weights_prefix is not None and not options.weights:
         raise CommandError("--weights-prefix needs --weights")
     with seeded(options.seed):

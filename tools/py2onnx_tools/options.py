@@ -11,6 +11,8 @@ from py2onnx import __version__
 from py2onnx.errors import suggestion
 from py2onnx_tools.errors import WRONG_USAGE
 
+RUNTIMES = ("onnxruntime", "openvino", "reference")
+
 _OVERVIEW = """\
 examples:
   py2onnx compile 'model.py:MyLSTM(64)' --input 'xs=list[float32[T,64]]' -o lstm.onnx
@@ -36,7 +38,8 @@ _EXAMPLES = {
   py2onnx compile 'model.py:MyLSTM(64)' --input 'xs=list[float32[T,64]]' -o lstm.onnx
   py2onnx compile nets.mlp:MLP --input 'x=float32[batch,784]' --weights snapshot_iter_600 -o mlp.onnx
   py2onnx compile net.py:Net --input 'x=float32[batch,3,H=32,W=32]' --weights checkpoint.pt -o net.onnx
-  py2onnx compile viterbi.py:decode --example sample -o viterbi.onnx""",
+  py2onnx compile viterbi.py:decode --example sample -o viterbi.onnx
+  py2onnx compile viterbi.py:decode --example sample --target openvino -o viterbi.onnx""",
     "testcase": """\
   py2onnx testcase 'model.py:MyLSTM(8)' --input 'xs=list[float32[T,8]]' --sets 3 -o cases/lstm
   py2onnx testcase model.py:net --example sample --backprop -o cases/net_backprop""",
@@ -173,6 +176,8 @@ def _add_model_options(parser: argparse.ArgumentParser, *gradient_flags: str) ->
         metavar="N",
         help="ONNX's operator set, 13 to 23 (default 21)",
     )
+    runtimes = "the runtime to write the graph for, and to verify it on (default: that of --backend)"
+    add("--target", type=str.lower, choices=RUNTIMES, dest="runtime", help=runtimes)
     add("--no-optimize", action="store_false", dest="optimize", help="keep the graph close to the source")
     add("--no-verify", action="store_false", dest="verify", help="do not compare the graph with the Python")
     _add_comparison_options(parser)
@@ -182,7 +187,7 @@ def _add_model_options(parser: argparse.ArgumentParser, *gradient_flags: str) ->
 
 def _add_comparison_options(parser: argparse.ArgumentParser) -> None:
     backends = "onnxruntime (the default), openvino, reference, or a module with ONNX's backend interface"
-    parser.add_argument("--backend", default="onnxruntime", metavar="NAME", help=backends)
+    parser.add_argument("--backend", metavar="NAME", help=backends)
     number = _bounded(float, 0)
     parser.add_argument("--rtol", type=number, metavar="X", help="relative tolerance (default: 1e-3)")
     parser.add_argument("--atol", type=number, metavar="X", help="absolute tolerance (default: 1e-4, more if large)")

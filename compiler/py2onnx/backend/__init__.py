@@ -21,12 +21,23 @@ from py2onnx.backend.targets.regions import shield
 from py2onnx.errors import CompileWarning
 from py2onnx.ir import Graph
 
-__all__ = ["CHECKS_KEY", "DEFAULT_OPSET", "DEFAULT_TARGET", "OPSETS", "TARGETS", "checked_opset", "checked_target", "to_model"]
+__all__ = [
+    "CHECKS_KEY",
+    "DEFAULT_OPSET",
+    "DEFAULT_TARGET",
+    "OPSETS",
+    "TARGETS",
+    "checked_opset",
+    "checked_target",
+    "to_model",
+]
 
 CHECKS_KEY = "py2onnx.checks"  # metadata: {the `idx=` in the runtime's error: the check's message}
 
 
-def to_model(graph: Graph, metadata: Mapping[str, str] | None = None, opset: int = DEFAULT_OPSET, target: str = DEFAULT_TARGET) -> onnx.ModelProto:
+def to_model(
+    graph: Graph, metadata: Mapping[str, str] | None = None, opset: int = DEFAULT_OPSET, target: str = DEFAULT_TARGET
+) -> onnx.ModelProto:
     """The model that computes `graph`, which is left as it is."""
     require_quiet_errors(graph)
     legal = legalize(graph, opset, TARGETS[target])

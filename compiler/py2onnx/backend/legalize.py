@@ -9,7 +9,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure, find_exposures
 from py2onnx.backend.lowering import LoweringBuilder
-from py2onnx.backend.ordering import Ordering, Token, zero_after, unanchored_nodes
+from py2onnx.backend.ordering import Ordering, Token, unanchored_nodes, zero_after
 from py2onnx.backend.targets import Target
 from py2onnx.backend.targets.infinities import restore_infinities
 from py2onnx.backend.targets.openvino import zero_or_failure

@@ -1,4 +1,4 @@
-"""The form of a `Loop`: runtimes differ on a missing condition, on a loop of no trips, and on the shape of its scans."""
+"""The form of a `Loop`: runtimes differ on a missing condition, on a loop of no trips, and on the shape of scans."""
 
 from __future__ import annotations
 

@@ -110,7 +110,8 @@ def _eliminate_in_blocks(matrix: Tensor, past_zeros: bool) -> tuple[Tensor, Tens
         pivot_rows = transposed(op.GatherElements(rest, places, -1))
         rows = transposed(_substitute(transposed(corner), pivot_rows, True, _divisor(pivots, past_zeros)))
         finished = rows - rows @ op.Trilu(corner, -1, upper=0)
-        return [op.ScatterElements(_minus_product(rest, rows, factors), places, finished, -1), used], [order, pivots]
+        rest = op.ScatterElements(_minus_product(rest, rows, factors), places, finished, -1, distinct=1)
+        return [rest, used], [order, pivots]
 
     [rest, _], [order, pivots] = _by_block(matrix, [transposed(matrix), op.full([*batch, 1, count], False)], block)
     return transposed(rest), order, pivots

@@ -127,10 +127,13 @@ def ScatterElements(
     axis: int = 0,
     reduction: str = "none",
     failure: Failure | None = None,
+    distinct: int = 0,
 ) -> Tensor:
+    """Of several updates of one place the last wins. `distinct` promises that there are none, which saves work."""
     x = strong(x)
     axis = normalize_axis(axis, x.ndim)
     inputs, attributes = [x, _indices(indices), tensor(updates, x.dtype)], {"axis": axis, "reduction": reduction}
+    attributes |= {"distinct": 1} if distinct else {}
 
     def fold(array: np.ndarray, at: np.ndarray, new: np.ndarray) -> np.ndarray:
         return _scatter(array, _along_axis(at, axis), new, reduction)

@@ -70,13 +70,15 @@ def explain(model: onnx.ModelProto, error: Exception) -> RunError:
     names = re.findall(r"Name:'(.*?)' Status Message", text)
     node = next((node for node in all_nodes(model.graph) if names and node.name == names[-1]), None)
     place = node.doc_string if node else ""
-    # A check is a Gather from one row, at an index that stands for its message.
-    if site := re.search(r"idx=(\d+) must be within the inclusive range \[-1,0\]", text):
-        if message := _checks(model).get(site[1]):
+    # A check is a Gather or a GatherND from one row, at an index that stands for its message.
+    if site := re.search(r"idx=(\d+) must be within the inclusive range \[-1,0\]|found, index = (\d+)", text):
+        if message := _checks(model).get(site[1] or site[2]):
             return RunError(message)
     reason = _reason(text)
     if index := re.search(r"idx=(-?\d+) must be within the inclusive range \[-?\d+,(-?\d+)\]", text):
         reason = f"IndexError: index {index[1]} is out of bounds for size {int(index[2]) + 1}"
+    elif node and node.op_type == "GatherND" and node.name.startswith(f"{place}: "):
+        return RunError(re.sub(r" #\d+$", "", node.name))
     elif node:
         reason = f"{node.op_type} failed: {reason}"
     place = place or (names[-1] if names else "")

@@ -11,7 +11,7 @@ from py2onnx.program import runtime
 from py2onnx.program.storage.cases import MODEL_FILE, read_set, set_folders
 from py2onnx.program.storage.files import FormatError
 from py2onnx_tools import terminal
-from py2onnx_tools.backends import Backend, find_backend
+from py2onnx_tools.backends import DEFAULT, Backend, find_backend
 from py2onnx_tools.comparison import Mismatch, Tolerance, compare
 from py2onnx_tools.errors import REFUSED, CommandError
 from py2onnx_tools.main import report
@@ -20,7 +20,7 @@ from py2onnx_tools.paths import model_at
 
 def run(options: argparse.Namespace) -> int:
     cases = [case for folder in options.folders for case in _cases_in(Path(folder))]
-    backend, statuses = find_backend(options.backend), []
+    backend, statuses = find_backend(options.backend or DEFAULT), []
     for case in cases:
         try:
             statuses.append(_run_case(case, backend, Tolerance(options.rtol, options.atol)))

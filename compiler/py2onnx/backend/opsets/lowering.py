@@ -104,7 +104,8 @@ def _scatter(reductions: tuple[str, ...]) -> Rule:
         totals = _running_totals(places, op.Gather(op.Reshape(call[2], [-1]), order), combine)
         is_last = op.Not(op.Equal(places, op.Pad(places, [0, 1], -1)[1:]))
         places, totals = op.Compress(places, is_last, 0), op.Compress(totals, is_last, 0)
-        return op.Reshape(op.ScatterElements(flat, places, combine(op.Gather(flat, places), totals)), x.shape)
+        totals = combine(op.Gather(flat, places), totals)
+        return op.Reshape(op.ScatterElements(flat, places, totals, distinct=1), x.shape)
 
     return rule
 

@@ -15,6 +15,7 @@ from py2onnx.backend.rules import (
     recurrent,
     reductions,
     saturation,
+    scattering,
 )
 from py2onnx.backend.rules.call import Call, Rule, first_result
 from py2onnx.ir import Value
@@ -24,7 +25,7 @@ __all__ = ["Call", "lower"]
 
 _RULES = {
     name: rule
-    for module in (arithmetic, draws, movement, neural, pooling, recurrent, reductions, saturation)
+    for module in (arithmetic, draws, movement, neural, pooling, recurrent, reductions, saturation, scattering)
     for name, rule in module.RULES.items()
 }
 

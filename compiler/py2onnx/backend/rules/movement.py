@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -142,46 +141,6 @@ def _gather(call: Call) -> list[Tensor] | None:
     return call.on(call[0], hidden).native()
 
 
-def _scatter_nd(call: Call) -> Tensor | None:
-    """The runtime's threads race where indices repeat. ScatterElements takes them in order."""
-    x, indices, updates = call[0], call[1], call[2]
-    if _are_distinct(indices):
-        return None
-    depth = int(indices.size_of(-1))
-    leading, row, count = x.shape[:depth], x.shape[depth:], _product(indices.shape[:-1])
-    rows = x
-    if depth > 1:  # looking the positions up also tests each index against its own axis
-        indices = op.GatherND(op.Reshape(op.arange(_product(leading)), leading), indices, failure=call.failure)
-        rows = op.Reshape(x, [_product(leading), *row])
-    positions = op.Expand(op.Reshape(indices, [count, *[1] * len(row)]), [count, *row])
-    updates = op.Reshape(updates, [count, *row])
-    return op.Reshape(
-        op.ScatterElements(rows, positions, updates, 0, call.attributes["reduction"], call.failure), x.shape
-    )
-
-
-def _product(sizes: Sequence[Any]) -> Any:
-    return math.prod(sizes)
-
-
-def _are_distinct(indices: Tensor) -> bool:
-    """Whether no two index tuples can name one place."""
-    if all(size == 1 for size in indices.dims[:-1]) or indices.dims[-1] == 0:
-        return True
-    if (const := indices.const) is not None:
-        tuples = const.reshape(-1, const.shape[-1])
-        return bool((const >= 0).all()) and len(np.unique(tuples, axis=0)) == len(tuples)
-    node = indices.value.node
-    if node is not None and node.op == "Transpose" and node.inputs[0] and node.inputs[0].node:
-        return node.inputs[0].node.op == "NonZero"
-    while indices.dims[-1] == 1 and node and node.op in ("Unsqueeze", "Reshape", "Slice") and node.inputs[0]:
-        node = node.inputs[0].node
-    if node is None or node.op != "Range" or indices.dims[-1] != 1:
-        return False
-    start, _, step = (value.sizes if value else None for value in node.inputs)
-    return start is not None and step is not None and is_positive(start[0] + 1, step[0])
-
-
 def _split_to_sequence(call: Call) -> Tensor | None:
     x, sizes, axis = call[0], call.get(1), call.attributes["axis"]
     if x.dtype.kind in "bf" or x.dtype in (np.int32, np.int64):
@@ -218,7 +177,6 @@ RULES: dict[str, Rule] = {
     "Placeholder": _placeholder,
     "Range": _range,
     "Reshape": lambda call: call.on(allowzero=1).native(),
-    "ScatterND": _scatter_nd,
     "Slice": _slice,
     "SplitToSequence": _split_to_sequence,
 }

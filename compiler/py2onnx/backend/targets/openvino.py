@@ -53,7 +53,7 @@ def _with_index_depth(call: Call) -> Tensor | None:
     indices = call[1]
     if indices.const is not None or not is_positive(indices.dims[-1]):
         return None
-    return _usual(call.on(call[0], op.Gather(indices, np.arange(indices.size_of(-1)), -1)))
+    return _usual(call.on(call[0], op.Gather(indices, np.arange(int(indices.size_of(-1))), -1)))
 
 
 def _on_floats(rule: Callable[[Call], Tensor | None]) -> Rule:
@@ -163,7 +163,7 @@ def _top_k(call: Call) -> list[Tensor]:
 
 
 def _first_positions(x: Tensor, k: Tensor, largest: int) -> Tensor:
-    """The kernel is right on distinct integers. So it picks the elements by one such key, and orders them by another."""
+    """The kernel is right on distinct integers. So one such key picks the elements, and another orders them."""
     length, places = x.size_of(-1), op.arange(x.size_of(-1))
     is_nan = op.IsNaN(x) if x.dtype.kind == "f" else op.full(x.shape, False)
     numbers = op.Where(is_nan, math.inf, x) if x.dtype.kind == "f" else x

@@ -174,7 +174,9 @@ def _split(node: Node, x: Tensor, lengths: Tensor | None = None) -> _Packed:
         end = start + op.Gather(lengths, trip)
         return None, [end, op.Concat([so_far, op.Reshape(op.Slice(x, [start], [end], [axis]), [-1])], 0)], []
 
-    return _Packed(op.loop(lengths.size_of(0), None, [op.tensor(0, np.int64), _empty(node).elements], extend)[0][1], table)
+    return _Packed(
+        op.loop(lengths.size_of(0), None, [op.tensor(0, np.int64), _empty(node).elements], extend)[0][1], table
+    )
 
 
 _RULES: dict[str, Callable[..., _Packed | Tensor | int]] = {

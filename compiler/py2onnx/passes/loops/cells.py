@@ -123,7 +123,7 @@ class _Row:
         tests = [code.succeeded(batch), *(self._was_fresh(read, places[read], batch) for read in self.doubtful)]
         filled = []
         for table, cell in self.cells.items():
-            written = op.ScatterElements(*flat(table, self.lines[table].at(trips)), batch.whole(cell))
+            written = op.ScatterElements(*flat(table, self.lines[table].at(trips)), batch.whole(cell), distinct=1)
             filled.append(op.Reshape(written, Tensor(table.slot.initial).shape))
         return [reduce(op.And, tests), *filled, *map(batch.whole, self.rows)]
 
