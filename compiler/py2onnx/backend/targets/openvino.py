@@ -10,7 +10,8 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.rules import dtypes, lower
-from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive
+from py2onnx.backend.rules.call import Call, Rule, builder, constant_ints, is_positive
+from py2onnx.errors import Refusal
 from py2onnx.ir import Failure, TensorType
 from py2onnx.ops import Tensor
 
@@ -54,6 +55,50 @@ def _with_index_depth(call: Call) -> Tensor | None:
     if indices.const is not None or not is_positive(indices.dims[-1]):
         return None
     return _usual(call.on(call[0], op.Gather(indices, np.arange(int(indices.size_of(-1))), -1)))
+
+
+def _scatter(call: Call) -> Tensor | None:
+    """It skips a node whose result is empty, and so its test of the indices."""
+    x, indices = call[0], call[1]
+    axes = [call.attributes["axis"]] if call.name == "ScatterElements" else range(int(indices.size_of(-1)))
+    if call.failure is None or is_positive(*(x.dims[axis] for axis in axes)):
+        return None
+    is_outside = op.And(op.equal(math.prod(x.size_of(axis) for axis in axes), 0), op.greater(indices.size, 0))
+    zero = zero_or_failure(op.Cast(is_outside, np.int64) + builder().zero, call.failure)
+    return _usual(call.on(x, indices + op.Cast(zero, indices.dtype)))
+
+
+def _range(call: Call) -> Tensor | None:
+    """A limit before the start counts as if it were as far after it."""
+    if call.dtype.kind == "f":
+        return None
+    start, limit, step = call[0], call[1], call[2]
+    return _usual(call.on(start, op.Where(step > 0, op.Max(limit, start), op.Min(limit, start))))
+
+
+def _pad(call: Call) -> Tensor | None:
+    """It reads the value to fill with as it loads, which an infinite float64 is not there for."""
+    x, fill = call[0], call.get(2)
+    if fill is None or (fill.const is not None and not (x.dtype == np.float64 and np.isinf(fill.const))):
+        return None
+    return op.Where(op.Pad(op.full(x.shape, True), call[1], False), op.Pad(x, call[1], op.tensor(0, x.dtype)), fill)
+
+
+def _draw(call: Call) -> None:
+    cause = "a random draw cannot be compiled for openvino, which has too few bits to keep draws independent"
+    raise Refusal(cause, "draw the numbers outside, and pass them in")
+
+
+def _shift(call: Call) -> Tensor | None:
+    """It shifts by dividing in float32, and gives a scalar an axis."""
+    if call.attributes["direction"] == "LEFT":
+        return None
+    if call.dtype == np.uint64:
+        return op.Reshape(_usual(call), op.Shape(call[0] + call[1]))
+    a, count = op.Cast(call[0], np.int64), op.Cast(call[1], np.int64)
+    signs, is_all = -op.Cast(a < 0, np.int64), (count < 0) | (count > 62)
+    shifted = op.Div(a ^ signs, op.Gather(2 ** np.arange(63), op.Where(is_all, 0, count)))
+    return op.Cast(op.Where(is_all, 0, shifted) ^ signs, call.dtype)
 
 
 def _on_floats(rule: Callable[[Call], Tensor | None]) -> Rule:
@@ -194,6 +239,7 @@ def _unordered_top(x: Tensor, k: Tensor, largest: int) -> list[Tensor]:
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("Clip", "Exp", "HardSigmoid", "Max", "Min", "Relu"), _on_floats(_keeping_nan)),
+    "BitShift": _shift,
     "Cast": _cast,
     "Div": _div,
     "Gather": _gather,
@@ -202,8 +248,14 @@ RULES: dict[str, Rule] = {
     "GreaterOrEqual": _turned_round("LessOrEqual"),
     "MatMul": _matmul,
     "Mod": _mod,
+    "Pad": _pad,
+    "RandomNormalLike": _draw,
+    "RandomUniformLike": _draw,
+    "Range": _range,
     "ReduceMax": _extreme,
     "ReduceMin": _extreme,
     "ReduceSum": _sum,
+    "ScatterElements": _scatter,
+    "ScatterND": _scatter,
     "TopK": _top_k,
 }
