@@ -1,16 +1,16 @@
-"""`make portability`: the programs of the model tests, on OpenVINO.
+"""`make portability`: the programs of the model tests, on OpenVINO or ONNX's reference evaluator.
 
-The tests run as usual, which holds each graph against Python on ONNX Runtime. The graph then has to give the same
-outputs on OpenVINO, in a process of its own, since a model can crash or hang a runtime.
+Each is compiled for that runtime, and held against Python on ONNX Runtime. The graph then has to give the same outputs
+on the other runtime, in a process of its own, since a model can crash or hang one. A silent difference fails the run.
 """
 
 import argparse
 import collections
+import copy
 import pickle
 import subprocess
 import sys
 import tempfile
-import warnings
 from pathlib import Path
 
 import pytest
@@ -24,41 +24,38 @@ py2onnx.compat.enable()
 
 import oracle
 
-_PATIENCE = 30  # seconds for one model
+_PATIENCE = 60  # seconds for one model
 
 
 class Recorder:
-    """A pytest plugin that tries on OpenVINO whatever a test gives to `assert_agrees`."""
+    """A pytest plugin that tries on another runtime whatever a test gives to `assert_agrees`."""
 
-    def __init__(self, static_shapes):
-        self.static_shapes = static_shapes
+    def __init__(self, runtime, target):
+        self.runtime, self.target = runtime, target
         self.verdicts = []
         self._test, self._assert_agrees = "", oracle.assert_agrees
 
     def pytest_runtest_setup(self, item):
         self._test = f"{item.path.stem.removeprefix('test_')}: {item.name.removeprefix('test_')}"
 
-    def assert_agrees(self, model, *inputs, **options):
-        tried = program = self._assert_agrees(model, *inputs, **{**options, "settings": (True,)})
-        if self.static_shapes:
-            with warnings.catch_warnings(action="ignore"):
-                tried = py2onnx.compile_model(
-                    model, inputs[0], static_shapes=True, train=options.get("train", False), stateful=False
-                )
-        self.verdicts.append((self._test, *verdict(tried, inputs[:1] if self.static_shapes else inputs)))
-        return program
+    def assert_agrees(self, model, *inputs, failing=(), rtol=1e-4, atol=1e-5, settings=(), **options):
+        try:
+            program = self._assert_agrees(
+                model, *inputs, failing=failing, rtol=rtol, atol=atol, settings=(True,), target=self.target, **options
+            )
+            self.verdicts.append((self._test, *verdict(self.runtime, program, inputs, failing)))
+        except py2onnx.CompileError as error:
+            self.verdicts.append((self._test, "is refused", str(error).partition("\n")[0]))
+        return py2onnx.compile_model(model, copy.deepcopy(inputs[0]), **options)  # the test may count its nodes
 
 
-def verdict(program, inputs):
-    graph = program.model.graph
-    if any(not port.type.HasField("tensor_type") for port in (*graph.input, *graph.output)):
-        return "takes or returns a list or None", ""
-    session = program.open_session()
-    cases = [(feeds, session.run(None, feeds)) for feeds in (program.feeds(*args) for args in inputs)]
+def verdict(runtime, program, inputs, failing):
+    session, names = program.open_session(), [port.name for port in program.outputs]
+    cases = [(feeds, dict(zip(names, session.run(names, feeds)))) for feeds in (program.feeds(*a) for a in inputs)]
     with tempfile.TemporaryDirectory() as folder:
         job = Path(folder, "job.pickle")
-        job.write_bytes(pickle.dumps((program.model.SerializeToString(), cases)))
-        command = [sys.executable, str(Path(__file__).with_name("on_openvino.py")), str(job)]
+        job.write_bytes(pickle.dumps((runtime, program.model, cases, [program.feeds(*args) for args in failing])))
+        command = [sys.executable, str(Path(__file__).with_name("on_runtime.py")), str(job)]
         try:
             done = subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE)
         except subprocess.TimeoutExpired:
@@ -68,18 +65,20 @@ def verdict(program, inputs):
 
 
 def main():
-    parser = argparse.ArgumentParser(description="Run the model tests' graphs on OpenVINO.")
-    parser.add_argument("--static-shapes", action="store_true", help="compile for the example's sizes, and run that")
+    parser = argparse.ArgumentParser(description="Run the model tests' graphs on another runtime.")
+    parser.add_argument("--runtime", choices=("openvino", "reference"), default="openvino")
+    parser.add_argument("--target", help="compile for this one instead")
     parser.add_argument("-k", default="", help="only the tests that this pytest expression selects")
+    parser.add_argument("paths", nargs="*", default=[str(TESTS / "model")], help="other tests that use `assert_agrees`")
     options = parser.parse_args()
-    recorder = Recorder(options.static_shapes)
+    recorder = Recorder(options.runtime, options.target or options.runtime)
     oracle.assert_agrees = recorder.assert_agrees
-    status = pytest.main(["-q", "--tb=line", "-k", options.k, str(TESTS / "model")], plugins=[recorder])
+    status = pytest.main(["-q", "--tb=line", "-k", options.k, *options.paths], plugins=[recorder])
     for test, outcome, detail in recorder.verdicts:
         print(f"{test:<60} {outcome}{': ' + detail if detail else ''}")
     counts = collections.Counter(outcome for _, outcome, _ in recorder.verdicts)
     print(f"\n{len(recorder.verdicts)} programs: " + "; ".join(f"{n} {outcome}" for outcome, n in counts.most_common()))
-    return status or (0 if counts["agrees"] else 1)
+    return status or int("DIFFERS" in counts or "agrees" not in counts)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Data sets that cover behaviour, the report of what they leave out, dropout, and other backends."""
 
+import importlib.util
 from pathlib import Path
 
 import onnx
@@ -139,3 +140,35 @@ def test_other_backends(cli, write):
     assert not Path("no.onnx").exists()
     assert "did you mean `openvino`" in cli("run", "case", "--backend", "openvin", status=2).err
     assert "no `prepare" in cli("run", "case", "--backend", "json", status=2).err
+
+
+ROWS = """
+def f(x, n):
+    assert n < 50
+    parts = [x]
+    for i in range(n):
+        parts.append(x[i:] * np.inf)
+    return np.concatenate(parts), np.array([part.sum() for part in parts[1:]])
+"""
+ROW_INPUTS = ("model.py:f", "--input", "x=float64[k]", "--input", "n=2")
+
+
+def test_the_target_and_the_backend_follow_each_other(cli, write):
+    write(ROWS)
+    assert "with reference" in cli("compile", *ROW_INPUTS, "--target", "reference", "-o", "a.onnx").out
+    cli("compile", *ROW_INPUTS, "--backend", "reference", "-o", "b.onnx")
+    assert Path("a.onnx").read_bytes() == Path("b.onnx").read_bytes()
+    cli("compile", *ROW_INPUTS, "--target", "OpenVINO", "--backend", "onnxruntime", "-o", "c.onnx")
+    assert "Sequence" not in cli("dump", "c.onnx").out
+    assert "did you mean `openvino`" in cli("compile", *ROW_INPUTS, "--target", "openvin", "-o", "d.onnx", status=2).err
+
+
+@pytest.mark.skipif(importlib.util.find_spec("openvino") is None, reason="OpenVINO is not installed")
+def test_openvino(cli, write):
+    write(ROWS + "\ndef fine(x):\n    return x + 1e-12 > x")
+    assert "with openvino" in cli("testcase", *ROW_INPUTS, "--target", "openvino", "-o", "case").out
+    assert "1 passed" in cli("run", "case", "--backend", "openvino").out
+    failed = cli(
+        "compile", "model.py:fine", "--input", "x=float64[n]", "--target", "openvino", "-o", "no.onnx", status=1
+    )
+    assert "with --backend openvino" in failed.err and "32 bits" in failed.err and not Path("no.onnx").exists()

@@ -51,6 +51,9 @@ def test_examples(page, cli, here, page_modules):
         else:
             (here / f"block_{index}.py").write_text(text)
             scope = runpy.run_path(str(here / f"block_{index}.py"), scope)
+    if page == "docs/command-line.md":  # its recipe for ONNX's own test runner
+        done = subprocess.run([sys.executable, "-m", "pytest", "test_cases.py"], capture_output=True, text=True)
+        assert done.returncode == 0 and "2 passed" in done.stdout, done.stdout
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

@@ -184,6 +184,8 @@ class Job:
             hint = "if this is only rounding, widen --rtol or --atol" if "index [" in str(error) else None
             if self.options.backend != DEFAULT:
                 sizes += f", with --backend {self.options.backend}"
+            if self.options.backend.lower() == "openvino":
+                hint = "OpenVINO computes float64 and int64 in 32 bits" + (f"; {hint}" if hint else "")
             raise _disagreement(f"{error}\n  on the inputs {sizes or '()'}", hint) from None
 
     def verify(self, sets: Sequence[DataSet] = ()) -> list[DataSet]:

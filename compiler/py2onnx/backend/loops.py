@@ -45,7 +45,7 @@ def _constant(size: Size | None) -> int | None:
 
 
 def _plain(inputs: Sequence[Value | None], types: Sequence[Type], body: Region) -> list[Value]:
-    return Builder.emit(builder(), "Loop", inputs, types, regions=[body])
+    return list(Builder.emit(builder(), "Loop", inputs, types, regions=[body]))
 
 
 def _measuring_rows(inputs: Sequence[Value | None], types: Sequence[Type], body: Region) -> list[Value]:

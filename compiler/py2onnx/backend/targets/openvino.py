@@ -119,6 +119,13 @@ def _keeping_nan(call: Call) -> Tensor:
     return result
 
 
+def _is_inf(call: Call) -> Tensor:
+    """Fused with the operator before it, it finds nothing."""
+    ends = {"detect_negative": -math.inf, "detect_positive": math.inf}
+    found = [op.Equal(call[0], end) for key, end in ends.items() if call.attributes.get(key, 1)]
+    return op.Or(found[0], found[-1])
+
+
 def _extreme(call: Call) -> Tensor | None:
     """It starts at the largest finite float32, through which integers go too."""
     x, axes, is_max = call[0], constant_ints(call[1]), call.name == "ReduceMax"
@@ -246,6 +253,7 @@ RULES: dict[str, Rule] = {
     "GatherND": _with_index_depth,
     "Greater": _turned_round("Less"),
     "GreaterOrEqual": _turned_round("LessOrEqual"),
+    "IsInf": _is_inf,
     "MatMul": _matmul,
     "Mod": _mod,
     "Pad": _pad,
