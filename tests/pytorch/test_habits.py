@@ -1,6 +1,7 @@
 """Ways in which public PyTorch projects are written, beyond single functions and layers."""
 
 import copy
+import itertools
 
 import pytest
 import torch
@@ -152,9 +153,47 @@ def sparse_adjacency(self, x):
     return products, made.to_dense(), merged.indices(), merged.values(), torch.is_tensor(made), made.shape
 
 
+def strides_from_the_sizes(self, x):
+    signal, weight = x.t().repeat(1, 5)[None], x.new_ones(6, 1, 2).cumsum(0)
+    return nn.functional.conv1d(signal, weight, stride=len(x), dilation=len(x) + 1, padding=1, groups=3)
+
+
+def joining_what_was_squeezed(self, x):
+    squeezed = [(row[:, None] * x[:, 0]).squeeze() for row in x]
+    mixed = [row[None] if row[0] >= x[0, 0] else row[:0] for row in x]
+    return torch.stack(squeezed), torch.cat(squeezed), torch.cat(mixed)
+
+
+def children_before_parents(self, x):
+    states = [None] * len(x)
+    for node in range(len(x) - 1, -1, -1):
+        children = [child for child in range(1, len(x)) if (child - 1) // 2 == node]
+        states[node] = x[node] + (torch.stack([states[child] for child in children]).sum(0) if children else 0)
+    return states[0]
+
+
+def repeats_collapsed(self, x):
+    return [[label for label, _ in itertools.groupby(row)] for row in (x > 0).long().tolist()]
+
+
+def looked_up_by_name(self, x):
+    return eval("nn.functional." + "relu")(eval(f"self.experts[{1}]")(x))
+
+
+def stripes_of_a_chart(self, x):
+    chart = torch.ones_like(torch.einsum("ik,jk->ijk", x, x).permute(2, 0, 1)).mul_(x[:, 0])
+    return chart.contiguous().as_strided((len(x), 2), (len(x) + 1, 1), 1)
+
+
 @pytest.mark.parametrize(
     "body",
     [
+        strides_from_the_sizes,
+        joining_what_was_squeezed,
+        children_before_parents,
+        repeats_collapsed,
+        looked_up_by_name,
+        stripes_of_a_chart,
         sparse_adjacency,
         kernels_and_padding_from_the_sizes,
         nearest_by_the_order_in_memory,

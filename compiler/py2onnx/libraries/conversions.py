@@ -131,6 +131,9 @@ def to_tensors(vm: Interpreter, value: PyValue, promote: list_types.Promotion = 
         return [to_tensor(vm, item) for item in items]
     if isinstance(items.length, int) and items.length <= 16:
         return [to_tensor(vm, item) for item in lists.unroll(vm, items, "")]
+    if isinstance(items.form, item_types.Same) and items.form.value is None:  # `[None] * n`, not filled yet
+        vm.check(op.equal(items.length, 0), TypeError, "an item of this list is still None")
+        return []
     if isinstance(items.form, item_types.Nothing):
         return []
     if not _is_one_column(items.form):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import contextlib
 import gc
@@ -13,11 +14,12 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from py2onnx.errors import Refusal
+from py2onnx.errors import Raised, Refusal
 from py2onnx.libraries.python.common import methods, origin_of
 from py2onnx.libraries.python.library import library
-from py2onnx.parser.interface import DECLINE, Conflict, Interpreter, PyValue
+from py2onnx.parser.interface import DECLINE, Conflict, Interpreter, Marker, PyValue
 
+_LOOKUPS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.Constant, ast.Tuple, ast.List, ast.UnaryOp)
 _LOGGING = "debug info warning warn error exception critical fatal log"
 _PASS_IT_IN = "do it outside the compiled function, and pass the result in as an argument"
 _FILES = ("a graph cannot read or write files", _PASS_IT_IN)
@@ -119,11 +121,36 @@ def _is_installed(vm: Interpreter, function: PyValue) -> bool:
 
 
 library.refuse(input, breakpoint, because="a graph cannot ask for input", hint="pass the value in as an argument")
-library.refuse(
-    *(eval, exec, compile, builtins.__import__),
-    because="code that is made from a string has no source to compile",
-    hint="write the code out, or look the function up in a dict",
-)
+_NO_SOURCE = "code that is made from a string has no source to compile"
+_WRITE_IT_OUT = "write the code out, or look the function up in a dict"
+library.refuse(exec, compile, builtins.__import__, because=_NO_SOURCE, hint=_WRITE_IT_OUT)
+
+
+@library.define(eval)
+def evaluate_text(vm: Interpreter, source: PyValue, /, *scopes: object) -> PyValue:
+    """A lookup by a known name, as in `eval("F." + name)`. Variables may be gone: no source is seen to read them."""
+    refusal = Refusal(f"`eval` cannot be compiled: {_NO_SOURCE}", _WRITE_IT_OUT)
+    if scopes or not isinstance(source, str):
+        raise refusal
+    try:
+        tree = ast.parse(source.strip(), mode="eval").body
+    except SyntaxError as error:
+        raise Raised(error) from None
+    variables = vm.frame.cells
+    for node in ast.walk(tree):
+        name = node.id if isinstance(node, ast.Name) else ""
+        is_lost = name in variables and (name != "self" or isinstance(vm.heap.get(variables[name]), Marker))
+        if is_lost or (isinstance(node, ast.expr) and not isinstance(node, _LOOKUPS)):
+            raise refusal
+        ast.copy_location(node, vm.frame.node)
+    vm.scratch(_Evaluated).append(tree)
+    return vm.evaluate(tree)
+
+
+class _Evaluated(list[ast.expr]):
+    """Kept alive, since a frame remembers locations by the identities of nodes."""
+
+
 library.refuse(
     *(locals, globals, dir, sys._getframe),
     because="a graph cannot look at the program's own variables",

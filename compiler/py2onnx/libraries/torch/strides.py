@@ -19,7 +19,7 @@ from py2onnx.libraries.torch.arguments import axis_of, require
 from py2onnx.libraries.torch.library import library, native
 from py2onnx.ops import Tensor
 from py2onnx.parser import interface as parser
-from py2onnx.parser.interface import Array, Interpreter, Order, PyValue, arrays, orders
+from py2onnx.parser.interface import Array, Cell, Interpreter, Order, PyValue, arrays, orders
 
 
 def _uncertain(user: str) -> Refusal:
@@ -75,7 +75,23 @@ def contiguity(vm: Interpreter, tensor: Array, order: Order) -> bool | Tensor | 
 def contiguous(vm: Interpreter, input: PyValue, memory_format: Any = torch.contiguous_format) -> PyValue:
     data = vm.data(input)
     order = memory.order_of(memory_format, data.ndim)
-    return memory.view_or_copy(vm, input, data, contiguity(vm, input, order), lambda: input, order)
+    result = memory.view_or_copy(vm, input, data, contiguity(vm, input, order), lambda: input, order)
+    if isinstance(result, Array) and result is not input and not input.views and _is_whole(vm, input.storage):
+        vm.scratch(_Whole).add(result.storage)
+    return result
+
+
+class _Whole(set[Cell]):
+    """Storage that is a copy of another or else that very one, and so is no part of a larger one."""
+
+
+def _is_whole(vm: Interpreter, cell: Cell) -> bool:
+    is_own = bool(cell.birth) and cell not in vm.heap.journal.arguments
+    return is_own and not _may_be_part(vm, cell)
+
+
+def _may_be_part(vm: Interpreter, cell: Cell) -> bool:
+    return cell not in vm.scratch(_Whole) and any(other.birth < cell.birth for other in cell.aliases)
 
 
 @library.define(*native("is_contiguous"))
@@ -107,12 +123,7 @@ def as_strided(
     whole = Array(input.storage, wrapper=torch.Tensor)
     order, cell = orders.of(vm, whole), input.storage
     parser.decides_value(vm, input)
-    if (
-        order is None
-        or not order.dense
-        or any(step.retypes for step in input.views)
-        or any(other.birth < cell.birth for other in cell.aliases)
-    ):
+    if order is None or not order.dense or any(step.retypes for step in input.views) or _may_be_part(vm, cell):
         raise _uncertain("as_strided")
     if storage_offset is not None and (not cell.birth or cell in vm.heap.journal.arguments):
         cause = "`storage_offset` counts from the start of a storage that this tensor may be only a part of"

@@ -127,9 +127,14 @@ class _Guard(Cell):
     objection: Conflict
 
 
+class _Guards(dict[Hashable, _Guard]):
+    """One for each place and objection: a loop whose every pass made a new alias would never settle."""
+
+
 def forbid_writes(vm: Interpreter, cell: Cell, cause: str, hint: str | None = None, remedy: Hashable = None) -> None:
     """Refuse any later write to `cell`, or to what may be it."""
-    guard = _Guard(vm.heap, initial=None, old=True)
+    fresh = _Guard(vm.heap, initial=None, old=True)
+    guard = vm.scratch(_Guards).setdefault((vm.stack(), cause, remedy), fresh)
     guard.objection = Conflict(cause, hint, remedy=remedy)
     for other in (cell, *vm.heap.live_aliases(cell)):
         if not isinstance(other, _Guard):

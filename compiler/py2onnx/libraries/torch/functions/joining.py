@@ -15,8 +15,9 @@ from py2onnx.kernels import copies
 from py2onnx.kernels.axes import at, fit, flat
 from py2onnx.libraries.convention import Index, Sizes
 from py2onnx.libraries.torch import dtypes, memory
-from py2onnx.libraries.torch.arguments import Dims, Tensors, along, axes_of, axis_of, require, sizes
+from py2onnx.libraries.torch.arguments import Dims, along, axes_of, axis_of, require, sizes
 from py2onnx.libraries.torch.library import library, native
+from py2onnx.libraries.torch.ranks import Concatenated, Stacked
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
 
@@ -31,7 +32,7 @@ def _in_common_dtype(parts: list[Tensor]) -> list[Tensor]:
 
 
 @library.define(*native("cat", "concat", "concatenate"))
-def concatenate(tensors: Tensors, dim: int = 0) -> Tensor:
+def concatenate(tensors: Concatenated, dim: int = 0) -> Tensor:
     if isinstance(tensors, Value):
         return op.ConcatFromSequence(tensors, axis_of(dim, tensors.type.rank), 0, _MISFIT)
     parts = _in_common_dtype(tensors)
@@ -45,7 +46,7 @@ def concatenate(tensors: Tensors, dim: int = 0) -> Tensor:
 
 
 @library.define(*native("stack"))
-def stack(tensors: Tensors, dim: int = 0) -> Tensor:
+def stack(tensors: Stacked, dim: int = 0) -> Tensor:
     if isinstance(tensors, Value):
         return op.ConcatFromSequence(tensors, axis_of(dim, tensors.type.rank + 1), 1, _MISFIT)
     parts = _in_common_dtype(tensors)

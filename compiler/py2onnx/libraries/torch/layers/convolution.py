@@ -34,9 +34,7 @@ def _kernel(
     dtypes.require_same(x, weight, bias)
     require(weight.ndim == x.ndim, "the weight must have as many dimensions as the batched input")
     require(bias is None or bias.ndim == 1, "expected bias to be 1-dimensional")
-    found = windows(x.ndim - 2, weight.shape[2:], stride, padding, dilation)
-    why = "a convolution's stride and dilation"
-    return [dataclasses.replace(w, stride=op.pin(w.stride, why), dilation=op.pin(w.dilation, why)) for w in found]
+    return windows(x.ndim - 2, weight.shape[2:], stride, padding, dilation)
 
 
 def _require_channels(x: Tensor, count: Index) -> None:
@@ -46,7 +44,7 @@ def _require_channels(x: Tensor, count: Index) -> None:
 
 
 def _same(window: Window) -> Window:
-    require(window.stride == 1, "padding='same' is not supported for strided convolutions")
+    require(op.equal(window.stride, 1), "padding='same' is not supported for strided convolutions")
     return _SameWindow(window.size, 1, (window.reach - 1) // 2, window.dilation)
 
 
@@ -76,10 +74,21 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, found: list[Window
         return _group_by_group(lambda part, kernel: _convolve(part, kernel, None, found, 1), x, weight, bias, groups)
     _require_channels(x, weight.size_of(1) * groups)
     require_fit(x.shape[2:], found)
+    if not all(isinstance(window.stride, int) and isinstance(window.dilation, int) for window in found):
+        return _biased(_by_patches(x, weight, found, groups), bias)
     if all(isinstance(number, int) for number in attributes(found)["pads"]):
         return op.Conv(x, weight, bias, **attributes(found), group=groups)
     padded = op.Pad(x, [0, 0, *(window.pad for window in found), 0, 0, *(window.end_pad for window in found)], 0)
     return op.Conv(padded, weight, bias, **attributes(_unpadded(found)), group=groups)
+
+
+def _by_patches(x: Tensor, weight: Tensor, found: list[Window], groups: int) -> Tensor:
+    """For strides and dilations that are known only at run time."""
+    columns, depth = patches(x, found), math.prod(weight.shape[1:])
+    batch, space = x.size_of(0), columns.shape[x.ndim :]
+    kernels = op.Reshape(weight, (groups, weight.size_of(0) // groups, depth))
+    y = kernels @ op.Reshape(columns, (batch, groups, depth, math.prod(space)))
+    return op.Reshape(y, (batch, weight.size_of(0), *space))
 
 
 def _unpadded(found: list[Window]) -> list[Window]:
@@ -98,6 +107,8 @@ def _convolve_transposed(
             groups,
         )
     _require_channels(x, weight.size_of(0))
+    why = "a transposed convolution's stride and dilation"
+    found = [dataclasses.replace(w, stride=op.pin(w.stride, why), dilation=op.pin(w.dilation, why)) for w in found]
     extras = per_axis(output_padding, len(found))
     lengths = [window.span(count) + extra for window, count, extra in zip(found, x.shape[2:], extras)]
     for window, extra, length in zip(found, extras, lengths):
