@@ -1,5 +1,6 @@
 """A write costs what it writes: loops that change one cell, entry or piece on each trip, at two sizes."""
 
+import chainer.functions as F
 import numpy as np
 from measuring import Figure, best_times, runner
 
@@ -50,6 +51,14 @@ def pieces_with_state(keys):
     return np.concatenate(parts)
 
 
+def loss_of_pieces(x, widths):
+    level, parts = x[0], []
+    for width in widths:
+        parts.append(F.tanh(x[:width] * level))
+        level = F.tanh(level + x[width])
+    return F.sum(F.concat(parts, 0) ** 2)
+
+
 PROGRAMS = {
     "`counts[key] += 1`": count_in_an_array,
     "Counting in a dict": count_in_a_dict,
@@ -69,3 +78,7 @@ def figures(threads):
         short, long, python = best_times(*runs, lambda function=function, many=many: function(many), rounds=3)
         yield Figure(f"{name}, 100,000 trips", long / short, long, "10,000 trips", at_most=13)
         yield Figure(f"{name}, 100,000 trips", python / long, long)
+    program = py2onnx.compile_gradient(loss_of_pieces, (np.ones(6), np.arange(6)), ["x"])
+    cases = [(np.random.rand(8), np.random.randint(1, 8, size)) for size in (1000, 10_000)]
+    short, long = best_times(*(runner(program, args, threads) for args in cases), rounds=3)
+    yield Figure("Gradient of joined pieces, 10,000 trips", long / short, long, "1,000 trips", at_most=13)

@@ -1,5 +1,7 @@
+import chainer.functions as F
 import numpy as np
 import pytest
+from gradients.reference import assert_gradients
 from oracle import assert_agrees, floats
 from passes.inspection import in_loops
 
@@ -48,6 +50,20 @@ def arguments(n):
 def test_pieces_are_joined_in_groups(function):
     failing = [] if function is now_and_then else [arguments(0)]
     program = assert_agrees(function, *map(arguments, (5, 1, 32, 33, 1025, 1200)), failing=failing, settings=(True,))
+    assert in_loops(program)["ConcatFromSequence"]
+
+
+def loss(x, widths):
+    level, pieces = x[0], [x[:1]]
+    for index, width in enumerate(widths):
+        if index % 100 < 50:
+            pieces.append(F.tanh(x[index : index + width] * level))
+        level = F.tanh(level + x[index])
+    return F.sum(F.cumsum(F.concat(pieces, 0), 0) ** 2)
+
+
+def test_gradients_go_through_the_groups():
+    program = assert_gradients(loss, *map(arguments, (5, 0, 33, 130)), names=["x"], settings=(True,))
     assert in_loops(program)["ConcatFromSequence"]
 
 

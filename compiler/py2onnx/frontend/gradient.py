@@ -60,6 +60,8 @@ def compile_gradient(
             if not autodiff.peel_first_trips(graph, graph.body.results[0], _inputs(graph, targets)):
                 break
             graph = _simplified_forward(graph, targets, optimize)
+        if optimize:
+            passes.shorten_lists(graph)
 
         progress.now("differentiating")
         sources, taken = _inputs(graph, targets), {*(x.name for x in graph.body.parameters), *graph.output_names}

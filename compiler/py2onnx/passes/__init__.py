@@ -28,7 +28,7 @@ from py2onnx.passes.selecting import select_the_first
 from py2onnx.passes.weights.batch_norm import fold_batch_norms
 from py2onnx.passes.weights.transposed import read_weights_directly
 
-__all__ = ["canonicalize", "keeping_trips", "optimize"]
+__all__ = ["canonicalize", "keeping_trips", "optimize", "shorten_lists"]
 
 _MERGE_BRANCHES = Pass("merge_branches", merge_branches)
 
@@ -72,3 +72,8 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
         pipeline.run(Pass("join_as_it_goes", join_as_it_goes))
         pipeline.run(Pass("read_weights_directly", read_weights_directly))
     return graph
+
+
+def shorten_lists(graph: Graph) -> None:
+    """Before differentiating: join ragged pieces in groups, so that the lists of the backward pass are short too."""
+    Pipeline(graph, algebra=True, for_gradient=True).run(Pass("join_as_it_goes", join_as_it_goes))

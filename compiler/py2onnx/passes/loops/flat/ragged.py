@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.ir import Node, Value
-from py2onnx.ir.queries import is_small
+from py2onnx.ir import Node, Region, Value
+from py2onnx.ir.queries import is_small, operands
 from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.inserting import move_axis
 from py2onnx.ops.sizes import compute, is_visible
@@ -25,11 +25,19 @@ class Ragged:
     axis: int
     segments: Segments
 
-    def of_trips(self, rows: Tensor, attempt: Attempt) -> Ragged:
+    def of_trips(self, rows: Tensor, attempt: Attempt, readers: Sequence[Node | Region]) -> Ragged:
+        if all(map(self._takes_one_element, readers)):  # these need only know where each piece lies
+            widths, offsets = (op.Gather(x, rows) for x in (self.segments.widths, self.segments.offsets))
+            return replace(self, segments=replace(self.segments, widths=widths, offsets=offsets))
         chosen = Segments.of(op.Gather(self.segments.widths, rows), attempt, *map(op.tensor, self.data.shape[1:]))
         return Ragged(
             op.Gather(self.data, chosen.count_from(op.Gather(self.segments.offsets, rows))), self.axis, chosen
         )
+
+    def _takes_one_element(self, reader: Node | Region) -> bool:
+        if not isinstance(reader, Node) or reader.op != "Gather":
+            return isinstance(reader, Node) and reader.op == "Shape"
+        return reader.attributes["axis"] == self.axis and not operands(reader)[1].type.rank
 
 
 class RaggedBatch(Batch):

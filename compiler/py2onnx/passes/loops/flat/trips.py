@@ -139,7 +139,7 @@ class Trips(Writer):
                     self.attempt.settle()
                 part.stacks[value] = op.Gather(self.stacks[value], rows)
             elif value in self.ragged:
-                part.ragged[value] = self.ragged[value].of_trips(rows, self.attempt)
+                part.ragged[value] = self.ragged[value].of_trips(rows, self.attempt, readers(region)[value])
         return part
 
     def enter(self, node: Node, arm: Region) -> tuple[Tensor, Trips]:
