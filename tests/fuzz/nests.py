@@ -24,7 +24,7 @@ def source(random):
     text = _HEAD.format(dtype=dtype)
     if dtype == "float64" and random.random() < 0.5:
         text += _POISON.format(array=random.choice("at"), column=random.choice([0, -1]))
-    kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path]
+    kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path, _escape]
     return text + "".join(f"    {line}\n" for line in random.choice(kinds)(random)) + "    return t, v, s\n"
 
 
@@ -69,7 +69,8 @@ def _assignment(random, indices):
     else:
         target = random.choice(["s", *(_element(random, array, indices) for array in "ttv")])
         values = [scalar, f"{left} @ {right}", f"({left} * {right}).sum()", f"{right}.sum()", f"{right}.max()"]
-    return f"{target} {random.choice(['=', '=', '+=', '-='])} {random.choice(values)}"
+    form = random.choice(["{0} = {1}", "{0} = {1}", "{0} += {1}", "{0} -= {1}", "{0} = np.maximum({0}, {1})"])
+    return form.format(target, random.choice(values))
 
 
 def _algebra(random):
@@ -104,7 +105,8 @@ def _recurrence(random):
 def _stencil(random):
     ways = random.choice([["1:-1", ":-2", "2:"], ["1:", ":-1"], ["2:-1", "3:", "1:-2"], ["-2:", ":2"]])
     first, second, third = (f"[{random.choice(ways)}, {random.choice(ways)}]" for _ in range(3))
-    return ["for _ in range(n):", f"    t{first} = (t{second} - a{third}) {random.choice(['* 2', '// 2'])}"]
+    lines = ["for i in range(n):", f"    t{first} = (t{second} - a{third}) {random.choice(['* 2', '// 2'])}"]
+    return lines + random.choice([[], [], ["    t[:, i - 1] = t[0]"], ["    t[1:, 0] += 1"]])
 
 
 def _cache(random):
@@ -125,6 +127,19 @@ def _masked(random):
         "for _ in range(n):",
         f"    inside = {random.choice(['t < 2', 'abs(t) > 0', 'v > 0'])}",
         f"    t[inside] {random.choice(['=', '+='])} t[inside] * {other} + 1",
+    ]
+
+
+def _escape(random):
+    step = random.choice(["z * z + v[i]", "z * 2 + a[0, i]", "z + 1", "z + 6 // (k - n)", "z + v[k + i]"])
+    test = random.choice(["abs(z) < 4 and k < 5", "k < i % 4", "k < n"])
+    return [
+        f"for i in range({random.choice(_RANGES)}):",
+        "    z, k = a[i, 0], 0",
+        f"    while {test}:",
+        f"        z, k = {step}, k + 1",
+        *random.choice([[], ["        if z > 2:", "            break"]]),
+        random.choice(["    t[0, i] = z + k", "    s += k", "    t[i + 1] = k"]),
     ]
 
 

@@ -10,6 +10,7 @@ from passes.rewriting import check
 
 import py2onnx
 
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
 PASS = "run_trips_at_once"
 
 
@@ -57,6 +58,14 @@ def triangular_sum_of_ints(a):
     for i in range(len(a) - 1, -1, -1):
         total[i:] -= counts[i, i:]
     return total
+
+
+def best_split(a):
+    table = (a > 0).cumsum(1)
+    for i in range(len(a)):
+        for k in range(i + 1, len(a) - 1):
+            table[i, len(a) - 1] = max(table[i, len(a) - 1], table[i + 1, k] + table[k + 1, i])
+    return table
 
 
 def every_other_diagonal_cell(a):
@@ -118,6 +127,7 @@ def never_forgets(a):
         rows_below_a_pivot,
         triangular_product,
         triangular_sum_of_ints,
+        best_split,
         every_other_diagonal_cell,
         windows,
         forward_substitution,

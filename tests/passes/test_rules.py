@@ -144,3 +144,7 @@ def test_updating_under_a_mask():
     inputs = (x, y, mask, None), (empty, empty, mask[:0], None)
     assert count(update, "NonZero", *inputs, failing=[(x, y[:1], mask, None), (x[:1], y, mask, None)]) == 0
     assert count(update, "NonZero", (x, abs(y), mask, ~mask)) == 1
+
+
+def test_a_transpose_by_a_vector():
+    assert count(lambda a, v: a.T @ v, "Transpose", (floats(3, 2), floats(3)), (floats(0, 2), floats(0))) == 0

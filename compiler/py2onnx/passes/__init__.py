@@ -14,12 +14,14 @@ from py2onnx.passes.loops import backtracking, buffers
 from py2onnx.passes.loops.caches import carry_what_is_filled
 from py2onnx.passes.loops.cells import fill_at_once
 from py2onnx.passes.loops.chunking import sum_as_it_goes
+from py2onnx.passes.loops.columns import write_columns_directly
 from py2onnx.passes.loops.dependences import run_trips_at_once
 from py2onnx.passes.loops.flat import flatten_loops, flatten_nests, flatten_writes
 from py2onnx.passes.loops.hoisting import hoist_invariants
 from py2onnx.passes.loops.joining import join_as_it_goes
 from py2onnx.passes.loops.keeping import keeping_trips
 from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
+from py2onnx.passes.loops.margins import keep_margins
 from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
 from py2onnx.passes.loops.wavefront import fill_by_diagonals
 from py2onnx.passes.pipeline import Pass, Pipeline
@@ -65,11 +67,13 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before), _MERGE_BRANCHES)
     if fuse:
         at_once = (run_trips_at_once, fill_at_once, backtracking.follow_by_doubling)
-        for rule in (*at_once, carry_what_is_filled, make_lean, reduce_along_rows):
+        for rule in (*at_once, carry_what_is_filled, keep_margins, make_lean, reduce_along_rows):
             if pipeline.run(Pass.on_each("Loop", rule.__name__, rule)):
                 pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
         pipeline.run(Pass("flatten_loops", flatten_loops))
         pipeline.run(Pass("join_as_it_goes", join_as_it_goes))
+        if pipeline.run(Pass("write_columns_directly", write_columns_directly)):
+            pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants))
         pipeline.run(Pass("read_weights_directly", read_weights_directly))
     return graph
 

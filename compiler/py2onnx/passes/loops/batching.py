@@ -8,9 +8,12 @@ from typing import Any, TypeAlias
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Value
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import operands
 from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.inserting import move_axis
 from py2onnx.ops.sizes import compute, is_visible
+from py2onnx.passes.loops.traversal import keeps_its_shape
 
 Rule: TypeAlias = Callable[..., Tensor | Sequence[Tensor] | None]
 
@@ -25,8 +28,9 @@ _AXES_OPERAND = {
 class Batch:
     """The values of `count` trips, stacked. A value that is not in `stacks` is the same on every trip."""
 
-    def __init__(self, count: Tensor) -> None:
+    def __init__(self, count: Tensor, in_lockstep: bool = False) -> None:
         self.count = count
+        self.in_lockstep = in_lockstep  # whether it takes `while` loops too
         self.stacks: dict[Value | None, Tensor] = {}
         self.copies: dict[Value, Value] = {}  # of the invariant values in a branch
 
@@ -43,6 +47,12 @@ class Batch:
         if result is not None:
             self.stacks.update(zip(node.outputs, [result] if isinstance(result, Tensor) else result))
         return result is not None
+
+    def nested(self) -> Batch:
+        """A copy, for the values of an inner region."""
+        inner = Batch(self.count, self.in_lockstep)
+        inner.stacks, inner.copies = dict(self.stacks), dict(self.copies)
+        return inner
 
     def varies(self, *values: Value | None) -> bool:
         return any(value in self.stacks for value in values)
@@ -195,8 +205,7 @@ def _branch(batch: Batch, node: Node, condition: Value) -> list[Tensor] | None:
     if batch.varies(condition) or node.attributes:
         return None
     builder, arms = op.current(), []
-    inner = Batch(batch.count)
-    inner.stacks, inner.copies = dict(batch.stacks), dict(batch.copies)
+    inner = batch.nested()
     for source in node.regions:
         with builder.inside(Region(builder.region)) as arm:
             if not all(map(inner.add, source.nodes)):
@@ -205,6 +214,48 @@ def _branch(batch: Batch, node: Node, condition: Value) -> list[Tensor] | None:
         arms.append(arm)
     types = [op.join_types([arm.results[index].type for arm in arms]) for index in range(len(node.outputs))]
     return list(map(Tensor, builder.emit("If", [condition], types, regions=arms)))
+
+
+class _Unbatchable(Exception):
+    """A node of an inner loop has no rule."""
+
+
+def _lockstep(batch: Batch, node: Node, count: Value | None, condition: Value | None, *initial: Value) -> Any:
+    """A `while` loop for each trip, as one that goes on while any does. Those that have ended keep their state."""
+    loop = Loop(node)
+    if not batch.in_lockstep or loop.is_counted or loop.scanned or batch.varies(count):
+        return None
+    if not all(map(keeps_its_shape, loop.carried)) or any(map(_needs_true_values, loop.body.nodes)):
+        return None
+
+    def step(trip: Tensor, active: Tensor, *state: Tensor) -> Any:
+        inner = batch.nested()
+        inner.copies[loop.trip] = trip.value
+        inner.stacks.update((slot.parameter, x) for slot, x in zip(loop.carried, state))
+        for part in loop.body.nodes:
+            if part.op == "Check":
+                again(part, [op.ReduceMin(op.Or(inner.whole(operands(part)[0]), op.Not(active)), keepdims=0)])
+            elif not inner.add(part):
+                raise _Unbatchable
+        kept = [
+            op.Where(op.Unsqueeze(active, range(1, old.ndim)), inner.whole(slot.result), old)
+            for slot, old in zip(loop.carried, state)
+        ]
+        active = op.And(active, inner.whole(loop.go_on))
+        return op.ReduceMax(active, keepdims=0), [active, *kept], []
+
+    active = batch.whole(condition or op.tensor(True).value)
+    try:
+        return op.loop(count, op.ReduceMax(active, keepdims=0), [active, *map(batch.whole, initial)], step)[0][1:]
+    except _Unbatchable:
+        return None
+
+
+def _needs_true_values(node: Node) -> bool:
+    """An ended loop computes on, with values that Python never sees. Only a check can be made to ignore them."""
+    if node.regions:
+        return True
+    return node.op != "Check" and (node.failure is not None or op.may_raise(node) is IndexError)
 
 
 _RULES: dict[str, Rule] = {
@@ -221,6 +272,7 @@ _RULES: dict[str, Rule] = {
     "GatherND": _gather_nd,
     "Gemm": _gemm,
     "If": _branch,
+    "Loop": _lockstep,
     "MatMul": _matmul,
     "Reshape": _reshape,
     "ScatterND": _scatter_nd,

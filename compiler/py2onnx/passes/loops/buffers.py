@@ -13,6 +13,7 @@ from py2onnx.ir.queries import made_by, operands, readers
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import before, define
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, number, progression
+from py2onnx.passes.loops.traversal import keeps_its_shape
 
 _FURTHEST_BACK = 8  # trips
 
@@ -83,7 +84,9 @@ def carry_transposed(node: Node) -> bool:
     loop = Loop(node)
     for slot in loop.carried:
         back = made_by(slot.result, "Transpose")
-        if back is None or not _place(operands(back)[0].node) or not _keeps_its_shape(slot):
+        if back is None or not _place(operands(back)[0].node) or not keeps_its_shape(slot):
+            continue
+        if not _is_turned_once(operands(back)[0], slot.parameter):
             continue
         order = back.attributes["perm"]
         turned = loop.carry(op.Transpose(slot.initial, [order.index(axis) for axis in range(len(order))]).value)
@@ -97,12 +100,12 @@ def carry_transposed(node: Node) -> bool:
     return False
 
 
-def _keeps_its_shape(slot: Carried) -> bool:
-    return (
-        slot.initial.type == slot.parameter.type
-        and is_visible(slot.initial.type.shape)
-        and not made_by(slot.initial, "Placeholder")
-    )
+def _is_turned_once(written: Value, parameter: Value) -> bool:
+    """Whether all writes on the way from `parameter` are to its transpose."""
+    while write := made_by(written, "ScatterND"):
+        written = operands(write)[0]
+    turned = made_by(written, "Transpose")
+    return turned is None or turned.inputs[0] is parameter
 
 
 @dataclass
@@ -123,7 +126,7 @@ class _Table:
             writes.insert(0, stage.node)
             stage = operands(stage.node)[0]
         indices = {(_place(write) or ())[0] for write in writes}
-        if stage is not slot.parameter or len(indices) != 1 or not _keeps_its_shape(slot):
+        if stage is not slot.parameter or len(indices) != 1 or not keeps_its_shape(slot):
             return None
         table = _Table(loop, slot, indices.pop(), writes, {})
         followers: list[Node | Region] = [*writes, loop.body]
@@ -203,10 +206,12 @@ def scan_rows(node: Node) -> bool:
     for table in _tables(loop):
         line = progression(table.index, loop.trip)
         if line is not None and line[1] and (lags := _lags(table, line[1])) is not None:
+            op.current().location = table.writes[0].location
             finished.append((table, *line, *_stack_rows(table, *line, lags)))
     if finished:
         op.current().add(loop.store())
     for table, start, step, rows, failure in finished:
+        op.current().location = table.writes[0].location
         first = compute(start)
         indices = op.Unsqueeze(op.Range(first, first + rows.size_of(0) * step, step), [1])
         define(table.slot.output, op.ScatterND(table.slot.initial, indices, rows, failure=failure))

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from py2onnx import ops as op
-from py2onnx.ir import Node, Region, Size, TensorType, Value, dims
+from py2onnx.ir import Node, Region, Size, Value, dims
 from py2onnx.ir.editing import replace_node, with_sizes
 from py2onnx.ir.loops import Carried, Loop
 from py2onnx.ir.queries import made_by, operands, readers
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import before, define
-from py2onnx.ops.sizes import compute, compute_shape, is_visible, number, progression
+from py2onnx.ops.sizes import compute, compute_shape, number, progression
+from py2onnx.passes.loops.traversal import keeps_its_shape
 
 
 def carry_what_is_filled(node: Node) -> bool:
@@ -47,10 +48,8 @@ class _Append:
 
     @staticmethod
     def find(loop: Loop, slot: Carried) -> _Append | None:
-        type_, write = slot.initial.type, slot.result.node
-        if not isinstance(type_, TensorType) or write is None or slot.result.region is not loop.body:
-            return None
-        if type_ != slot.parameter.type or not is_visible(type_.shape) or made_by(slot.initial, "Placeholder"):
+        shape, write = Tensor(slot.initial).dims if keeps_its_shape(slot) else (), slot.result.node
+        if not shape or write is None or slot.result.region is not loop.body:
             return None
         found = _row_write(write, slot.parameter) or _slice_write(write, slot.parameter)
         line = found and progression(found[2], loop.trip)
@@ -60,7 +59,7 @@ class _Append:
         if write.op == "ScatterND":
             fits = line[1] == 1
         else:  # a slice that reaches past the end is cut short
-            length, clamped = new.type.shape[axis], dims.minimum(type_.shape[axis], index + line[1]) - index
+            length, clamped = new.type.shape[axis], dims.minimum(shape[axis], index + line[1]) - index
             fits = length == dims.maximum(clamped, 0) or (length == line[1] and write.op == "Concat")
         return _Append(loop, slot, *found, *line) if fits else None
 

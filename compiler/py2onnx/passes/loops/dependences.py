@@ -3,7 +3,7 @@
 Each part that a trip reads is one of these, or the loop is left alone:
 
 - no earlier trip wrote it, so it comes from the array as the loop found it;
-- every trip adds to it, and nothing else reads it, so it is a sum;
+- every trip adds to it or takes a maximum with it, and nothing else reads it, so it is a reduction;
 - no later trip writes it, or it is a scalar that each trip replaces. Then the loop is a recurrence: see `relaxation`.
 """
 
@@ -32,6 +32,7 @@ from py2onnx.passes.simplify import Copier
 _BLOCK = "block"  # an attribute of the Loop over one block of a triangular recurrence
 _FEWEST_TRIPS = 4  # that pay for the tests
 _FEWEST_TO_RELAX = 8
+_EXTREMES = {"Max": op.ReduceMax, "Min": op.ReduceMin}
 _MOST_ELEMENTS = 1 << 23  # of a value for all trips
 
 
@@ -70,7 +71,7 @@ def _split_into_blocks(loop: Loop, count: Size) -> None:
         return None, after, []
 
     results, _ = op.loop(op.Div(op.Max(trips, 1) - 1, size) + 1, None, [slot.initial for slot in loop.carried], block)
-    op.current().region.nodes[-1].attributes[ENTERED] = True
+    op.current().region.nodes[-1].attributes.update({ENTERED: True, PLAIN: True})
     for slot, result in zip(loop.carried, results):
         define(slot.output, result)
 
@@ -84,7 +85,7 @@ class _Plan:
         # An array then bounds the number of trips.
         insist(any(sweep.hull != part.box for part, sweep in self.sweeps.items()))
         self.code.region.results = [*(write.value for write in self.writes), *self.accesses.rows]
-        self.terms: dict[Write, Value] = {}  # of the sums
+        self.terms: dict[Write, Value] = {}  # of the reductions
         self.masks: dict[Write, Value] = {}  # of the writes that are ragged
         self.relaxation = Relaxation(self.accesses)
         for part in list(self.reads):
@@ -110,13 +111,15 @@ class _Plan:
 
     def _term(self, write: Write, read: Part) -> Value | None:
         """What `write` adds to `read`, if nothing else sees the running total."""
-        node, total, uses = made_by(write.value, "Add", "Sub"), self.reads[read], readers(self.code.region)
+        node, total, uses = made_by(write.value, "Add", "Sub", *_EXTREMES), self.reads[read], readers(self.code.region)
         if (
             node is None
             or uses[total] != [node]
             or len(uses[write.value]) > 1
             or total.type.dtype in ("float16", "bool")
         ):
+            return None
+        if len(node.inputs) != 2 or (node.op in _EXTREMES and any(map(self.trips.is_ragged, read.box))):
             return None
         (first, second), spans = operands(node), list(zip(read.box, write.part.box))
         if self.sweeps[read].moving or read.order != write.part.order or (node.op == "Sub" and second is total):
@@ -176,6 +179,9 @@ class _Plan:
             first = op.Unsqueeze(sweep.read(x), [0])
             terms = batch.whole(self.terms[write])
             terms = op.Unsqueeze(terms, range(1, 2 + rank - terms.ndim))
+            if node := made_by(write.value, *_EXTREMES):
+                extreme = _EXTREMES[node.op](terms, [0], 0)
+                return sweep.write(x, Tensor(op.rebuild(node, [sweep.read(x).value, extreme.value])[0]))
             terms = terms if mask is None else op.Where(mask, terms, op.tensor(-0.0, x.dtype))
             if terms.dims[1:] != first.dims[1:]:
                 terms = sized(op.Expand(terms, op.Shape(first)), [self.trips.count, *first.dims[1:]])

@@ -75,8 +75,7 @@ class Relaxation:
             first = [op.Unsqueeze(first[0], [0])]
 
         def one_round(guess: list[Tensor]) -> list[Tensor]:
-            scratch = Batch(count)
-            scratch.stacks, scratch.copies = dict(batch.stacks), dict(batch.copies)
+            scratch = batch.nested()
             if product:
                 scratch.stacks[product.value] = op.Gemm(
                     guess[0], product.matrix, product.offset, product.sign, transB=1
@@ -85,6 +84,9 @@ class Relaxation:
                 self._supply(scratch, dict(zip(self.cells, guess)))
             code.run(scratch, wanted)
             return [sized(scratch.whole(x), like.dims) for x, like in zip(wanted, first)]
+
+        if (factor := self._constant_factor(batch, core)) is not None:
+            first = [_unrolled(one_round([op.zeros_like(first[0])])[0], factor)]
 
         def step(_: Tensor, *carried: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
             new = list(carried[len(first) :])
@@ -135,6 +137,26 @@ class Relaxation:
             [value] = node.outputs
         return _Product(value, matrix, offset, sign)
 
+    def _constant_factor(self, batch: Batch, core: list[Node]) -> Tensor | None:
+        """`a`, if the recurrence is `h = a * h + b[t]`."""
+        [(state, (_, write)), *others] = self.lagging.items()
+        if others or self.cells[write].moving:
+            return None
+        factor = op.tensor(1, state.type.dtype)
+        for node in core:
+            a, b = operands(node) if node.op in _ARITHMETIC else (state, state)
+            other = b if a is state else a
+            if other in self.lagging or other.node in core or state not in (a, b):
+                return None
+            if node.op in ("Add", "Sub"):
+                factor = -factor if node.op == "Sub" and b is state else factor
+            elif batch.varies(other) or (node.op == "Div" and b is state):
+                return None
+            else:
+                factor = Tensor(op.rebuild(node, [factor.value, batch.copies.get(other, other)])[0])
+            [state] = node.outputs
+        return factor if core else None
+
     def _first_guess(self, write: Write) -> Tensor:
         sweep = self.cells[write]
         found = sweep.read(self._accesses.initial(write.part.array))
@@ -156,3 +178,11 @@ class Relaxation:
                 around = (*written.hull[:axis], Span(0, table.dims[axis]), *written.hull[axis + 1 :])
                 line = put(cut(table, around), (cells,), line)
             supply(batch, sweep, value, sweep.from_hull(cut(line, (needed,))))
+
+
+def _unrolled(terms: Tensor, factor: Tensor) -> Tensor:
+    """`terms[t] + factor * terms[t - 1] + ...`: what 32 rounds would give, but for its rounding."""
+    for lag in (1, 2, 4, 8, 16):
+        terms = terms + factor * sized(op.Pad(terms, [lag, 0])[:-lag], terms.dims)
+        factor = factor * factor
+    return terms

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from py2onnx import ops as op
-from py2onnx.ir import Graph, Node, Region, Value
-from py2onnx.ir.loops import ENTERED, Loop
-from py2onnx.ir.queries import nesting, operands, reads
+from py2onnx.ir import Graph, Node, Region, TensorType, Value
+from py2onnx.ir.loops import ENTERED, Carried, Loop
+from py2onnx.ir.queries import made_by, nesting, operands, reads
 from py2onnx.ops import Builder
-from py2onnx.ops.sizes import given_positive, number
+from py2onnx.ops.sizes import given_positive, is_visible, number
 from py2onnx.passes.simplify.knowledge import Conditions
 from py2onnx.passes.simplify.loops import entry_test, no_rows
 
@@ -69,6 +69,12 @@ def dependents(region: Region, sources: Iterable[Value]) -> set[Value]:
         if not found.isdisjoint(reads(node)) or op.is_random(node):
             found.update(node.outputs)
     return found
+
+
+def keeps_its_shape(slot: Carried) -> bool:
+    type_ = slot.initial.type
+    is_steady = isinstance(type_, TensorType) and type_ == slot.parameter.type and is_visible(type_.shape)
+    return is_steady and not made_by(slot.initial, "Placeholder")
 
 
 def has_room(node: Node) -> bool:

@@ -33,7 +33,7 @@ def move_outputs_after(node: Node, for_gradient: bool) -> bool:
     loop = Loop(node)
     if node.attributes.get(PLAIN) or not has_room(node):
         return False
-    movable = _batchable_nodes(loop)
+    movable = _batchable_nodes(loop, for_gradient)
     plan = _After(loop, set(filter(_Memory(loop).allows, movable)), for_gradient)
     if plan.core and loop.is_counted and not for_gradient and not _After(loop, movable, for_gradient).core:
         return _test_the_size_at_run_time(loop)
@@ -51,7 +51,7 @@ def move_inputs_before(node: Node, for_gradient: bool) -> bool:
     loop = Loop(node)
     if not loop.is_counted or node.attributes.get(PLAIN) or not has_room(node):
         return False
-    body, memory, batchable = loop.body, _Memory(loop), _batchable_nodes(loop)
+    body, memory, batchable = loop.body, _Memory(loop), _batchable_nodes(loop, for_gradient)
     stuck = dependents(body, [slot.parameter for slot in loop.carried])
     early, after_check = [], False
     for inner in body.nodes:
@@ -65,7 +65,7 @@ def move_inputs_before(node: Node, for_gradient: bool) -> bool:
     if len(kept) + len(cuts) >= len(body.nodes):
         return False
     if not for_gradient and keeps_nothing(loop) and is_long(loop):
-        return split_into_chunks(loop)
+        return not contains(node, {"ScatterND"}) and split_into_chunks(loop)  # chunks would hide its subscripts
     with only_if_entered(loop):
         batch = _start_batch(loop)
         for inner in early:
@@ -98,12 +98,12 @@ def _start_batch(loop: Loop, count: Tensor | None = None) -> Batch:
         assert loop.count is not None
         size = number(loop.count)
         count = compute(given_positive(size)) if size is not None and is_visible([size]) else Tensor(loop.count)
-    batch = Batch(count)
+    batch = Batch(count, in_lockstep=True)
     batch.stacks[loop.trip] = op.arange(count)
     return batch
 
 
-def _batchable_nodes(loop: Loop) -> set[Node]:
+def _batchable_nodes(loop: Loop, for_gradient: bool) -> set[Node]:
     """Found by trying each on made-up operands."""
     builder, found = op.current(), set()
     checks = {node.failure for node in loop.body.walk() if node.op == "Check" and not is_overflow_check(node)}
@@ -115,7 +115,9 @@ def _batchable_nodes(loop: Loop) -> set[Node]:
             continue
         if len(checks) > 1 and contains(node, {"Check"}):  # which of them fails first depends on the trip
             continue
-        batch = Batch(Tensor(count))
+        if contains(node, {"Loop"}) and (for_gradient or _may_fail_first(loop, node)):
+            continue
+        batch = Batch(Tensor(count), in_lockstep=True)
         for x in varying:
             batch.stacks[x] = Tensor(Value(TensorType(x.type.dtype, (trips, *Tensor(x).dims)), region=builder.region))
         try:
@@ -124,6 +126,13 @@ def _batchable_nodes(loop: Loop) -> set[Node]:
             pass
         builder.rewind(checkpoint)
     return found
+
+
+def _may_fail_first(loop: Loop, inner: Node) -> bool:
+    """Whether an error might spare Python the trip on which `inner` would never end."""
+    ahead = set(needed_nodes(loop.body, inner.outputs))
+    others = [part for node in loop.body.nodes if node not in ahead for part in Region(nodes=[node]).walk()]
+    return any(node.failure and not (node.op == "Check" and is_overflow_check(node)) for node in others)
 
 
 class _Memory:

@@ -17,6 +17,7 @@ from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.inserting import move_axis
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, number
+from py2onnx.passes.simplify.magnitudes import compare_unscaled
 from py2onnx.passes.simplify.selections import slice_once, update_under_a_mask
 
 Rule: TypeAlias = Callable[..., Tensor | Value | list[Tensor] | None]
@@ -144,6 +145,14 @@ def gather_before_transposing(node: Node, x: Value, index: Value) -> Tensor | No
     return op.Transpose(picked, [axis - (axis > source) for axis in order])
 
 
+def vector_first(node: Node, a: Value, b: Value) -> Tensor | None:
+    """MatMul(Transpose(m), v) -> MatMul(v, m)"""
+    transpose = made_by(a, "Transpose")
+    if transpose is None or (a.type.rank, b.type.rank) != (2, 1) or a.region is not op.current().region:
+        return None
+    return op.MatMul(b, operands(transpose)[0])
+
+
 def gather_what_was_written(node: Node, x: Value, index: Value) -> Value | None:
     """Gather(ScatterND(x, [i], row), i) -> row"""
     scatter, position = made_by(x, "ScatterND"), number(index)
@@ -215,7 +224,9 @@ _CANONICAL: Mapping[str, Sequence[Rule]] = {
     "Shape": [shape_from_its_sources],
 }
 _ALGEBRA: Mapping[str, Sequence[Rule]] = {
+    **{comparison: [compare_unscaled] for comparison in _OPPOSITES},
     "Gather": [gather_what_was_written, gather_before_transposing, gather_a_range],
+    "MatMul": [vector_first],
     "Not": [opposite_comparison],
     "ReduceMax": [check_for_elements],
     "ReduceMin": [check_for_elements],
