@@ -78,6 +78,9 @@ def _algebra(random):
     if random.random() < 0.4:
         lines.append(f"    for j in range({random.choice(_INNER_RANGES)}):")
         indices = ["j", "j", "i"]
+        if random.random() < 0.2:
+            first, second = (f"            t[i, j] = {_assignment(random, indices).split('= ')[1]}" for _ in range(2))
+            return [*lines, f"        if j {random.choice(['==', '<'])} i:", first, "        else:", second]
     return lines + ["    " * len(lines) + _assignment(random, indices) for _ in range(random.choice([1, 1, 2]))]
 
 

@@ -7,6 +7,7 @@ A template's `{int}`, `{array}` and so on are filled from the grammar's table of
 
 import re
 
+from fuzz import nests
 from hypothesis import strategies as st
 
 OPTIONAL_RESULT = "grown, maybe,"
@@ -637,4 +638,6 @@ class Model(chainer.Chain):
 def programs(draw, grammar=NumpyGrammar):
     if grammar is NumpyGrammar and draw(st.integers(0, 7)) == 7:
         grammar = FlatGrammar
+    if grammar is NumpyGrammar and draw(st.integers(0, 11)) == 11:
+        return nests.source(draw(st.randoms()))
     return grammar(draw).program()

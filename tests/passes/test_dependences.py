@@ -176,6 +176,28 @@ def test_near_misses(function):
     assert PASS not in check(function, MATRICES)
 
 
+def cholesky(a):
+    factor = np.zeros_like(a)
+    for i in range(len(a)):
+        for j in range(i + 1):
+            rest = a[i, j] - factor[i, :j] @ factor[j, :j]
+            factor[i, j] = np.sqrt(rest) if i == j else rest / factor[j, j]
+    return factor
+
+
+def branch_in_the_middle(a):
+    factor = np.zeros_like(a)
+    for i in range(len(a)):
+        for j in range(len(a)):
+            factor[i, j] = factor[i, :j].sum() if i == j else a[j, j]
+    return factor
+
+
+def test_a_branch_for_the_last_trip_leaves_the_loop():
+    assert {"peel_last_trip", PASS} <= check(cholesky, MATRICES)
+    assert "peel_last_trip" not in check(branch_in_the_middle, MATRICES)
+
+
 def without_fallbacks(program):
     """The model, with its loops as written made to run no trip."""
     model = copy.deepcopy(program.model)

@@ -22,6 +22,7 @@ from py2onnx.passes.loops.joining import join_as_it_goes
 from py2onnx.passes.loops.keeping import keeping_trips
 from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
 from py2onnx.passes.loops.margins import keep_margins
+from py2onnx.passes.loops.peeling import peel_last_trip
 from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
 from py2onnx.passes.loops.wavefront import fill_by_diagonals
 from py2onnx.passes.pipeline import Pass, Pipeline
@@ -66,7 +67,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     after, before = (partial(move, for_gradient=not fuse) for move in (move_outputs_after, move_inputs_before))
     pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before), _MERGE_BRANCHES)
     if fuse:
-        at_once = (run_trips_at_once, fill_at_once, backtracking.follow_by_doubling)
+        at_once = (peel_last_trip, run_trips_at_once, fill_at_once, backtracking.follow_by_doubling)
         for rule in (*at_once, carry_what_is_filled, keep_margins, make_lean, reduce_along_rows):
             if pipeline.run(Pass.on_each("Loop", rule.__name__, rule)):
                 pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
