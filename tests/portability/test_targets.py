@@ -54,6 +54,8 @@ def windows(x, start, n):
     total = x[:1]
     for i in range(n):
         total = total + x[start + i : start + i + 2].sum() * total
+    for i in range(n):
+        total = np.sin(total) + x[start + n - i :][:1]
     return (total,)
 
 
@@ -71,12 +73,12 @@ def ranking(x, k):
 
 
 def integers(a, b):
-    return a // b, a % b, a.sum(), a.max(), a @ np.ones_like(a), a >> 1, np.arange(b[0], b[-1])
+    return a // b, a % b, a.sum(), a.max(), a @ np.ones_like(a), a >> 1, np.arange(b[0], b[-1]), 3 - b.astype("u1")
 
 
 def distances(x):
     padded = np.pad(x, 1, constant_values=INF)
-    return np.isinf(padded - 1e38), np.where(x > 0, -INF, x)
+    return np.isinf(padded - 1e38), np.where(x > 0, -INF, x), np.arctan(x)
 
 
 def checked(x, i):

@@ -43,11 +43,12 @@ def without_lengths(call: Call) -> list[Tensor] | None:
     """For a runtime that ignores `sequence_lens`: the kernel runs only if all rows have the full length."""
     if (lengths := call.get(4)) is None:
         return None
-    attributes = {key: value for key, value in call.attributes.items() if key != "tested"}
-    operands = [call.get(position) for position in range(len(call.inputs))]
     is_full = op.ReduceMin(op.equal(lengths, call[0].size_of(0)), keepdims=0)
-    full = call.on(*operands[:4], None)
-    return list(op.cond(is_full, full.lowered, lambda: unrolled(call.name, attributes, *operands)))
+    return list(op.cond(is_full, call.on(*map(call.get, range(4)), None).lowered, lambda: unfused(call)))
+
+
+def unfused(call: Call) -> list[Tensor]:
+    return unrolled(call.name, call.attributes, *map(call.get, range(len(call.inputs))))
 
 
 def _kernel(call: Call) -> list[Tensor]:

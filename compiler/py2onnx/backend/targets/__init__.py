@@ -36,7 +36,7 @@ TARGETS = {
         Target(DEFAULT_TARGET),
         Target(
             "openvino",
-            _WITHOUT_LENGTHS | openvino.RULES,
+            openvino.RULES,
             skips_empty_loops=True,
             shields_regions=True,
             has_any_rank=False,

@@ -11,6 +11,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.backend.rules import dtypes, lower
 from py2onnx.backend.rules.call import Call, Rule, builder, constant_ints, is_positive
+from py2onnx.backend.rules.recurrent import unfused, without_lengths
 from py2onnx.errors import Refusal
 from py2onnx.ir import Failure, TensorType
 from py2onnx.ops import Tensor
@@ -30,8 +31,14 @@ def zero_or_failure(index: Tensor, failure: Failure | None) -> Tensor:
 
 
 def _cast(call: Call) -> Tensor | None:
-    """A cast to bool reads the first output of its operand's node, whichever it should."""
-    return op.Not(op.Equal(call[0], 0)) if call.types[0].dtype == np.bool_ and call.dtype != np.bool_ else None
+    """A cast to bool reads the first output of its operand's node, whichever it should. One to fewer bits may clip."""
+    x, wanted = call[0], call.types[0].dtype
+    if wanted == np.bool_ and x.dtype != np.bool_:
+        return op.Not(op.Equal(x, 0))
+    if wanted.kind not in "iu" or wanted.itemsize > 2 or x.dtype.kind == "f" or np.can_cast(x.dtype, wanted):
+        return None
+    least = int(np.iinfo(wanted).min)
+    return _usual(call.on(((op.Cast(x, np.int64) - least) & (256**wanted.itemsize - 1)) + least))
 
 
 def _any(mask: Tensor) -> Tensor:
@@ -119,6 +126,32 @@ def _keeping_nan(call: Call) -> Tensor:
     return result
 
 
+def _clip(call: Call) -> Tensor:
+    """It loses NaN, and takes a bound beyond float32 for none."""
+    x, low, high = call[0], call.get(1), call.get(2)
+    x = x if low is None else op.Where(x < low, low, x)
+    return x if high is None else op.Where(x > high, high, x)
+
+
+def _wrapping(call: Call) -> Tensor | None:
+    """Integers of 8 and 16 bits stop at their limits."""
+    if call.dtype.kind not in "iu" or call.dtype.itemsize > 2:
+        return None
+    wide = call.on(*(op.Cast(x, np.int32) for x in call.inputs if x)).giving(np.dtype(np.int32))
+    return op.Cast(wide.lowered()[0], call.dtype)
+
+
+def _compress(call: Call) -> Tensor:
+    """It loses the rank of the result."""
+    x, axis = call[0], call.attributes.get("axis")
+    return op.Gather(op.Reshape(x, [-1]) if axis is None else x, op.Gather(op.NonZero(call[1]), 0), axis or 0)
+
+
+def _recurrent(call: Call) -> list[Tensor] | None:
+    """Its kernels are right with the usual activations only."""
+    return unfused(call) if "Relu" in call.attributes.get("activations", ()) else without_lengths(call)
+
+
 def _is_inf(call: Call) -> Tensor:
     """Fused with the operator before it, it finds nothing."""
     ends = {"detect_negative": -math.inf, "detect_positive": math.inf}
@@ -172,7 +205,7 @@ def _matmul(call: Call) -> Tensor | None:
 def _div(call: Call) -> Tensor | None:
     """Integers are divided in float32. A second division takes what the first has left, which is then off by 1."""
     if call.dtype.kind != "i" or call.dtype.itemsize < 4:
-        return None
+        return _wrapping(call)
     a, b = call[0], call[1]
     quotient = _usual(call)
     quotient = quotient + _usual(call.on(a - quotient * b, b))
@@ -186,7 +219,7 @@ def _sign(x: Tensor) -> Tensor:
 
 def _mod(call: Call) -> Tensor | None:
     if call.dtype.kind != "i" or call.dtype.itemsize < 4:
-        return None
+        return _wrapping(call)
     a, b = call[0], call[1]
     rest = op.Where(op.Equal(b, 0), 0, a - op.Div(a, b) * b)
     return rest if call.attributes["fmod"] else op.Where(_sign(rest) * _sign(b) < 0, rest + b, rest)
@@ -245,9 +278,13 @@ def _unordered_top(x: Tensor, k: Tensor, largest: int) -> list[Tensor]:
 
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("Clip", "Exp", "HardSigmoid", "Max", "Min", "Relu"), _on_floats(_keeping_nan)),
+    **dict.fromkeys(("Exp", "HardSigmoid", "Max", "Min", "Relu"), _on_floats(_keeping_nan)),
+    **dict.fromkeys(("Abs", "Add", "Mul", "Neg", "Sub"), _wrapping),
+    **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrent),
     "BitShift": _shift,
     "Cast": _cast,
+    "Clip": _on_floats(_clip),
+    "Compress": _compress,
     "Div": _div,
     "Gather": _gather,
     "GatherND": _with_index_depth,

@@ -66,5 +66,7 @@ def _copy_on_each_trip(body: Region) -> None:
 
 
 def _copy(x: Value, trip: Tensor) -> Value:
+    """One of two, since it sees through a choice of one."""
     [first] = op.current().emit("Min", [trip.value, op.tensor(0).value], [trip.value.type])
-    return op.current().emit("Gather", [op.Unsqueeze(x, [0]).value, first], [x.type], {"axis": 0})[0]
+    twice = op.Concat([op.Unsqueeze(x, [0])] * 2, 0)
+    return op.current().emit("Gather", [twice.value, first], [x.type], {"axis": 0})[0]
