@@ -463,11 +463,11 @@ def f(x, m, v, n, flag, huge, odd):
     w[7:8] = odd
     cuts = np.minimum(np.cumsum(keys[: size // 2] % 5) - n // 4, size)
     a, c, s, t = base % 3 / 2, base % 2, np.float64(0), huge // 2
-    known = keys[::3].tolist()
+    known, pairs = keys[::3].tolist(), {}
     d, e, seen, out, parts = {}, collections.defaultdict(int), set(), [], [w[:1]]
 """
     epilogue = """\
-    return a, c, s, t, list(d.items()), list(e.items()), len(seen), out, np.concatenate(parts)
+    return a, c, s, t, list(d.items()), list(e.items()), list(pairs.items()), len(seen), out, np.concatenate(parts)
 """
     atoms = {"place": 2, "real": 2, "whole": 3, "piece": 2, "test": 3}
     tables = {
@@ -517,6 +517,7 @@ def f(x, m, v, n, flag, huge, odd):
             e[k] += {whole}
             e[k % 7] = i
             seen.add(k)
+            pairs[k % 9, i % 4] = pairs.get((k % 9, i % 4), 0) + {whole}
             d[k] = d.get(k, 0) + 1\ne[k] -= i
             out.append(known.index(k) if k + n in known and k in known else -1)
             if k not in seen:\n    seen.add(k)\n    out.append(k)

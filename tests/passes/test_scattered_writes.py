@@ -60,6 +60,29 @@ def vocabulary(keys, x):
     return [numbers.setdefault(key, len(numbers)) for key in keys]
 
 
+def triples(keys, x):
+    found = {}
+    for a, b, value in zip(keys, keys[1:], x):
+        key = a % 9, b % 7, int(value > 0)
+        found[key] = found.get(key, 0) + 1
+    return list(found.items())
+
+
+def depths(keys, x):
+    depth = np.zeros(len(x), np.int64)
+    for i in range(1, len(x)):
+        depth[i] = depth[(keys[i] + i * i) % i] + 1
+    return depth
+
+
+def divisor_sums(keys, x):
+    sums = np.zeros(len(x))
+    for i in range(1, len(x)):
+        for j in range(i, len(x), i):
+            sums[j] += x[i]
+    return sums
+
+
 def levels(keys, x):
     level, before = np.zeros(len(x), np.float32), []
     for key, value in zip(keys, x):
@@ -111,7 +134,10 @@ def uses_two_keys(keys, x):
     return list(found.items())
 
 
-@pytest.mark.parametrize("function", [counts, sums_of_some, means, vocabulary, levels, sieve, sieve_by_slices, shuffle])
+BY_KEY = [counts, sums_of_some, means, vocabulary, triples, levels]
+
+
+@pytest.mark.parametrize("function", [*BY_KEY, sieve, sieve_by_slices, shuffle, depths, divisor_sums])
 def test_the_fast_form_is_exact(function, insisting):
     assert_agrees(function, arguments(300, -300, 300), arguments(1000, -9, 40), settings=(True,), rtol=0, atol=0)
     assert insisting

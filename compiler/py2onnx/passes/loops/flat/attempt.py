@@ -13,6 +13,7 @@ from py2onnx.ir.loops import Loop
 from py2onnx.ir.queries import nested, reads
 from py2onnx.ops import Operand, Tensor
 
+LAST_RESORT = "last resort"  # the value of `PLAIN` on a loop that runs where an attempt has given up
 _DEEPEST = 22  # of the branches; ONNX stores 31 levels, and the back end adds a few
 _MOST_ELEMENTS = 1 << 22  # of one value for all trips, unless the loop's own arrays are about as large
 _GROWTH = 4  # how much larger than those arrays a value may be

@@ -23,22 +23,31 @@ class _Column(NamedTuple):
     cell: Tensor
 
 
-class EntryStep:
-    """`region` goes from `(trip, key, place, length, next length, *cells)` to `(*cells, *scanned)`.
+class _Search(NamedTuple):
+    length: Tensor
+    parts: frozenset[int]  # of the key, that have been compared
+    has_stop: bool = False
 
-    It fails wherever the trip is other than foreseen. `searched` has the lists of keys.
+
+class EntryStep:
+    """`region` goes from `(trip, place, length, next length, *key, *cells)` to `(*cells, *scanned)`.
+
+    It fails wherever the trip is other than foreseen. The key has a part for each of `fields`. `searched` has
+    the lists of keys, each with the part that it holds.
     """
 
-    def __init__(self, loop: Loop, columns: Sequence[Carried]) -> None:
+    def __init__(self, loop: Loop, columns: Sequence[Carried], fields: Sequence[Carried]) -> None:
         builder = op.current()
-        self.searched: list[Carried] = []
+        self._fields = fields
+        self.searched: dict[Carried, int] = {}
         self.region = Region(builder.region)
-        dtypes = [np.dtype(np.int64)] * 5 + [slot.parameter.type.dtype for slot in columns]
+        dtypes = [np.dtype(np.int64)] * (4 + len(fields)) + [slot.parameter.type.dtype for slot in columns]
         parameters = [Tensor(self.region.add_parameter(Value(TensorType(dtype, ())))) for dtype in dtypes]
-        trip, self._key, self._place, length, next_length, *cells = parameters
+        trip, self._place, length, next_length, *rest = parameters
+        self._key, cells = rest[: len(fields)], rest[len(fields) :]
         self._values = {loop.trip: trip.value} | {x.parameter: length.value for x in loop.carried if x not in columns}
         self._columns = {slot.parameter: _Column(slot, length, cell) for slot, cell in zip(columns, cells)}
-        self._searches: dict[Value, tuple[Tensor, bool]] = {}  # the length searched, and whether a True follows
+        self._searches: dict[Value, _Search] = {}
         with builder.inside(self.region):
             self._copy(loop.body)
             for slot in loop.carried:
@@ -96,10 +105,11 @@ class EntryStep:
             self._values[output] = op.Unsqueeze(column.length, [0]).value
         elif node.op == "Equal":
             expect(is_key(rest[0].value))
-            self.searched += [] if column.slot in self.searched else [column.slot]
+            expect(column.slot in self._fields or len(self._fields) == 1)
+            part = self.searched[column.slot] = self._fields.index(column.slot) if column.slot in self._fields else 0
             self._foresee_key_in(column)
-            _foresee(op.And(op.Equal(rest[0].astype(np.int64), self._key), self._place >= 0))
-            self._searches[output] = column.length, False
+            _foresee(op.And(op.Equal(rest[0].astype(np.int64), self._key[part]), self._place >= 0))
+            self._searches[output] = _Search(column.length, frozenset({part}))
         elif node.op == "Gather":
             expect(not rest[0].ndim)
             self._foresee_at(rest[0], column)
@@ -115,7 +125,7 @@ class EntryStep:
 
     def _foresee_key_in(self, column: _Column) -> None:
         is_missing = op.Or(self._place < 0, self._place >= column.length)
-        _foresee(op.Or(is_missing, op.Equal(column.cell.astype(np.int64), self._key)))
+        _foresee(op.Or(is_missing, op.Equal(column.cell.astype(np.int64), self._key[self.searched[column.slot]])))
 
     def _foresee_at(self, index: Tensor, column: _Column) -> None:
         index = index.astype(np.int64)
@@ -123,12 +133,16 @@ class EntryStep:
         _foresee(op.And(is_there, op.And(self._place >= 0, self._place < column.length)))
 
     def _use_search(self, node: Node, hits: Value) -> None:
-        (length, has_stop), output = self._searches[hits], node.outputs[0]
-        if node.op == "Concat":
+        (length, parts, has_stop), output = self._searches[hits], node.outputs[0]
+        if node.op == "And" and (other := self._searches.get(operands(node)[1])):
+            expect(not has_stop and not other.has_stop)
+            _foresee(op.Equal(length, other.length))
+            self._searches[output] = _Search(length, parts | other.parts)
+        elif node.op == "Concat":
             expect(not has_stop and adds_a_stop(node))
-            self._searches[output] = length, True
+            self._searches[output] = _Search(length, parts, has_stop=True)
         else:
-            expect(answers(node, has_stop))
+            expect(answers(node, has_stop) and len(parts) == len(self._fields))
             self._values[output] = (op.Min(self._place, length) if has_stop else self._place < length).value
 
 

@@ -7,16 +7,16 @@ from functools import partial
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.ir import Graph, Node, Value, dims
+from py2onnx.ir import Dim, Graph, Node, Size, Value, dims
 from py2onnx.ir.loops import PLAIN, Loop
 from py2onnx.ir.queries import contains, made_by, nested, operands, readers
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import bare, define
 from py2onnx.ops.sizes import is_visible, number
 from py2onnx.passes.loops.chunking import is_long, keeps_nothing, split_into_chunks
-from py2onnx.passes.loops.flat.attempt import Attempt, UnsuitableError, expect
+from py2onnx.passes.loops.flat.attempt import LAST_RESORT, Attempt, UnsuitableError, expect
 from py2onnx.passes.loops.flat.keyed import by_key
-from py2onnx.passes.loops.flat.lookahead import look_ahead, skips_on_what_it_wrote
+from py2onnx.passes.loops.flat.lookahead import look_ahead, reads_scattered_cells, skips_on_what_it_wrote
 from py2onnx.passes.loops.flat.resuming import fill_dicts_first
 from py2onnx.passes.loops.flat.searching import search_nodes
 from py2onnx.passes.loops.flat.trips import Trips
@@ -32,7 +32,13 @@ Form = Callable[[Loop], list[Value]]  # emits what gives a loop's outputs, or ra
 def flatten_loops(graph: Graph) -> bool:
     """Loop(f(x[a[t] : b[t]])) -> f(the slices, end to end); Loop(y[i[t]] += w[t]) -> ScatterND(y, i, w, add)"""
     flat = partial(_all_at_once, joined=joined_lists(graph))
-    return rewrite(graph, "Loop", lambda node: _replace(node, flat, look_ahead))
+
+    def rule(node: Node) -> bool:
+        if node.attributes.get(PLAIN) is True and reads_scattered_cells(Loop(node)):  # another pass's guess was wrong
+            return _replace(node, look_ahead, even_if_plain=True)
+        return _replace(node, flat, look_ahead)
+
+    return rewrite(graph, "Loop", rule)
 
 
 def flatten_nests(graph: Graph) -> bool:
@@ -73,13 +79,24 @@ def _has_a_ragged_loop(loop: Loop) -> bool:
             origins = [symbol.origin[0] for symbol in dims.symbols(number(count)) if symbol.origin]
             if number(count) is None or any(x.region in regions and x.node is not None for x in origins):
                 return True
+            if any(x.region in regions for x in origins) and _has_a_varying_divisor(number(count)):
+                return True
     return False
 
 
-def _replace(node: Node, *forms: Form) -> bool:
+def _has_a_varying_divisor(count: Size | None) -> bool:
+    """As that of `range(i, n, i)` has."""
+    atoms = [atom for monomial in count.terms for atom, _ in monomial] if isinstance(count, Dim) else []
+    derived = [atom for atom in atoms if isinstance(atom, dims.Derived)]
+    if any(isinstance(x.operands, tuple) and isinstance(x.operands[1], Dim) for x in derived):
+        return True
+    return any(_has_a_varying_divisor(operand) for atom in derived for operand in atom.operands)
+
+
+def _replace(node: Node, *forms: Form, even_if_plain: bool = False) -> bool:
     """Put the first of `forms` that suits it in the place of a loop."""
     loop, builder = Loop(node), op.current()
-    if not loop.is_counted or node.attributes.get(PLAIN) or not has_room(node):
+    if not loop.is_counted or (node.attributes.get(PLAIN) and not even_if_plain) or not has_room(node):
         return False
     is_even = all(is_visible(x.type.shape) for inner in loop.body.walk() for x in inner.outputs)
     if is_even and not contains(node, _WRITES) and not _has_a_ragged_loop(loop) and not _searches(node):
@@ -134,7 +151,7 @@ def _or_trip_by_trip(loop: Loop, attempt: Attempt, results: list[Value]) -> list
     done, results = attempt.finish(results)
 
     def trip_by_trip() -> list[Value]:
-        copier, attributes = Copier(), {**node.attributes, PLAIN: True}
+        copier, attributes = Copier(), {**node.attributes, PLAIN: LAST_RESORT}
         copier.copy_all([Node("Loop", node.inputs, node.outputs, attributes, node.regions, node.location)])
         return [copier.read(output) for output in node.outputs]
 

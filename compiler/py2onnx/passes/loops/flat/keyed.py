@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
@@ -33,7 +34,7 @@ _FEWEST_TRIPS = 64  # that pay for the sorting
 class _Forecast:
     """For each trip."""
 
-    keys: Tensor
+    keys: list[Tensor]  # a tuple's parts
     places: Tensor  # of its entry, or -1 if it uses none
     lengths: Tensor  # of the lists when it starts, and then their last length
 
@@ -47,12 +48,12 @@ def by_key(loop: Loop, attempt: Attempt) -> list[Value]:
     expect(all(slot.parameter.type.dtype == np.int64 for slot in counters))
     expect((count.const is None or count.const >= _FEWEST_TRIPS) and all(is_small(x.result) for x in loop.scanned))
     path = _path_to_first_use(loop.body, {slot.parameter for slot in columns})
-    searched = next(slot for slot in columns if slot.parameter in path[-1].inputs)
-    is_dict, size = path[-1].op == "Equal", op.tensor(Tensor(searched.initial).size_of(0))
+    parts = _parts_of_the_key(loop, columns, path[-1])
+    fields = list(parts)
+    is_dict, size = path[-1].op == "Equal", op.tensor(Tensor(fields[0].initial).size_of(0))
     expect(is_dict or (not counters and _uses_one_index(loop, columns, path[-1])))
-    [key] = (x for x in operands(path[-1]) if x is not searched.parameter)
-    expect(is_key(key))
-    step = EntryStep(loop, columns)
+    expect(all(map(is_key, parts.values())))
+    step = EntryStep(loop, columns, fields)
     expect(is_dict == bool(step.searched))
 
     attempt.require(op.And(count >= _FEWEST_TRIPS, size // KEYS_OF_A_SEARCH <= count if is_dict else True))
@@ -60,18 +61,19 @@ def by_key(loop: Loop, attempt: Attempt) -> list[Value]:
     for slot in loop.carried:  # a dict's lists and its length agree
         attempt.require(op.equal(Tensor(slot.initial).size_of(0) if slot in columns else slot.initial, size))
     attempt.settle()
-    for slot in step.searched:  # several dicts must have the same keys
-        attempt.require(op.Equal(*(Tensor(x.initial).astype(np.int64) for x in (slot, searched))))
+    for slot, part in step.searched.items():  # several dicts must have the same keys
+        attempt.require(op.Equal(*(Tensor(x.initial).astype(np.int64) for x in (slot, fields[part]))))
     trips = Trips.of(loop.body, {loop.trip: op.arange(count)}, attempt)
-    rows, keys = _keys(trips, loop.body, path, key)
+    trips = _up_to(trips, loop.body, path)
+    rows, keys = trips.trips, [trips.even(part).astype(np.int64) for part in parts.values()]
     if is_dict:
-        places, is_new = _places(Tensor(searched.initial), keys)
+        places, is_new = _places([Tensor(slot.initial) for slot in fields], keys)
     else:
-        attempt.require_inside(keys, size)
-        places, is_new = op.Where(keys < 0, keys + size, keys), op.full(keys.shape, 0, np.int64)
+        attempt.require_inside(keys[0], size)
+        places, is_new = op.Where(keys[0] < 0, keys[0] + size, keys[0]), op.full(rows.shape, 0, np.int64)
     attempt.settle()
     lengths = op.CumSum(op.Concat([op.Unsqueeze(size, [0]), _spread(is_new, rows, count, 0)]))
-    forecast = _Forecast(_spread(keys, rows, count, 0), _spread(places, rows, count, -1), lengths)
+    forecast = _Forecast([_spread(x, rows, count, 0) for x in keys], _spread(places, rows, count, -1), lengths)
     results, stacks = _run(step, forecast, [Tensor(slot.initial) for slot in columns], attempt)
     final = dict(zip(columns, results))
     return [final.get(slot, lengths[-1]).value for slot in loop.carried] + [x.value for x in stacks]
@@ -98,8 +100,18 @@ def _uses_one_index(loop: Loop, columns: list[Carried], first: Node) -> bool:
     return all(x.inputs[1] is index for x in picks) and all(is_place(x, [index], True) for x in places)
 
 
-def _keys(trips: Trips, region: Region, path: Sequence[Node], key: Value) -> tuple[Tensor, Tensor]:
-    """The trips that get to the end of `path`, and their keys."""
+def _parts_of_the_key(loop: Loop, columns: list[Carried], first: Node) -> dict[Carried, Value]:
+    """The list that `first` looks into, with the key. A tuple has a list for each part, and `And` joins the hits."""
+    uses, nodes, hits = readers(loop.body), [first], first.outputs[0]
+    while first.op == "Equal" and isinstance(both := next(iter(uses[hits]), None), Node) and both.op == "And":
+        nodes += [x.node for x in operands(both) if x is not hits and x.node and x.node.op == "Equal"]
+        hits = both.outputs[0]
+    slots = {slot.parameter: slot for slot in columns}
+    return {slots[x]: y for node in nodes for x, y in permutations(operands(node)) if x in slots}
+
+
+def _up_to(trips: Trips, region: Region, path: Sequence[Node]) -> Trips:
+    """The trips that get to the end of `path`, with all that they compute on the way from no entry."""
     for node in region.nodes[: region.nodes.index(path[0])]:
         inside = {x for arm in node.regions for inner in arm.walk() for x in inner.outputs}
         if all(x in inside or trips.knows(x) for x in reads(node)):
@@ -107,14 +119,16 @@ def _keys(trips: Trips, region: Region, path: Sequence[Node], key: Value) -> tup
         else:
             expect(not contains(node, {"Check"}))  # later nodes may rely on it
     if len(path) == 1:
-        return trips.trips, trips.even(key).astype(np.int64)
+        return trips
     arm = next(arm for arm in path[0].regions if path[1] in arm.nodes)
-    return _keys(trips.enter(path[0], arm)[1], arm, path[1:], key)
+    return _up_to(trips.enter(path[0], arm)[1], arm, path[1:])
 
 
-def _places(old: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+def _places(old: Sequence[Tensor], keys: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Where each key stands once the missing ones have been appended to `old`, and 1 for those that are appended."""
-    size, first = old.size_of(0), first_positions(old, keys)
+    size, (first, *others) = old[0].size_of(0), map(first_positions, old, keys)
+    for other in others:
+        first = first_positions(first * first.size_of(0) + other)
     positions = op.arange(first.size_of(0))
     is_kept = op.Or(op.Equal(first, positions), positions < size).astype(np.int64)
     return op.Gather(op.CumSum(is_kept) - 1, first)[size:], is_kept[size:]
@@ -138,7 +152,7 @@ def _run(
 
     def make(attempt: Attempt, chosen: Tensor, turn: Tensor, cells: Sequence[Tensor]) -> list[Tensor]:
         rows = op.Gather(order, op.Gather(offsets, chosen) + turn)
-        known = [rows, *(op.Gather(x, rows) for x in (forecast.keys, places, lengths[:-1], lengths[1:])), *cells]
+        known = [rows, *(op.Gather(x, rows) for x in (places, lengths[:-1], lengths[1:], *forecast.keys)), *cells]
         trips = Trips.of(step.region, dict(zip(step.region.parameters, known)), attempt, guessing=True)
         for node in step.region.nodes:
             trips.run(node)

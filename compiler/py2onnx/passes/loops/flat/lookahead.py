@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.ir import Node, TensorType, Value
+from py2onnx.ir import TensorType, Value
 from py2onnx.ir.loops import PLAIN, Loop
-from py2onnx.ir.queries import contains, is_small, operands, readers
+from py2onnx.ir.queries import contains, is_small, operands
 from py2onnx.ops import Tensor
-from py2onnx.ops.sizes import is_visible, number
-from py2onnx.passes.loops.flat.attempt import Attempt, expect
+from py2onnx.ops.sizes import is_visible, number, progression
+from py2onnx.passes.loops.flat.attempt import LAST_RESORT, Attempt, expect
 from py2onnx.passes.loops.flat.resuming import resumed
 from py2onnx.passes.loops.flat.sinks import Sink, in_order
 from py2onnx.passes.loops.flat.trips import Trips
@@ -25,6 +25,7 @@ from py2onnx.passes.loops.traversal import dependents
 from py2onnx.passes.simplify.loops import no_rows
 
 _FEWEST_TRIPS = 128  # for which it is worth trying
+_CELLS_OF_A_TRIP = 64  # with more, trips that write many cells each do better to copy the array
 _FIRST_STRETCH = 4
 _LONGEST_STRETCH = 4096  # beyond the size of the arrays
 _TRIPS_OF_A_STRETCH = 12  # that must count, on average, for it to be quicker than the loop
@@ -45,7 +46,8 @@ def look_ahead(loop: Loop) -> list[Value]:
     expect(count.const is None or count.const >= _FEWEST_TRIPS)
     expect(all(isinstance(type_, TensorType) and is_visible(type_.shape) for type_ in types))
     expect(all(is_small(scan.result) for scan in loop.scanned) and _has_far_reads(loop))
-    longest = sum(Tensor(slot.initial).size for slot in loop.carried) + _LONGEST_STRETCH
+    size = sum(Tensor(slot.initial).size for slot in loop.carried)
+    longest = size + _LONGEST_STRETCH
 
     def stretch(made: Tensor, start: Tensor, width: Tensor, *old: Tensor) -> Any:
         numbers = op.arange(op.Min(width, count - start)) + start
@@ -69,18 +71,28 @@ def look_ahead(loop: Loop) -> list[Value]:
 
     empty = [no_rows(scan.result.type.dtype, scan.result.type.shape) for scan in loop.scanned]
     first = [op.tensor(0, np.int64), op.tensor(_FIRST_STRETCH, np.int64), *(x.initial for x in loop.carried), *empty]
-    (start, _, *state), _ = op.loop(None, count >= _FEWEST_TRIPS, first, stretch)
+    is_wide = any(x.op == "Loop" or (x.op == "ScatterND" and not is_small(operands(x)[1])) for x in loop.body.walk())
+    fewest = op.Max(size // _CELLS_OF_A_TRIP, _FEWEST_TRIPS) if is_wide else _FEWEST_TRIPS
+    (start, _, *state), _ = op.loop(None, count >= fewest, first, stretch)
     rest, results = resumed(loop, start, state)
-    rest.attributes[PLAIN] = True
+    rest.attributes[PLAIN] = LAST_RESORT
     return results
+
+
+def reads_scattered_cells(loop: Loop) -> bool:
+    """Whether it reads a carried vector at places that do not advance evenly."""
+    return any(x.region is loop.body and not progression(number(x), loop.trip) for x in _indices_read(loop))
+
+
+def _indices_read(loop: Loop) -> list[Value]:
+    arrays = {slot.parameter for slot in loop.carried if slot.parameter.type.rank == 1}
+    return [operands(node)[1] for node in loop.body.walk() if node.op == "Gather" and node.inputs[0] in arrays]
 
 
 def _has_far_reads(loop: Loop) -> bool:
     """Whether it reads cells of a carried vector, and none that is sure to be just what an earlier trip wrote."""
-    uses = readers(loop.body)
     written = [operands(node)[1].sizes for node in loop.body.walk() if node.op == "ScatterND"]
-    arrays = [slot.parameter for slot in loop.carried if slot.parameter.type.rank == 1]
-    indices = [x.inputs[1] for array in arrays for x in uses[array] if isinstance(x, Node) and x.op == "Gather"]
+    indices = _indices_read(loop)
     sizes = [size for size in map(number, indices) if size is not None]
     gaps = [place[0] - size for place in written if place for size in sizes]
     return bool(indices) and not any(isinstance(gap, int) and 0 < abs(gap) <= _NEAR for gap in gaps)

@@ -14,6 +14,7 @@ from py2onnx.ir.loops import PLAIN, Carried, Loop
 from py2onnx.ir.queries import is_small, made_by, readers
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import bare, define
+from py2onnx.passes.loops.flat.attempt import LAST_RESORT
 from py2onnx.passes.simplify import Copier
 
 
@@ -73,7 +74,7 @@ def fill_dicts_first(node: Node) -> bool:
     initial = [slot.initial for slot in loop.carried]
     (start, *state), stacks = op.loop(loop.count, any_raised(initial), [op.tensor(0, np.int64), *initial], trip)
     assert start.value.node is not None
-    start.value.node.attributes[PLAIN] = True
+    start.value.node.attributes[PLAIN] = LAST_RESORT
     for output, value in zip(node.outputs, resumed(loop, start, [*state, *stacks], flags)[1]):
         define(output, value)
     return True
