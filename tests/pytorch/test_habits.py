@@ -7,6 +7,7 @@ import pytest
 import torch
 from oracle import assert_agrees, assert_refused, assert_same
 from pytorch.table import rand
+from scipy.optimize import linear_sum_assignment
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -185,9 +186,23 @@ def stripes_of_a_chart(self, x):
     return chart.contiguous().as_strided((len(x), 2), (len(x) + 1, 1), 1)
 
 
+def weights_masked_on_every_call(self, x):
+    self.experts[0].weight.data *= torch.ones(3, 3).tril()
+    self.experts[1].weight.data.clamp_(-0.1, 0.1)
+    self.experts[2].weight.data.masked_fill_(torch.eye(3).bool(), 0)
+    return self.experts[2](self.experts[1](self.experts[0](x)))
+
+
+def lists_transposed(self, x):
+    by_level = [[row[:count] for row in x] for count in range(1, len(x) + 1)]
+    return [torch.cat(by_row) for by_row in zip(*by_level)], [sum(column) for column in zip(*x)]
+
+
 @pytest.mark.parametrize(
     "body",
     [
+        lists_transposed,
+        weights_masked_on_every_call,
         strides_from_the_sizes,
         joining_what_was_squeezed,
         children_before_parents,
@@ -224,12 +239,17 @@ def frozen_parameter_rebound(self, x):
     return self.frozen * 1
 
 
+def weights_decayed(self, x):
+    self.experts[0].weight.data *= torch.ones(3, 3).tril() / 2
+    return self.experts[0](x)
+
+
 def parameter_replaced(self, x):
     self.experts[0].weight = nn.Parameter(self.experts[0].weight + x.mean())
     return self.experts[0](x)
 
 
-@pytest.mark.parametrize("body", [frozen_parameter_rebound, parameter_replaced])
+@pytest.mark.parametrize("body", [frozen_parameter_rebound, weights_decayed, parameter_replaced])
 def test_is_state(body):
     model = Parts(body).eval()
     with pytest.raises(py2onnx.CompileError, match="state that a later call reads"):
@@ -250,6 +270,26 @@ def test_a_rank_that_torchs_own_code_computes_with():
 def test_other_uses_of_a_sparse_tensor_are_refused(use):
     with pytest.raises(py2onnx.CompileError, match="of a sparse tensor is not supported"):
         py2onnx.compile_model(lambda x: use(x.to_sparse()).to_dense(), [rand(2, 2)])
+
+
+def test_matching_by_scipy():
+    def match(cost):
+        return linear_sum_assignment(cost), linear_sum_assignment(cost, maximize=True)
+
+    shapes = (3, 4), (7, 7), (9, 4), (5, 12), (0, 2), (2, 0)
+    costs = [rand(*shape).mul(scale).round() for shape in shapes for scale in (1, 3, 1000)]
+    assert_agrees(match, *[(cost,) for cost in costs], failing=[(rand(2, 2) * torch.nan,)], settings=(True,))
+
+
+@pytest.mark.parametrize("result", [lambda x: (x[0], x), lambda x: {"first": x[0]}])
+def test_an_empty_result_that_fits_no_output_fails_the_run(result):
+    def detect(x):
+        return result(x) if len(x) else []
+
+    with pytest.warns(py2onnx.CompileWarning, match="the graph fails if"):
+        program = assert_agrees(detect, (rand(2, 3),), (rand(1, 2),), settings=(True,))
+    with pytest.raises(py2onnx.RunError, match="is empty"):
+        program(rand(0, 3))
 
 
 def test_a_refusal_gives_the_public_name():

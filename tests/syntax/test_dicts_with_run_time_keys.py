@@ -96,9 +96,19 @@ def test_set_operations():
     assert_agrees(f, ([3, 1, 3, 7], [1, 0, 2]), ([2], [2]), ([4], [0]))
 
 
-def test_order_of_a_set_is_refused():
+def test_order_of_a_set_of_ints():
     def f(tokens):
-        return list(set(tokens))  # here
+        return list(set(tokens)), list(set(range(len(tokens))) - set(tokens))
+
+    drawn = [ints(count, low=low, high=high) for count in (3, 7, 30, 200) for low, high in ((0, 40), (-9, 10**6))]
+    assert_agrees(f, *[(each.tolist(),) for each in drawn], ([-1, -2, 2**62, 8, 0, -(2**61)],), settings=(True,))
+
+
+def test_order_of_a_changed_set_is_refused():
+    def f(tokens):
+        members = set(tokens)
+        members.discard(3)
+        return list(members)  # here
 
     assert_refused(f, TOKENS[0], "cannot repeat their order")
 

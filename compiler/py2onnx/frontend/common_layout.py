@@ -50,6 +50,8 @@ def _cover(a: Layout, b: Layout) -> Layout:
                 ),
             )
     if _is_list(a) and _is_list(b):
+        if any(len({len(item.shape) for item in _items(x) if isinstance(item, Leaf)}) > 1 for x in (a, b)):
+            raise Mismatch  # a sequence's items have one rank
         optional = any(isinstance(x, Leaf) and x.optional for x in (a, b))
         covered = listed(cover_all([*_items(a), *_items(b)]))
         return _or_none(covered) if optional else covered

@@ -92,9 +92,9 @@ class Outputs:
         value = vm.narrow(vm.lift(value))
         if isinstance(value, (list, dict, collections.deque)):
             content = vm.read(vm.heap.contents_cell(value))
-            return self._options(content, lambda option: self._content(option, type(value)))
+            return self._unless_empty(self._options(content, lambda option: self._content(option, type(value))))
         if isinstance(value, Choice):
-            return self._with_empty_arrays(self._options(value, self._plain))
+            return self._unless_empty(self._with_empty_arrays(self._options(value, self._plain)))
         if isinstance(value, tuple):
             return value_kinds.rebuild(value, [self._plain(item) for item in lists.content(vm, value)])  # type: ignore[union-attr]
         if isinstance(value, (range, Range)):
@@ -112,6 +112,22 @@ class Outputs:
         return self._options(
             choice, lambda option: empty if isinstance(option, _List) and option.items == () else option
         )
+
+    def _unless_empty(self, value: Any) -> Any:
+        """Where `[]` or `{}` for no data fits no output of the other paths, the run fails instead of giving it."""
+        options = value.options if isinstance(value, Choice) else ()
+        empty = [guard for guard, option in options if _is_empty(option)]
+        others = tuple((guard, option) for guard, option in options if not _is_empty(option))
+        if not empty or not others:
+            return value
+        try:
+            self._common(value)
+            return value
+        except Refusal:
+            problem = f"{value.name or 'the result'} is empty, and so has another structure than the graph's outputs"
+            self.vm.builder.warn(f"the graph fails if {problem}")
+            self.vm.check(op.Not(functools.reduce(op.Or, empty)), TypeError, problem)
+            return others[0][1] if len(others) == 1 else replace(value, options=others)
 
     def _record(self, value: Any) -> Any:
         """A dataclass's fields; of any other object, the attributes that hold data of the run, if there are any."""
@@ -311,6 +327,11 @@ class _Record(dict[str, Any]):
     def __init__(self, kind: type, fields: dict[str, Any]) -> None:
         super().__init__(fields)
         self.kind = kind
+
+
+def _is_empty(plain: Any) -> bool:
+    content = plain.items if isinstance(plain, _List) else plain
+    return isinstance(content, (tuple, dict)) and not content
 
 
 def _is_made_object(vm: Interpreter, value: Any) -> bool:

@@ -13,6 +13,7 @@ from py2onnx.ir import Node, Region, Value
 from py2onnx.ir.liveness import live_values
 
 _Key = TypeVar("_Key")
+_IDEMPOTENT = {"Mul": 0, "Clip": 0, "Max": 0, "Min": 0, "Where": 2}  # in which operand
 
 
 def needed(
@@ -66,6 +67,8 @@ class Numbering:
         return self._values[value]
 
     def _node(self, node: Node, depth: int) -> int:
+        if (first := self._repeated(node)) is not None:
+            return self._values.setdefault(node.outputs[0], self._value(first))
         attributes = tuple((name, _key(value)) for name, value in sorted(node.attributes.items()))
         regions = tuple(self._region(region, depth + 1) for region in node.regions)
         kinds = tuple((output.type.dtype, output.type.rank) for output in node.outputs)
@@ -73,6 +76,16 @@ class Numbering:
         for index, output in enumerate(node.outputs):
             self._values[output] = self._number((number, index)) if output.const is None else self._value(output)
         return number
+
+    def _repeated(self, node: Node) -> Value | None:
+        """`f(x)`, if `node` is `f(f(x))` and so changes nothing more: masking or clipping weights on every call."""
+        at = _IDEMPOTENT.get(node.op)
+        first = None if at is None else node.inputs[at]
+        if at is None or first is None or first.node is None or first.node.op != node.op:
+            return None
+        others, earlier = ([x for index, x in enumerate(each.inputs) if index != at] for each in (node, first.node))
+        is_mask = all(x is not None and x.const is not None and np.isin(x.const, (0, 1)).all() for x in others)
+        return first if self.of(others) == self.of(earlier) and (node.op != "Mul" or is_mask) else None
 
     def _region(self, region: Region, depth: int) -> Hashable:
         for index, parameter in enumerate(region.parameters):

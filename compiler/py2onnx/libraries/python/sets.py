@@ -7,11 +7,11 @@ from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.libraries.python import dicts, keys, sequences, tables, views
+from py2onnx.libraries.python import dicts, keys, sequences, set_order, tables, views
 from py2onnx.libraries.python.common import holds_python_numbers, methods, number_column
 from py2onnx.libraries.python.library import library
 from py2onnx.parser import interface as parser
-from py2onnx.parser.interface import Interpreter, PyValue, lists
+from py2onnx.parser.interface import Interpreter, PyValue, Range, lists
 
 _SETS = (set, frozenset)
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.items()))
@@ -35,8 +35,41 @@ def _members(vm: Interpreter, owner: PyValue) -> PyValue:
 @library.define(set, set.copy)
 def new_set(vm: Interpreter, iterable: PyValue = (), /) -> PyValue:
     made = parser.allocate(vm, set)
-    update(vm, made, iterable)
+    if issubclass(vm.type_of(iterable), (*_SETS, dict)):  # CPython sizes the table for these beforehand
+        update(vm, made, iterable)
+        return made
+    items = vm.items(iterable)
+    update(vm, made, items)
+    if (column := number_column(vm, items)) is not None and column.dtype.kind == "i":
+        _note_order(vm, made, iterable if _counts_from_zero(iterable) else vm.new_list(items))
     return made
+
+
+def _counts_from_zero(value: PyValue) -> bool:
+    if not isinstance(value, (range, Range)):
+        return False
+    return all(isinstance(given, int) and given == usual for given, usual in ((value.start, 0), (value.step, 1)))
+
+
+def _note_order(vm: Interpreter, owner: PyValue, added: PyValue) -> None:
+    if table := keys.table_of(vm, owner):
+        vm.setattr(table, "added", added)
+
+
+def _added(vm: Interpreter, owner: PyValue) -> PyValue:
+    table = keys.table_of(vm, owner)
+    return table and vm.settle(vm.getattr(table, "added"))
+
+
+def _in_order(table: Any) -> Any:
+    added, size = list(table.added), len(table.keys)
+
+    def member(position: int) -> Any:
+        if table.added is None or len(table.keys) != size:
+            raise RuntimeError("Set changed size during iteration")
+        return added[position]
+
+    return map(member, set_order.positions(added))
 
 
 @library.define(frozenset, frozenset.copy)
@@ -58,6 +91,8 @@ def update(vm: Interpreter, self: PyValue, /, *iterables: PyValue) -> None:
 
 @library.define(*methods("__iter__", *_SETS))
 def iterate(vm: Interpreter, self: PyValue, /) -> PyValue:
+    if _added(vm, self) is not None:
+        return vm.call(_in_order, keys.table_of(vm, self))
     return views.walk(vm, views.DictView(self, "keys"), tuple(_members(vm, self)))
 
 
@@ -95,11 +130,23 @@ def _takes(vm: Interpreter, name: str, self: Any, others: Iterable[Any]) -> bool
     return all(issubclass(vm.type_of(other), _SETS + _VIEWS) for other in others)
 
 
+def _is_range(vm: Interpreter, owner: PyValue) -> bool:
+    if keys.table_of(vm, owner):
+        return _counts_from_zero(_added(vm, owner))
+    members = list(keys.content(vm, owner))
+    return members == list(range(len(members)))
+
+
 def _combined(vm: Interpreter, name: str, a: PyValue, b: PyValue) -> PyValue:
     """A new set, or the answer to a test."""
     if keys.table_of(vm, a) or keys.table_of(vm, b):
         result = vm.call(tables.combine, name, *(vm.call(list, keys.in_any_order(vm, side)) for side in (a, b)))
-        return result if name in _TESTS else new_set(vm, result)
+        if name in _TESTS:
+            return result
+        made = new_set(vm, result)
+        if name != "difference" or not _is_range(vm, a):  # otherwise CPython too adds the members in this order
+            _note_order(vm, made, None)
+        return made
     result = getattr(set(_members(vm, a)), name)(_members(vm, b))
     return result if name in _TESTS else new_set(vm, tuple(result))
 
@@ -113,6 +160,8 @@ def _operation(name: str, meaning: str, in_place: bool = False, reflected: bool 
         for other in others:
             pair = result, _as_set(vm, other)
             result = _combined(vm, meaning, *(pair[::-1] if reflected else pair))
+            if name not in _TESTS and not (isinstance(self, _SETS) and isinstance(other, _SETS)):
+                _note_order(vm, result, None)  # CPython takes other steps for these
         if in_place:
             keys.store(vm, self, keys.copied(vm, result))
             return self if name.startswith("__") else None

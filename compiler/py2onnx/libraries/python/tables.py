@@ -24,6 +24,7 @@ def _find(vm: Interpreter, keys: PyValue, key: PyValue) -> PyValue:
 class Table:
     def __init__(self, keys: list[Any], values: list[Any]) -> None:
         self.keys, self.values = keys, values
+        self.added: Any = None  # of a set that is as it was made from ints: those, which decide its order
 
     def copy(self) -> Table:
         return Table(list(self.keys), list(self.values))
@@ -60,11 +61,13 @@ class Table:
             self.values.append(value)
 
     def add(self, key: Any) -> None:
+        self.added = None
         if key not in self.keys:
             self.keys.append(key)
             self.values.append(None)
 
     def pop(self, key: Any, default: Any) -> Any:
+        self.added = None
         place = _find(self.keys, key)
         if place < len(self.keys):
             del self.keys[place]
