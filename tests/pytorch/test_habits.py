@@ -151,6 +151,7 @@ def sparse_adjacency(self, x):
     made = torch.sparse_coo_tensor(edges, x[:, :2].flatten(), (len(x), len(x))).to(x.device)
     merged, stored = made.t().coalesce(), torch.sparse.mm(self.graph, x.t()) if self.graph.is_sparse else None
     products = torch.spmm(made, x), torch.matmul(made, x[:, 0]), x.relu().to_sparse() @ stored, torch.spmm(x, stored)
+    products += torch.sparse.sum(made, dim=-1).to_dense(), torch.sparse.sum(made)
     return products, made.to_dense(), merged.indices(), merged.values(), torch.is_tensor(made), made.shape
 
 
@@ -290,6 +291,16 @@ def test_an_empty_result_that_fits_no_output_fails_the_run(result):
         program = assert_agrees(detect, (rand(2, 3),), (rand(1, 2),), settings=(True,))
     with pytest.raises(py2onnx.RunError, match="is empty"):
         program(rand(0, 3))
+
+
+def test_addresses_tell_whether_two_tensors_are_one():
+    def attend(query, key):
+        own = query * 2
+        return query.data_ptr() == key.data_ptr(), own.data_ptr() == own.data.data_ptr() != key.data_ptr()
+
+    program, x = assert_agrees(attend, (rand(2), rand(3)), (rand(1), rand(1)), settings=(True,)), rand(2)
+    with pytest.raises(py2onnx.RunError, match="share memory"):
+        program(x, x.detach())
 
 
 def test_a_refusal_gives_the_public_name():

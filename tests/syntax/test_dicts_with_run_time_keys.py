@@ -118,3 +118,4 @@ def test_returning_one_is_refused():
         return {token: 1 for token in tokens}  # here
 
     assert_refused(f, TOKENS[0], "dict or set with run-time keys")
+    assert_refused(lambda key: {key: 1}, [2], "dict or set with run-time keys")  # here

@@ -88,7 +88,7 @@ def separations(inputs: Inputs, written: tuple[Written, ...]) -> tuple[Separate,
             found.append(Separate(write.name, other.name, write.in_place, write.line))
     for a, b in itertools.permutations(inputs.mutable, 2):
         if (a.cell, b.cell) in journal.compared:
-            found.append(Separate(a.name, b.name, False, _line(journal.compared[a.cell, b.cell])))
+            found.append(Separate(a.name, b.name, a.cell in journal.addressed, _line(journal.compared[a.cell, b.cell])))
     return tuple(found)
 
 

@@ -22,6 +22,7 @@ from py2onnx.frontend.inputs import Inputs
 from py2onnx.ir import Node, OptionalType, Region, SequenceType, TensorType, Value, dims
 from py2onnx.libraries.conversions import to_tensor
 from py2onnx.libraries.fitting import fitted
+from py2onnx.libraries.python.tables import TABLE
 from py2onnx.ops import Tensor
 from py2onnx.parser.flow.branches import is_incidental
 from py2onnx.parser.interpreter import Interpreter
@@ -154,6 +155,8 @@ class Outputs:
 
     def _content(self, content: Any, kind: type) -> Any:
         if isinstance(content, dict):
+            if TABLE in content:
+                raise Refusal("the result holds a dict or set with run-time keys", "return its `sorted(...)` items")
             entries = {key: self._plain(item) for key, item in content.items()}
             return _Record(kind, entries) if kind is not dict and all(type(key) is str for key in entries) else entries
         if not isinstance(content, Rows):

@@ -74,7 +74,7 @@ class TorchLibrary(Library):
 
     def around(self, target: Any, run: Run, vm: Interpreter, args: Args, kwargs: Keywords) -> PyValue:
         function = getattr(target, "__name__", "")
-        if function in _SPARSE_METHODS and args and is_sparse(args[0]):
+        if args and is_sparse(args[0]) and function in _SPARSE_METHODS & vars(args[0].python_type).keys():
             return vm.call_method(args[0], function, *args[1:], **kwargs)
         require_dense(f"`{function}`", *args, *kwargs.values())
         choosing = derivatives.choosing_as(vm, function)

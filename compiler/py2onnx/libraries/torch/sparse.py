@@ -108,6 +108,46 @@ class Sparse(Composite):
         return Sparse(*parts)
 
 
+class SparseVector(torch.Tensor):  # type: ignore[misc]
+    """The methods of `_Totals`."""
+
+    is_sparse, layout = True, torch.sparse_coo
+
+    def to_dense(self) -> Any:
+        return _parts(self)[0].clone()
+
+
+@dataclass(frozen=True, eq=False)
+class _Totals(Composite):
+    """The sums of a sparse matrix along one axis, such as the degrees of a graph's nodes."""
+
+    dense: PyValue
+    python_type = SparseVector
+
+    def parts(self) -> Sequence[Any]:
+        return (self.dense,)
+
+    def rebuild(self, parts: Sequence[Any]) -> _Totals:
+        return _Totals(*parts)
+
+
+@library.define(plain=True)
+def _as_totals(dense: PyValue) -> PyValue:
+    return _Totals(dense)
+
+
+@library.inline(torch.sparse.sum, plain=True)
+def _sum(input: Any, dim: Any = None) -> Any:
+    _require_matrix(isinstance(input, SparseTensor))
+    places, values, shape, _ = _parts(input)
+    kept = [0, 1]
+    for axis in (0, 1) if dim is None else dim if isinstance(dim, (tuple, list)) else (dim,):
+        kept.remove((0, 1)[axis])
+    if not kept:
+        return values.sum(dtype=values.dtype)
+    return _as_totals(values.new_zeros(shape[kept[0]]).index_add(0, places[kept[0]], values))
+
+
 @library.define(plain=True)
 def _parts(self: PyValue) -> PyValue:
     return tuple(self.parts())
@@ -162,7 +202,7 @@ def _to_sparse(self: Any) -> Any:
 
 @library.inline(torch.Tensor.to_dense, plain=True)
 def _to_dense(self: Any) -> Any:
-    return self
+    return self.to_dense() if self.is_sparse else self
 
 
 @library.inline(torch.spmm, torch.dsmm, torch.sparse.mm, plain=True)

@@ -150,7 +150,7 @@ def _offset(vm: Interpreter, tensor: Array, order: Order) -> Any:
 
 
 library.refuse(
-    *native("storage_offset", "data_ptr", "untyped_storage", "is_set_to", "set_", "as_strided_scatter", "as_strided_"),
+    *native("storage_offset", "untyped_storage", "is_set_to", "set_", "as_strided_scatter", "as_strided_"),
     *(torch.Tensor.storage, torch.Tensor._base, torch.empty_strided, torch.Tensor.new_empty_strided),
     because="a graph does not define where a tensor's memory is",
 )

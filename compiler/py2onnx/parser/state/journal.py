@@ -34,6 +34,7 @@ class Journal:
         self.written_arguments: list[Cell] = []
         self.read_after_write: set[tuple[Cell, Cell]] = set()  # (an argument that was written, one read later)
         self.compared: dict[tuple[Cell, Cell], tuple[Location, ...]] = {}  # arguments that `is` has told apart
+        self.addressed: set[Cell] = set()  # those among them that were told apart by where their memory is
         # See `argument_orders`: the arguments whose order has shown, and those whose order a write to a cell shows.
         self.ordered: dict[Cell, tuple[Location, ...]] = {}
         self.ordered_if_written: dict[Cell, dict[Cell, tuple[Location, ...]]] = {}

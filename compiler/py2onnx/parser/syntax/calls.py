@@ -87,6 +87,9 @@ def name_of(function: Any) -> str:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None) or type(function).__name__
     if str(name).startswith("pybind11_") or (isinstance(function, types.BuiltinFunctionType) and name[0] == "_"):
         name = str(name).rpartition(".")[2]  # without a class of the binding's own
+    owner = getattr(function, "__objclass__", object)
+    if "._" in owner.__module__ and len(heirs := type.__subclasses__(owner)) == 1:  # a private base of a public class
+        name = f"{heirs[0].__name__}.{function.__name__}"
     module = getattr(function, "__module__", None) or "builtins"
     return str(name) if module in ("builtins", "__main__", "io", "_io") else origins.public_name(module, name)
 
