@@ -51,11 +51,13 @@ KERNELS = [  # the kernel, its arguments for a size, and the timed size
 
 
 def measure(kernel, arguments, size, threads):
-    def in_python():  # most of the kernels write to their arguments
-        return kernel(*map(copy.copy, args))
+    def in_python():
+        return kernel(*(copy.copy(x) if is_written else x for x, is_written in zip(args, written)))
 
     program, args = py2onnx.compile_model(kernel, arguments(6)), arguments(size)
-    run, expected = runner(program, args, threads), in_python()
+    run, after = runner(program, args, threads), copy.deepcopy(args)
+    expected = kernel(*after)
+    written = [not np.array_equal(old, new) for old, new in zip(args, after)]  # the graph copies these too
     for ours, theirs in zip(run(), expected if isinstance(expected, tuple) else [expected]):
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-9, err_msg=kernel.__name__)
     ours, numpy = best_times(run, in_python, seconds=0.2, rounds=2)

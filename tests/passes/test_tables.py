@@ -5,6 +5,8 @@ import pytest
 from oracle import floats
 from passes.rewriting import check
 
+import py2onnx
+
 
 def tokens(n):
     return np.random.default_rng(n).integers(1, 4, n)
@@ -205,3 +207,18 @@ def test_a_row_is_filled_at_once(function, inputs):
 
 def test_a_recurrence_keeps_its_loop():
     assert "fill_at_once" not in check(smoothed, [(floats(30),), (floats(3),)])
+
+
+def cheapest_corner(x):
+    x = x.copy()
+    for i in range(1, len(x)):
+        for j in range(1, x.shape[1]):
+            x[i, j] *= min(x[i - 1, j], x[i, j - 1])
+    return x
+
+
+def test_a_minimum_of_zeros_or_of_nan_is_pythons():
+    program = py2onnx.compile_model(cheapest_corner, GRIDS[0])
+    for values in ([0.0, -0.0, 1], [np.nan, 1, 1, -1]):
+        x = np.random.default_rng(0).choice(values, (7, 7)).astype(np.float32)
+        assert repr(program(x).tolist()) == repr(cheapest_corner(x).tolist())

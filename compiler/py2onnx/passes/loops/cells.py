@@ -17,7 +17,16 @@ from py2onnx.ir.queries import is_small
 from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import compute, given_positive, is_visible, progression
 from py2onnx.passes.loops.batching import Batch
-from py2onnx.passes.loops.speculation import Read, Straight, Table, Unsuitable, insist, speculate, trip_count
+from py2onnx.passes.loops.speculation import (
+    Read,
+    Straight,
+    Table,
+    Unsuitable,
+    are_identical,
+    insist,
+    speculate,
+    trip_count,
+)
 from py2onnx.passes.loops.traversal import dependents, has_room
 
 _FEWEST_TRIPS = 4  # that pay for the tests
@@ -134,7 +143,5 @@ class _Row:
         writer = op.Max(op.Min(writer, batch.count - 1), 0)
         was_written = reduce(op.And, map(op.Equal, line.at(writer), place), writer < trips)
         old, new = batch.stacks[read.value], op.Gather(batch.whole(self.cells[read.table]), writer)
-        same = op.Equal(old, new)
-        if old.dtype.kind == "f":  # zeros have signs
-            same = op.And(same, op.Equal(op.Reciprocal(old), op.Reciprocal(new)))
+        same = are_identical(old, new)
         return op.ReduceMin(op.Or(same, op.Not(op.And(was_written, batch.whole(read.reached.value)))), keepdims=0)

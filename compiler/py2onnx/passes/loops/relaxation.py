@@ -21,7 +21,7 @@ from py2onnx.passes.loops.accesses import Accesses, Part, Write
 from py2onnx.passes.loops.batching import Batch
 from py2onnx.passes.loops.boxes import Span
 from py2onnx.passes.loops.parts import Sweep, cut, put, sized, supply
-from py2onnx.passes.loops.speculation import insist
+from py2onnx.passes.loops.speculation import are_identical, insist
 from py2onnx.passes.loops.traversal import dependents
 
 MOST_ROUNDS_IN_FULL = 96  # trips, up to which it goes on until it has the answer
@@ -74,6 +74,8 @@ class Relaxation:
         if product := self._product_ahead(batch, core):
             first = [op.Unsqueeze(first[0], [0])]
 
+        per_test = _ROUNDS_PER_TEST * (2 if product else 1)  # whose rounds have fewer nodes
+
         def one_round(guess: list[Tensor]) -> list[Tensor]:
             scratch = batch.nested()
             if product:
@@ -90,20 +92,19 @@ class Relaxation:
 
         def step(_: Tensor, *carried: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
             new = list(carried[len(first) :])
-            for _round in range(_ROUNDS_PER_TEST):
+            for _round in range(per_test):
                 old, new = new, one_round(new)
             change = reduce(op.Add, (op.Cast(abs(a - b), new[0].dtype) for a, b in zip(old, new)))
             return op.ReduceSum(change, keepdims=0) > 0, old + new, []  # a NaN ends it too
 
         rounds = op.Where(count <= MOST_ROUNDS_IN_FULL, count, op.Min(op.Div(count, 4) + 40, _MOST_ROUNDS))
-        last, _ = op.loop(op.Div(rounds, _ROUNDS_PER_TEST) + 1, None, first * 2, step)
+        last, _ = op.loop(op.Div(rounds, per_test) + 1, None, first * 2, step)
         op.current().region.nodes[-1].attributes[ENTERED] = True
         pairs = list(zip(last, last[len(first) :]))
         solution = [op.Squeeze(new, [0]) if product else new for _, new in pairs]
         batch.stacks.update((x, cells) for x, cells in zip(wanted, solution) if x in waiting)
         self._supply(batch, dict(zip(self.cells, solution)))
-        same = (op.And(op.Equal(a, b), op.Equal(op.Reciprocal(a), op.Reciprocal(b))) for a, b in pairs)  # -0.0
-        return op.ReduceMin(reduce(op.And, same), keepdims=0)
+        return op.ReduceMin(reduce(op.And, (are_identical(*pair) for pair in pairs)), keepdims=0)
 
     def _product_ahead(self, batch: Batch, core: list[Node]) -> _Product | None:
         """A triangular solve: a product with the cells so far, then arithmetic, whose sums join the product."""

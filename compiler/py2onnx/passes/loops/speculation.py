@@ -247,6 +247,12 @@ class Straight:
             self._views[output] = first
 
 
+def are_identical(a: Tensor, b: Tensor) -> Tensor:
+    """Equal, and of one sign if they are zeros."""
+    same = op.Equal(a, b)
+    return op.And(same, op.Equal(op.Reciprocal(a), op.Reciprocal(b))) if a.dtype.kind == "f" else same
+
+
 def is_integer_division(node: Node) -> bool:
     return node.op in ("Div", "Mod") and node.outputs[0].type.dtype.kind != "f"
 

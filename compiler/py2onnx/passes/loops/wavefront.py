@@ -17,7 +17,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Node, Region, Size
 from py2onnx.ir.loops import PLAIN, Loop
-from py2onnx.ir.queries import operands
+from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import move_axis
 from py2onnx.ops.sizes import compute, is_visible, progression
@@ -27,6 +27,7 @@ from py2onnx.passes.loops.speculation import (
     Straight,
     Table,
     Unsuitable,
+    are_identical,
     insist,
     is_integer_division,
     speculate,
@@ -49,6 +50,15 @@ def fill_by_diagonals(node: Node) -> bool:
     except (Unsuitable, Raised, Refusal):
         return False
     return True
+
+
+def _as_extreme(node: Node) -> Node | None:
+    """`Min` for Python's `min` of two floats, which takes five nodes; or `Max`."""
+    test = made_by(node.inputs[0], "Less", "Greater") if node.op == "Where" else None
+    if test is None or set(test.inputs) != set(node.inputs[1:]) or node.outputs[0].type.dtype.kind != "f":
+        return None
+    name = "Min" if (test.op == "Less") == (test.inputs[0] is node.inputs[1]) else "Max"
+    return Node(name, test.inputs, node.outputs, location=node.location)
 
 
 @dataclass(frozen=True)
@@ -185,17 +195,23 @@ class _Nest:
         for read in self.distances:
             if read not in self.dependences:
                 supply(read, self.starts[read.table])
-        filled = {table: self._written(table, cells) for table, cells in self._sweep(batch).items()}
+        swept, is_exact = self._sweep(batch)
+        filled = {table: self._written(table, cells) for table, cells in swept.items()}
         for read in self.dependences:
             supply(read, filled[read.table])
         for table, cell in self.cells.items():
             if table not in filled:
                 self.code.run(batch, [cell])
                 filled[table] = self._written(table, op.Reshape(batch.whole(cell), [rows, columns]))
-        return [self.code.succeeded(batch), *(filled[table] for table in self.cells)]
+        succeeded = self.code.succeeded(batch)
+        for table, cells in () if is_exact else swept.items():  # only one table meets the recurrence in every cell
+            self.code.run(batch, [self.cells[table]])
+            same = are_identical(op.Reshape(cells, [batch.count]), batch.whole(self.cells[table]))
+            succeeded = op.And(succeeded, op.ReduceMin(same, keepdims=0))
+        return [succeeded, *(filled[table] for table in self.cells)]
 
-    def _sweep(self, batch: Batch) -> dict[Table, Tensor]:
-        """The cells of the tables that later cells depend on."""
+    def _sweep(self, batch: Batch) -> tuple[dict[Table, Tensor], bool]:
+        """The cells of the tables that later cells depend on, and whether they are right even for NaN and -0.0."""
         code, tables = self.code, list(dict.fromkeys(read.table for read in self.dependences))
         wanted = [self.cells[table] for table in tables]
         waiting = dependents(code.region, [read.value for read in self.dependences])
@@ -227,18 +243,19 @@ class _Nest:
             wave.stacks.update((x, op.Gather(skewed, trip)) for x, skewed in inputs.items())
             for read, (down, _) in self.dependences.items():
                 wave.stacks[read.value] = state[read.table, down, self.lags[read]]
-            code.run(wave, wanted)
+            for node in core:
+                insist(wave.add(_as_extreme(node) or node))
             new = {
                 table: op.Where(op.Gather(active, trip), wave.whole(self.cells[table]), op.Gather(margin, trip))
                 for table, margin in zip(tables, margins)
             }
             for table, down in depths:
-                state[table, down, 0] = op.Gather(new[table], shifts[down]) if down else new[table]
+                state[table, down, 0] = op.GatherElements(new[table], shifts[down]) if down else new[table]
             return None, [state[table, down, lag - 1] for table, down, lag in slots], list(new.values())
 
         zeros = [op.full([lanes], 0, table.slot.initial.type.dtype) for table, _, _ in slots]
         _, stacks = op.loop(compute(self.diagonals), None, zeros, step)
-        return dict(zip(tables, map(self._unskewed, stacks)))
+        return dict(zip(tables, map(self._unskewed, stacks))), not any(map(_as_extreme, core))
 
     def _window(self, table: Table, x: Tensor, corner: tuple[int, int], extra: tuple[int, int]) -> Tensor:
         """The part of `x` from the cell `corner` on, with an axis for each loop."""
