@@ -33,6 +33,7 @@ _BLOCK = "block"  # an attribute of the Loop over one block of a triangular recu
 _FEWEST_TRIPS = 4  # that pay for the tests
 _FEWEST_TO_RELAX = 8
 _EXTREMES = {"Max": op.ReduceMax, "Min": op.ReduceMin}
+_ELEMENTS_PER_NODE = 512  # that masks and stacks can pass over in the time of one node
 _MOST_ELEMENTS = 1 << 23  # of a value for all trips
 
 
@@ -155,8 +156,16 @@ class _Plan:
         volumes = dict.fromkeys(prod(Tensor(x).dims) for x in values if x.type.rank)
         insist(is_visible(volumes))
         self.trips.require(count - (_FEWEST_TO_RELAX if self.relaxation.cells else _FEWEST_TRIPS))
-        fits = compute(count) <= op.Div(_MOST_ELEMENTS, op.Max(1, *map(compute, volumes)))
+        widest = op.Max(1, *map(compute, volumes))
+        fits = op.And(compute(count) <= op.Div(_MOST_ELEMENTS, widest), widest <= self._widest_that_pays())
         return op.And(self.trips.premises_hold(), fits)
+
+    def _widest_that_pays(self) -> Tensor:
+        """A trip costs its nodes, and a copy of each array that it writes to. Past that, the loop is faster."""
+        slides = any(sweep.slides_by_elements for sweep in self.sweeps.values())
+        limit = len(self.loop.body.nodes) * _ELEMENTS_PER_NODE // (8 if slides else 1)
+        copied = [write.part.array for write in self.writes if self.sweeps[write.part].moving]
+        return limit + op.Div(compute(sum(prod(self.accesses.initial(x).dims) for x in copied)), 8)
 
     def run(self) -> list[Tensor]:
         accesses, batch = self.accesses, Batch(compute(self.trips.count))

@@ -64,6 +64,7 @@ class Sweep:
         # A point that takes one step on each trip passes over a plain slice.
         self.step = trips.slope(part.box[self.moving[0]].start) if len(self.moving) == 1 and self._points else 0
         self.is_dense = abs(self.step) == 1
+        self.slides_by_elements = not self._points and self.moving == self._axes[-1:]  # so it is gathered slowly
 
     def read(self, x: Tensor) -> Tensor:
         """The part on each trip, stacked; or only once, if it does not move."""
