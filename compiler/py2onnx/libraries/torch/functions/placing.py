@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from py2onnx import ops as op
-from py2onnx.errors import Raised
+from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Failure
 from py2onnx.kernels import subscripts
 from py2onnx.kernels.axes import fit_like, flat, moved
@@ -36,7 +36,7 @@ _REDUCTIONS = {
 
 def _integers(index: Tensor) -> Tensor:
     if index.dtype not in (np.int32, np.int64) and 0 not in index.dims:
-        raise Raised(RuntimeError(f"Expected dtype int32 or int64 for index, but got {index.dtype}"))
+        raise Refusal(f"an index must be int32 or int64, not {index.dtype}; torch raises too, unless it is empty")
     return op.Cast(index, np.int64)
 
 

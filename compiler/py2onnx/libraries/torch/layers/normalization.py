@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.errors import Raised
+from py2onnx.errors import Raised, Refusal
 from py2onnx.kernels.normalization import moments, standardized_in_groups
 from py2onnx.libraries import conversions
 from py2onnx.libraries.convention import Index, Number, Sizes
@@ -65,7 +65,8 @@ def _in_one_dtype(x: Tensor, *parameters: Tensor | None) -> list[Any]:
 
 
 def _require_channels(x: Tensor, *parameters: Tensor | None) -> None:
-    require(x.ndim >= 2, "Expected at least 2 dimensions for input tensor")
+    if x.ndim < 2:
+        raise Refusal("normalising by channel needs at least 2 dimensions; torch raises too, unless the input is empty")
     for size in (parameter.size for parameter in parameters if parameter is not None):
         if not isinstance(x.dims[1], int):
             op.force(x.dims[1], op.as_size(size))
