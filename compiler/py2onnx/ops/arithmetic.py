@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from py2onnx.ir import dims
+from py2onnx.ir import Value, dims
 from py2onnx.ops import elementwise as ew
 from py2onnx.ops.builder import current
 from py2onnx.ops.checks import check
@@ -27,6 +27,7 @@ from py2onnx.ops.emission import as_size, is_nonnegative, sizes_of
 from py2onnx.ops.integers import require_fit
 from py2onnx.ops.reductions import ReduceMin
 from py2onnx.ops.shapes import full
+from py2onnx.ops.traits import Trait, has
 
 Binary = Callable[[Operand, Operand], Tensor]
 
@@ -53,6 +54,13 @@ def _operator(build: Callable[[Tensor, Tensor], Tensor], weak_bools: Any = INT64
     return apply
 
 
+def _holds_positions(x: Value) -> bool:
+    """Whether its elements come from a sort or a search, and so are not negative."""
+    while x.node is not None and has(x.node, Trait.COPIES) and x.node.inputs[0] is not None:
+        x = x.node.inputs[0]
+    return x.node is not None and (has(x.node, Trait.COUNTS) or (x.node.op == "TopK" and x is x.node.outputs[1]))
+
+
 def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     if a.const is not None and b.const is not None and (a.dims == b.dims or not a.ndim or not b.ndim):
         with np.errstate(all="ignore"):
@@ -60,7 +68,8 @@ def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype.kind == "f":
         return _floor_divide_floats(a, b)
     left, right = sizes_of(a), sizes_of(b)
-    if a.dtype.kind == "u" or (left and right and all(map(is_nonnegative, left + right))):
+    is_natural = _holds_positions(a.value) or (left and all(map(is_nonnegative, left)))
+    if a.dtype.kind == "u" or (is_natural and right and all(map(is_nonnegative, right))):
         quotient = ew.Div(a, b)
     elif a.weak and right and isinstance(right[0], int) and right[0] > 0 and right[0].bit_count() == 1:
         quotient = ew.Div(ew.Sub(a, ew.Mod(a, b)), b)  # by another divisor, this overflows near the least value
