@@ -61,6 +61,8 @@ def test_specs_as_typed(cli, write):
         return cli("compile", "model.py:f", "--input", f"x={text}", "-o", "m.onnx", status=status)
 
     assert "x: float32[n,8]" in compiled("FLOAT32(n, 8)").out
+    for text in ("np.float32[-1,8]", "torch.float32[-1,8]"):
+        assert re.search(r"x: float32\[\D\w*,8\]", compiled(text).out)
     assert "x: float32[" in compiled("@data.npz:images").out
     for text, advice in {
         "@data.npz:image": "did you mean `images`",
