@@ -81,6 +81,10 @@ def distances(x):
     return np.isinf(padded - 1e38), np.where(x > 0, -INF, x), np.arctan(x)
 
 
+def stretched(a, b):
+    return *np.broadcast_arrays(a, b), a[:0].reshape(len(a[:0]), len(b))
+
+
 def checked(x, i):
     assert i != 1, "not one"
     x[-i - 1]  # noqa: B018
@@ -96,6 +100,7 @@ PROGRAMS = {
 CORNERS = {
     ranking: [(np.float32([[1, 3, 3, 1, 3], [NAN, INF, 0, NAN, 0], [-INF] * 5]), 2), (np.round(floats(2, 40)), 0)],
     integers: [(np.array([2**30 + 77, -(2**29) - 5, 9]), np.array([7, 3, -(2**24) - 1])), (ints(2), np.array([1, 4]))],
+    stretched: [(floats(3, 1), floats(4)), (floats(2, 2), floats(1))],
     distances: [(np.array([1.0, -2.0, INF, -INF]),), (np.zeros(0),)],
 }
 

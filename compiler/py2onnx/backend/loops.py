@@ -8,7 +8,7 @@ from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, builder, is_in_a_loop, is_positive
 from py2onnx.backend.targets import Target
 from py2onnx.backend.targets.regions import as_initial, as_output
-from py2onnx.ir import Region, Size, TensorType, Type, Value, dims
+from py2onnx.ir import Region, TensorType, Type, Value, dims
 from py2onnx.ir.editing import with_sizes
 from py2onnx.ir.queries import is_true
 from py2onnx.ops import Builder, Tensor
@@ -30,7 +30,7 @@ def emit_loop(inputs: Sequence[Value | None], types: Sequence[Type], body: Regio
     if is_entered or not target.skips_empty_loops:
         outputs = list(map(as_output, loop())) if target.shields_regions else loop()
     else:
-        nothing = [op.full([0, *(_constant(n) or 0 for n in t.shape[1:])], 0, t.dtype).value for t in types[carried:]]
+        nothing = list(map(_no_rows, types[carried:]))
         starts = Tensor(condition) if count is None else op.And(condition, op.Greater(count, 0))
         with builder().inside(Region(builder().region)) as taken:
             taken.results = loop()
@@ -40,8 +40,9 @@ def emit_loop(inputs: Sequence[Value | None], types: Sequence[Type], body: Regio
     return outputs[:carried] + [_in_shape(stacked, trips, is_entered) for stacked in outputs[carried:]]
 
 
-def _constant(size: Size | None) -> int | None:
-    return size if isinstance(size, int) else None
+def _no_rows(stacked: Type) -> Value:
+    known = (None if size is None else builder().sizes.compute(size) for size in stacked.shape[1:])
+    return op.full([0, *(0 if size is None else op.maximum(size, 0) for size in known)], 0, stacked.dtype).value
 
 
 def _plain(inputs: Sequence[Value | None], types: Sequence[Type], body: Region) -> list[Value]:

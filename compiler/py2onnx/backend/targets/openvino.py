@@ -12,6 +12,7 @@ from py2onnx import ops as op
 from py2onnx.backend.rules import dtypes, lower
 from py2onnx.backend.rules.call import Call, Rule, builder, constant_ints, is_positive
 from py2onnx.backend.rules.recurrent import unfused, without_lengths
+from py2onnx.backend.targets.regions import as_output, open_axes
 from py2onnx.errors import Refusal
 from py2onnx.ir import Failure, TensorType
 from py2onnx.ops import Tensor
@@ -73,6 +74,20 @@ def _scatter(call: Call) -> Tensor | None:
     is_outside = op.And(op.equal(math.prod(x.size_of(axis) for axis in axes), 0), op.greater(indices.size, 0))
     zero = zero_or_failure(op.Cast(is_outside, np.int64) + builder().zero, call.failure)
     return _usual(call.on(x, indices + op.Cast(zero, indices.dtype)))
+
+
+def _expand(call: Call) -> Tensor | None:
+    """It takes a free size of the operand for that of the result, though it may be a 1 that is stretched."""
+    return Tensor(as_output(_usual(call).value)) if open_axes(call[0].value.type) else None
+
+
+def _reshape(call: Call) -> Tensor | None:
+    """Where it recognises all sizes but one, it puts -1 for that, which an empty operand cannot settle."""
+    axes = open_axes(call.types[0])
+    if len(axes) < 2 or call[1].const is not None or is_positive(*call[0].dims):
+        return None
+    shape = [call[1][axis] + builder().zero if axis in axes else n for axis, n in enumerate(call.types[0].shape)]
+    return _usual(call.on(call[0], op.shape_tensor(shape)))
 
 
 def _range(call: Call) -> Tensor | None:
@@ -286,6 +301,7 @@ RULES: dict[str, Rule] = {
     "Clip": _on_floats(_clip),
     "Compress": _compress,
     "Div": _div,
+    "Expand": _expand,
     "Gather": _gather,
     "GatherND": _with_index_depth,
     "Greater": _turned_round("Less"),
@@ -300,6 +316,7 @@ RULES: dict[str, Rule] = {
     "ReduceMax": _extreme,
     "ReduceMin": _extreme,
     "ReduceSum": _sum,
+    "Reshape": _reshape,
     "ScatterElements": _scatter,
     "ScatterND": _scatter,
     "TopK": _top_k,

@@ -16,7 +16,7 @@ _IN_PLACE = frozenset({"Reshape", "ScatterElements", "ScatterND", "Split", "Sque
 
 def as_initial(x: Value, carried: Type) -> Value:
     """It may take the sizes of an initial value for those of every trip, so we hide those that change."""
-    return x if carried.shape == x.type.shape else _hiding(x, _open_axes(carried))
+    return x if carried.shape == x.type.shape else _hiding(x, open_axes(carried))
 
 
 def as_output(x: Value) -> Value:
@@ -24,10 +24,10 @@ def as_output(x: Value) -> Value:
 
     It does not do so across a node whose shape it learns only at run time.
     """
-    return _hiding(x, _open_axes(x.type) or [0]) if x.type.rank else x
+    return _hiding(x, open_axes(x.type) or [0]) if x.type.rank else x
 
 
-def _open_axes(type_: Type) -> list[int]:
+def open_axes(type_: Type) -> list[int]:
     return [axis for axis, size in enumerate(type_.shape) if not isinstance(size, int)]
 
 
