@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
@@ -26,6 +27,8 @@ Backend: TypeAlias = Callable[[onnx.ModelProto], Runner]
 _Run: TypeAlias = Callable[[dict[str, Any]], Any]  # from inputs by name to outputs in order
 
 DEFAULT = "onnxruntime"
+# Its own source lines, and the regions around the node that failed, would crowd out the cause.
+_OPENVINOS_TRAIL = re.compile(r"Exception from src/\S+|Caught exception:|Node \S+ of type (?:If|Loop)\b")
 
 
 def find_backend(name: str) -> Backend:
@@ -81,7 +84,8 @@ def _failing(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each runtime has exceptions of its own
-        raise runtime.RunError(f"{what}: {type(error).__name__}: {' '.join(str(error).split())[:400]}") from error
+        reason = " ".join(_OPENVINOS_TRAIL.sub("", str(error)).split())
+        raise runtime.RunError(f"{what}: {type(error).__name__}: {reason[:400]}") from error
 
 
 def _plain(value: Any) -> Any:

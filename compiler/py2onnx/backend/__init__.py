@@ -17,7 +17,7 @@ from py2onnx.backend.packing import bring_weights_near
 from py2onnx.backend.schedule import schedule
 from py2onnx.backend.storing import compute_empty_constants, store_compactly
 from py2onnx.backend.targets import DEFAULT_TARGET, TARGETS, checked_target
-from py2onnx.backend.targets.regions import shield
+from py2onnx.backend.targets.openvino.regions import shield
 from py2onnx.errors import CompileWarning
 from py2onnx.ir import Graph
 

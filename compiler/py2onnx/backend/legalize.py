@@ -11,8 +11,8 @@ from py2onnx.backend.exposure import Exposure, find_exposures
 from py2onnx.backend.lowering import LoweringBuilder
 from py2onnx.backend.ordering import Ordering, Token, unanchored_nodes, zero_after
 from py2onnx.backend.targets import Target
-from py2onnx.backend.targets.infinities import restore_infinities
-from py2onnx.backend.targets.openvino import zero_or_failure
+from py2onnx.backend.targets.openvino.common import zero_or_failure
+from py2onnx.backend.targets.openvino.infinities import restore_infinities
 from py2onnx.backend.targets.sequences import without_sequences
 from py2onnx.errors import CompileError, Location, Raised, Refusal
 from py2onnx.ir import Failure, Graph, Node, Region, Type, Value

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, builder, is_in_a_loop, is_positive
 from py2onnx.backend.targets import Target
-from py2onnx.backend.targets.regions import as_initial, as_output
+from py2onnx.backend.targets.openvino.regions import as_initial, as_output
 from py2onnx.ir import Region, TensorType, Type, Value, dims
 from py2onnx.ir.editing import with_sizes
 from py2onnx.ir.queries import is_true

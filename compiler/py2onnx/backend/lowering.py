@@ -12,7 +12,7 @@ from py2onnx.backend.rules import Call, lower
 from py2onnx.backend.rules.call import RuleBuilder, first_result
 from py2onnx.backend.sizes import SizeSources
 from py2onnx.backend.targets import Target
-from py2onnx.backend.targets.regions import as_output
+from py2onnx.backend.targets.openvino.regions import as_output
 from py2onnx.ir import Failure, Region, Type, Value
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.targets import Target
-from py2onnx.backend.targets.openvino import zero_or_failure
+from py2onnx.backend.targets.openvino.common import zero_or_failure
 from py2onnx.ir import Node, Region, TensorType, Value, dims
 from py2onnx.ops import Tensor
 

@@ -22,7 +22,7 @@ class Target:
     rules: Mapping[str, Rule] = field(default_factory=dict)  # they come before those for ONNX Runtime
     skips_empty_loops: bool = False  # it mishandles a `Loop` that makes no trip
     joins_scans: bool = False  # it concatenates the rows of a scan output, which it should stack
-    shields_regions: bool = False  # see `regions`
+    shields_regions: bool = False  # see `openvino.regions`
     has_any_rank: bool = True  # the arms of an `If` may differ in rank
     has_sequences: bool = True
     has_float64: bool = True

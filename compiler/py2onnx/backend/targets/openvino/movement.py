@@ -1,0 +1,92 @@
+"""Rules for operators that create, pick or rearrange elements."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from py2onnx import ops as op
+from py2onnx.backend.rules.call import Call, Rule, builder, is_positive
+from py2onnx.backend.targets.openvino.common import any_of, usual, zero_or_failure
+from py2onnx.backend.targets.openvino.regions import as_output, open_axes
+from py2onnx.ops import Tensor
+
+
+def _gather(call: Call) -> Tensor | None:
+    """An index that is out of range gives zeros."""
+    if call.failure is None:
+        return None
+    x, indices, length = call[0], op.Cast(call[1], np.int64), call[0].size_of(call.attributes["axis"])
+    is_outside = any_of(op.greater_equal(indices, length) | op.less(indices, -length))
+    if is_outside.const is not None and not is_outside.const:
+        return None
+    return usual(call.on(x, indices + zero_or_failure(op.Cast(is_outside, np.int64), call.failure)))
+
+
+def _with_index_depth(call: Call) -> Tensor | None:
+    """It needs the last size of the indices as it loads, and loses it more easily than we do."""
+    indices = call[1]
+    if indices.const is not None or not is_positive(indices.dims[-1]):
+        return None
+    return usual(call.on(call[0], op.Gather(indices, np.arange(int(indices.size_of(-1))), -1)))
+
+
+def _scatter(call: Call) -> Tensor | None:
+    """It skips a node whose result is empty, and so its test of the indices."""
+    x, indices = call[0], call[1]
+    axes = [call.attributes["axis"]] if call.name == "ScatterElements" else range(int(indices.size_of(-1)))
+    if call.failure is None or is_positive(*(x.dims[axis] for axis in axes)):
+        return None
+    is_outside = op.And(op.equal(math.prod(x.size_of(axis) for axis in axes), 0), op.greater(indices.size, 0))
+    zero = zero_or_failure(op.Cast(is_outside, np.int64) + builder().zero, call.failure)
+    return usual(call.on(x, indices + op.Cast(zero, indices.dtype)))
+
+
+def _compress(call: Call) -> Tensor:
+    """It loses the rank of the result."""
+    x, axis = call[0], call.attributes.get("axis")
+    return op.Gather(op.Reshape(x, [-1]) if axis is None else x, op.Gather(op.NonZero(call[1]), 0), axis or 0)
+
+
+def _expand(call: Call) -> Tensor | None:
+    """It takes a free size of the operand for that of the result, though it may be a 1 that is stretched."""
+    return Tensor(as_output(usual(call).value)) if open_axes(call[0].value.type) else None
+
+
+def _reshape(call: Call) -> Tensor | None:
+    """Where it recognises all sizes but one, it puts -1 for that, which an empty operand cannot settle."""
+    axes = open_axes(call.types[0])
+    if len(axes) < 2 or call[1].const is not None or is_positive(*call[0].dims):
+        return None
+    shape = [call[1][axis] + builder().zero if axis in axes else n for axis, n in enumerate(call.types[0].shape)]
+    return usual(call.on(call[0], op.shape_tensor(shape)))
+
+
+def _range(call: Call) -> Tensor | None:
+    """A limit before the start counts as if it were as far after it."""
+    if call.dtype.kind == "f":
+        return None
+    start, limit, step = call[0], call[1], call[2]
+    return usual(call.on(start, op.Where(step > 0, op.Max(limit, start), op.Min(limit, start))))
+
+
+def _pad(call: Call) -> Tensor | None:
+    """It reads the value to fill with as it loads, which an infinite float64 is not there for."""
+    x, fill = call[0], call.get(2)
+    if fill is None or (fill.const is not None and not (x.dtype == np.float64 and np.isinf(fill.const))):
+        return None
+    return op.Where(op.Pad(op.full(x.shape, True), call[1], False), op.Pad(x, call[1], op.tensor(0, x.dtype)), fill)
+
+
+RULES: dict[str, Rule] = {
+    "Compress": _compress,
+    "Expand": _expand,
+    "Gather": _gather,
+    "GatherND": _with_index_depth,
+    "Pad": _pad,
+    "Range": _range,
+    "Reshape": _reshape,
+    "ScatterElements": _scatter,
+    "ScatterND": _scatter,
+}
