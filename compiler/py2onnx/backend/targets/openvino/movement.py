@@ -56,10 +56,9 @@ def _expand(call: Call) -> Tensor | None:
 
 def _reshape(call: Call) -> Tensor | None:
     """Where it recognises all sizes but one, it puts -1 for that, which an empty operand cannot settle."""
-    axes = open_axes(call.types[0])
-    if len(axes) < 2 or call[1].const is not None or is_positive(*call[0].dims):
+    if len(open_axes(call.types[0])) < 2 or call[1].const is not None or is_positive(*call[0].dims):
         return None
-    shape = [call[1][axis] + builder().zero if axis in axes else n for axis, n in enumerate(call.types[0].shape)]
+    shape = [n if isinstance(n, int) else call[1][axis] + builder().zero for axis, n in enumerate(call.types[0].shape)]
     return usual(call.on(call[0], op.shape_tensor(shape)))
 
 
