@@ -199,9 +199,25 @@ def lists_transposed(self, x):
     return [torch.cat(by_row) for by_row in zip(*by_level)], [sum(column) for column in zip(*x)]
 
 
+def tiles_written_in_place(self, x):
+    whole = x.repeat(2, 1)
+    for tile in whole.split(3):
+        for other in x.split(2):
+            tile.mul_(0.5).add_(other.sum())
+    return whole
+
+
+def cell_made_of_stored_weights(self, x):
+    cell = nn.RNNCell(3, 3, bias=False)
+    cell.weight_ih.data, cell.weight_hh.data = self.experts[0].weight.data, self.experts[1].weight.data
+    return cell(x, x), len(list(cell.parameters()))
+
+
 @pytest.mark.parametrize(
     "body",
     [
+        tiles_written_in_place,
+        cell_made_of_stored_weights,
         lists_transposed,
         weights_masked_on_every_call,
         strides_from_the_sizes,

@@ -59,6 +59,21 @@ def member(vm: Interpreter, module: PyValue, name: str) -> PyValue:
     raise Raised(AttributeError(f"'{type(module).__name__}' object has no attribute '{name}'"))
 
 
+@library.define(Module.parameters, plain=True)
+def parameters_of_a_new_module(vm: Interpreter, module: PyValue, recurse: object = True) -> PyValue:
+    """torch skips repeats with a set, which cannot hold tensors that the program has made."""
+    return vm.call(_distinct_parameters, module, recurse) if vm.heap.birth(module) else DECLINE
+
+
+def _distinct_parameters(module: Any, recurse: Any) -> Any:
+    seen: list[Any] = []
+    for part in module.modules() if recurse else [module]:
+        for parameter in part._parameters.values():
+            if parameter is not None and not any(parameter is other for other in seen):
+                seen.append(parameter)
+                yield parameter
+
+
 @library.inline(Module._apply, torch.nn.RNNBase._apply, plain=True)
 def _convert(self: Any, fn: Any, recurse: bool = True) -> Any:
     """Nothing is written where `fn` only moves a tensor to a device, or to the dtype that it has."""

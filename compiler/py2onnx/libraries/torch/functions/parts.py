@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from py2onnx.parser import interface as parser
 from py2onnx.parser.interface import Array, Interpreter, PyValue, Rows, arrays, is_number, lists
 
 _MOST_SEPARATE_PARTS = 64
+_ON_DEMAND = "pieces on demand"  # a remedy
 
 
 def _axis(vm: Interpreter, input: Array, dim: int) -> tuple[int, int | Tensor]:
@@ -80,9 +82,50 @@ def _one_by_one(x: Any, dim: int, widths: Any) -> Any:
     return tuple([x.narrow(dim, int(starts[at]), int(widths[at])) for at in range(len(widths))])
 
 
+class Pieces(tuple[Any, ...]):
+    """The methods of `_OnDemand`, which the parser compiles."""
+
+    def __len__(self) -> int:
+        return len(_fields(self)[2])
+
+    def __getitem__(self, index: Any) -> Any:
+        whole, axis, widths = _fields(self)
+        if isinstance(index, slice):
+            return _one_by_one(whole, axis, widths)[index]
+        at = range(len(widths))[index]
+        return whole.narrow(axis, int(widths[:at].sum()), int(widths[at]))
+
+    def __iter__(self) -> Any:
+        return (self[at] for at in range(len(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class _OnDemand(parser.Composite):
+    """A tuple that stores no views, and so none that a write to another could leave behind."""
+
+    whole: PyValue
+    axis: int
+    widths: PyValue
+    python_type = Pieces
+
+    def parts(self) -> Sequence[Any]:
+        return self.whole, self.axis, self.widths
+
+    def rebuild(self, parts: Sequence[Any]) -> _OnDemand:
+        return _OnDemand(*parts)
+
+
+@library.define(plain=True)
+def _fields(pieces: PyValue) -> PyValue:
+    return tuple(pieces.parts())
+
+
 def _pieces(vm: Interpreter, input: Array, axis: int, widths: Tensor) -> PyValue:
     """A tuple of run-time length. One operator makes it, unless a write has to find its way between the views."""
+    if _ON_DEMAND in vm.remedies:
+        return _OnDemand(input, axis, memory.new_tensor(vm, widths))
     if parser.EXACT_ALIASES in vm.remedies:
+        vm.last_resorts.add(_ON_DEMAND)
         return vm.call(_one_by_one, input, axis, memory.new_tensor(vm, widths))
     return _sharing(vm, input, op.SplitToSequence(vm.data(input), widths, axis), widths.size_of(0))
 
