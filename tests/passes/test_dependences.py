@@ -32,6 +32,13 @@ def symmetric(a):
     return gram
 
 
+def upper_rows(a):
+    out = a.copy()
+    for i in range(len(a)):
+        out[i, i + 1 :] -= a[:, i] @ a[:, i + 1 :]
+    return out
+
+
 def rank_k_update(a):
     c = a @ a.T
     for i in range(len(a)):
@@ -123,6 +130,7 @@ def never_forgets(a):
     "function",
     [
         symmetric,
+        upper_rows,
         rank_k_update,
         rows_below_a_pivot,
         triangular_product,

@@ -110,3 +110,11 @@ def test_a_length_is_compared_without_scaling():
     sides = (parts[:, None], parts)
     assert not operators(assert_agrees(lambda a, b: (np.hypot(a, b) < 2, np.hypot(a, b) >= 2), sides))["Where"]
     assert operators(assert_agrees(lambda a, b: np.hypot(a, b) < 1e250, sides))["Where"]
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+def test_rows_are_padded_at_once(mode):
+    def padded(x):
+        return np.array([np.diff(np.pad(row, (1, 2), mode)).max() for row in x.reshape(-1, 4)])
+
+    assert loops_of(padded, (floats(3, 4),), (floats(10, 2),)) == 0

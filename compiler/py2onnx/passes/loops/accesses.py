@@ -195,7 +195,8 @@ class Accesses:
 
     def _splice(self, node: Node, *pieces: Value) -> _View | None:
         """Concat(x[:a], new, x[b:]), where either end may be missing."""
-        position, head, tail = node.attributes["axis"], self._table_view(pieces[0]), self._table_view(pieces[-1])
+        position = node.attributes["axis"]
+        head, tail = self._kept(pieces[0], position), self._kept(pieces[-1], position)
         if len(pieces) not in (2, 3) or not (either := tail or head):
             return None
         if len(pieces) == 2 and head and tail:  # what is kept was sliced last
@@ -213,6 +214,11 @@ class Accesses:
         insist(not head or _View(head.part.narrowed(position, span), head.writes) == joined)
         target = _View(self._inside(joined.part, position, Span(start, stop)), joined.writes)
         return replace(joined, writes=self._assign(target, new))
+
+    def _kept(self, piece: Value, position: int) -> _View | None:
+        """A part of a table; or of a row that another pass has taken out of one, if a trip moves its end."""
+        view = self._views.get(piece)
+        return view if view and self.trips.is_ragged(view.part.span(position)) else self._table_view(piece)
 
     def _assign(self, target: _View, new: Value) -> tuple[Write, ...]:
         """The trip's writes, once `target` has been given `new`."""
@@ -237,16 +243,33 @@ class Accesses:
 
     def _read(self, view: _View) -> Value:
         part = view.part
-        for write in reversed(view.writes):
+        for done, write in reversed(list(enumerate(view.writes))):
             if write.part.box == part.box:
                 turned = op.Transpose(write.value, [write.part.order.index(axis) for axis in part.order])
                 return self._with(turned, self._extents_of_part(part))
-            insist(self.trips.are_apart(write.part.box, part.box))
+            if not self.trips.are_apart(write.part.box, part.box):
+                return self._overlay(write, _View(part, view.writes[:done]))
         if part not in self.reads:
             extents = self._extents_of_part(part)
             type_ = TensorType(part.array.type.dtype, tuple(self.trips.most(extent.length) for extent in extents))
             self.reads[part] = self._with(Tensor(self.code.region.add_parameter(Value(type_))), extents)
         return self.reads[part]
+
+    def _overlay(self, write: Write, under: _View) -> Value:
+        """`under`, of which `write` has replaced a ragged stretch of one axis."""
+        part = under.part
+        axes = [axis for axis, span in enumerate(part.box) if span != write.part.box[axis]]
+        insist(len(axes) == 1 and write.part.order == part.order and axes[0] in part.order)
+        outer, inner, position = part.box[axes[0]], write.part.box[axes[0]], part.order.index(axes[0])
+        insist(self.trips.is_ragged(inner) and self.trips.hull(outer) == outer)
+        hull, after = self.trips.hull(inner), len(part.order) - position - 1
+        margins = [hull.start - outer.start, outer.stop - hull.stop]
+        for margin in margins:
+            self.trips.require(margin)
+        pads = compute_shape([size for margin in margins for size in (*[0] * position, margin, *[0] * after)])
+        places = op.arange(compute(outer.start), compute(outer.stop))
+        lanes = op.Unsqueeze((places >= compute(inner.start)) & (places < compute(inner.stop)), range(1, 1 + after))
+        return self._with(op.Where(lanes, op.Pad(write.value, pads), self._read(under)), self._extents_of_part(part))
 
     def _rectangular(self, old: Value) -> Value:
         insist(not self._is_ragged(value := self._value(old)))

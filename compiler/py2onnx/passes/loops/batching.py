@@ -142,6 +142,14 @@ def _scatter_nd(batch: Batch, node: Node, x: Value, indices: Value, updates: Val
     return again(node, [batch.whole(x), op.Concat([trips, places], -1), batch.whole(updates)])
 
 
+def _pad(batch: Batch, node: Node, x: Value, pads: Value, fill: Value | None = None) -> Tensor | None:
+    if batch.varies(pads, fill):
+        return None
+    amounts, rank, none = Tensor(pads), x.type.rank, op.shape_tensor([0])
+    widths = op.Concat([none, amounts[:rank], none, amounts[rank:]])
+    return op.Pad(batch.whole(x), widths, fill and Tensor(fill), node.attributes["mode"])
+
+
 def _transpose(batch: Batch, node: Node, x: Value) -> Tensor:
     return op.Transpose(batch.whole(x), [0, *(axis + 1 for axis in node.attributes["perm"])])
 
@@ -274,6 +282,7 @@ _RULES: dict[str, Rule] = {
     "If": _branch,
     "Loop": _lockstep,
     "MatMul": _matmul,
+    "Pad": _pad,
     "Reshape": _reshape,
     "ScatterND": _scatter_nd,
     "Transpose": _transpose,

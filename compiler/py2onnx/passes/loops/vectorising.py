@@ -25,6 +25,7 @@ from py2onnx.passes.simplify import Copier
 _SMALL_ROW = 256  # elements that may be kept for each trip in any case
 _GROWTH = 16  # how much larger a value may be than the rows that the loop reads or stacks anyway
 _MOST_ELEMENTS = 1 << 22  # of a value for all trips, where that is tested at run time
+_WINDOW_PER_NODE = 64  # elements that are gathered in the time of one node
 _REDUCTIONS = {"Add": op.ReduceSum, "Max": op.ReduceMax, "Min": op.ReduceMin, "Or": op.ReduceMax, "And": op.ReduceMin}
 
 
@@ -199,9 +200,19 @@ def _test_the_size_at_run_time(loop: Loop) -> bool:
         return [copier.read(output) for output in node.outputs]
 
     fits = op.LessOrEqual(largest, op.Div(_MOST_ELEMENTS, op.Max(loop.count, 1)))
+    if any(_slides_by_elements(inner, loop) for inner in loop.body.nodes):
+        fits = op.And(fits, largest <= _WINDOW_PER_NODE * len(loop.body.nodes))
     for output, value in zip(node.outputs, op.cond(fits, lambda: version(FITS), lambda: version(PLAIN))):
         define(output, value)
     return True
+
+
+def _slides_by_elements(node: Node, loop: Loop) -> bool:
+    """Whether `node` is `x[..., t : t + k]`, which for all trips at once is gathered element by element."""
+    if node.op != "Slice":
+        return False
+    x, starts, _, axes, *_steps = operands(node)
+    return starts.region is loop.body and axes.sizes == (x.type.rank - 1,)
 
 
 class _After:
