@@ -1,25 +1,18 @@
-"""What a trip reads and writes, as boxes, recovered from the nodes that subscripts and assignments have become.
-
-What it computes in between is straight code in which no size changes from trip to trip. A ragged axis, such as that of
-`x[:t]`, has its greatest length there, and its spare lanes hold anything.
-"""
+"""What a trip reads and writes, as boxes, recovered from the nodes of its subscripts and assignments."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
-
-import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, TensorType, Value, dims
 from py2onnx.ir.loops import Carried, Loop
 from py2onnx.ir.queries import made_by, operands
-from py2onnx.ops import Tensor, Trait
+from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, number
 from py2onnx.passes.loops.boxes import Box, Span, Trips, whole
+from py2onnx.passes.loops.lanes import Extent, Lanes
 from py2onnx.passes.loops.speculation import Straight, Unsuitable, insist
 
 _FAR = 2**62  # a slice's bound beyond this is open
@@ -56,25 +49,16 @@ class _View:
     writes: tuple[Write, ...] = ()
 
 
-@dataclass(frozen=True)
-class _Extent:
-    """The lanes of an axis that count. `lead` is how the first moves from trip to trip; None if all lanes are alike."""
-
-    length: Size
-    lead: int | None = 0
-
-
 class Accesses:
     """The array of a carried value is its parameter. `reads` has a value for each part as a trip finds it."""
 
     def __init__(self, loop: Loop) -> None:
         self.code = Straight(Region(loop.body))
         self.trips = Trips(loop, self.code.premises)
+        self.lanes = Lanes(self.code, self.trips)
         self.tables = {slot.parameter: slot for slot in loop.carried}
         self.reads: dict[Part, Value] = {}
         self._views: dict[Value, _View] = {}
-        self._extents: dict[Value, tuple[_Extent, ...]] = {}  # of the straight code's values
-        self._nan_tests: dict[Value, Value] = {}  # of the products that are masked
         self._body = loop.body
         for slot in loop.carried:
             insist(isinstance(slot.initial.type, TensorType) and not made_by(slot.initial, "Placeholder"))
@@ -88,19 +72,6 @@ class Accesses:
 
     def initial(self, array: Value) -> Tensor:
         return Tensor(self.tables[array].initial if array in self.tables else array)
-
-    def lanes(self, span: Span) -> Tensor:
-        """Which lanes of its hull a ragged `span` covers on this trip."""
-        hull = self.trips.hull(span)
-        places, tests = op.arange(compute(hull.length)), []
-        if span.start != hull.start:
-            tests.append(places >= compute(span.start - hull.start))
-        if span.stop != hull.stop:
-            tests.append(places < compute(span.stop - hull.start))
-        return reduce(op.And, tests)
-
-    def forgo_nan_test(self, product: Value) -> None:
-        self.code.requirements[:] = [x for x in self.code.requirements if x is not self._nan_tests.get(product)]
 
     def _follow(self, node: Node) -> None:
         inputs = operands(node)
@@ -117,7 +88,7 @@ class Accesses:
         elif node.op == "ReduceSum" and (factors := self._ragged_factors(node)):
             self.code.define(node.outputs[0], self._product_in_parts(*factors))
         else:
-            self._compute(node, [self._value(x) for x in inputs])
+            self.lanes.compute(node, [self._value(x) for x in inputs])
 
     def _view(self, x: Value) -> _View | None:
         if x in self._views or (x not in self.tables and x.region is self._body) or x.region is self.code.region:
@@ -228,7 +199,7 @@ class Accesses:
             if all(self.trips.contains(part.box, write.part.box, shape) for write in view.writes[done:]):
                 return view.writes
         value = self._value(new)
-        self._match(self._extents_of_part(part), self._extents_of(value))
+        self.lanes.match(self._extents_of_part(part), self.lanes.extents_of(value))
         return (*target.writes, Write(part, value))
 
     def _writes(self, slot: Carried) -> list[Write]:
@@ -246,13 +217,13 @@ class Accesses:
         for done, write in reversed(list(enumerate(view.writes))):
             if write.part.box == part.box:
                 turned = op.Transpose(write.value, [write.part.order.index(axis) for axis in part.order])
-                return self._with(turned, self._extents_of_part(part))
+                return self.lanes.note(turned, self._extents_of_part(part))
             if not self.trips.are_apart(write.part.box, part.box):
                 return self._overlay(write, _View(part, view.writes[:done]))
         if part not in self.reads:
             extents = self._extents_of_part(part)
             type_ = TensorType(part.array.type.dtype, tuple(self.trips.most(extent.length) for extent in extents))
-            self.reads[part] = self._with(Tensor(self.code.region.add_parameter(Value(type_))), extents)
+            self.reads[part] = self.lanes.note(Tensor(self.code.region.add_parameter(Value(type_))), extents)
         return self.reads[part]
 
     def _overlay(self, write: Write, under: _View) -> Value:
@@ -269,49 +240,23 @@ class Accesses:
         pads = compute_shape([size for margin in margins for size in (*[0] * position, margin, *[0] * after)])
         places = op.arange(compute(outer.start), compute(outer.stop))
         lanes = op.Unsqueeze((places >= compute(inner.start)) & (places < compute(inner.stop)), range(1, 1 + after))
-        return self._with(op.Where(lanes, op.Pad(write.value, pads), self._read(under)), self._extents_of_part(part))
+        return self.lanes.note(
+            op.Where(lanes, op.Pad(write.value, pads), self._read(under)), self._extents_of_part(part)
+        )
 
     def _rectangular(self, old: Value) -> Value:
-        insist(not self._is_ragged(value := self._value(old)))
+        insist(not self.lanes.is_ragged(value := self._value(old)))
         return value
 
-    def _extents_of_part(self, part: Part) -> tuple[_Extent, ...]:
+    def _extents_of_part(self, part: Part) -> tuple[Extent, ...]:
         spans, slope = [part.box[axis] for axis in part.order], self.trips.slope
         insist(all(slope(span.start) * slope(span.stop) <= 0 for span in spans if self.trips.is_ragged(span)))
-        return tuple(_Extent(span.length, slope(span.start) if self.trips.is_ragged(span) else 0) for span in spans)
-
-    def _extents_of(self, x: Value) -> tuple[_Extent, ...]:
-        if x in self._extents:
-            return self._extents[x]
-        insist(is_visible(x.type.shape, self.trips.home))
-        return tuple(map(_Extent, Tensor(x).dims))
+        return tuple(Extent(span.length, slope(span.start) if self.trips.is_ragged(span) else 0) for span in spans)
 
     def _lengths(self, old: Value) -> list[Size]:
         if view := self._view(old):
             return [view.part.box[axis].length for axis in view.part.order]
-        return [extent.length for extent in self._extents_of(self._value(old))]
-
-    def _is_ragged(self, x: Value) -> bool:
-        return any(self.trips.slope(extent.length) for extent in self._extents_of(x))
-
-    def _with(self, x: Tensor, extents: Sequence[_Extent]) -> Value:
-        self._extents.setdefault(x.value, tuple(extents))
-        either = (*self._extents[x.value], *extents)  # a builder may return a value that exists
-        insist(self._extents[x.value] == tuple(extents) or not any(self.trips.slope(e.length) for e in either))
-        return x.value
-
-    def _match(self, first: Sequence[_Extent], second: Sequence[_Extent]) -> list[_Extent]:
-        for a, b in zip(first, second, strict=True):
-            insist(a.lead == b.lead or None in (a.lead, b.lead))
-            self.trips.equate(a.length, b.length)
-        return [b if a.lead is None else a for a, b in zip(first, second)]
-
-    def _broadcast(self, *shapes: Sequence[_Extent]) -> list[_Extent]:
-        result = []
-        for axis in range(-max(map(len, shapes)), 0):
-            met = [[shape[axis]] for shape in shapes if len(shape) >= -axis and shape[axis].length != 1]
-            result += reduce(self._match, met) if met else [_Extent(1)]
-        return result
+        return [extent.length for extent in self.lanes.extents_of(self._value(old))]
 
     def _fit(self, node: Node, x: Value, shape: Value) -> Value | None:
         if node.op == "Reshape":
@@ -319,48 +264,11 @@ class Accesses:
         lengths = [self.trips.linear(size) for size in shape.sizes or [None]]
         for length in lengths:
             self.trips.require(length)
-        wanted, value = [_Extent(n, None if self.trips.slope(n) else 0) for n in lengths], self._value(x)
-        have = [_Extent(1)] * len(wanted) + list(self._extents_of(value))
+        wanted, value = [Extent(n, None if self.trips.slope(n) else 0) for n in lengths], self._value(x)
+        have = [Extent(1)] * len(wanted) + list(self.lanes.extents_of(value))
         widths = [self.trips.most(n) if old.length == 1 else 1 for n, old in zip(lengths, have[-len(wanted) :])]
-        extents = self._broadcast(self._extents_of(value), wanted)
-        return self._with(op.Expand(value, compute_shape(widths)), extents)
-
-    def _compute(self, node: Node, inputs: list[Value]) -> None:
-        extents: list[_Extent] | None = None
-        if op.has(node, Trait.ELEMENTWISE):
-            extents = self._broadcast(*map(self._extents_of, inputs))
-        elif any(map(self._is_ragged, inputs)):
-            inputs[0], extents = self._along_ragged_axes(node, *inputs)
-        given = iter(inputs)
-        self.code.add([replace(node, inputs=[x and next(given) for x in node.inputs])])
-        if extents is not None:
-            self._with(Tensor(self.code.value(node.outputs[0])), extents)
-
-    def _along_ragged_axes(self, node: Node, x: Value, *rest: Value) -> tuple[Value, list[_Extent]]:
-        """The operand and the extents of the result, for the operators that spare lanes cannot harm."""
-        extents = list(self._extents_of(x))
-        if node.op == "Transpose":
-            return x, [extents[axis] for axis in node.attributes["perm"]]
-        if node.op not in ("Unsqueeze", "ReduceSum", "ReduceMax", "ReduceMin") or not rest or rest[0].const is None:
-            raise Unsuitable
-        axes = sorted(rest[0].const.tolist())
-        if node.op == "Unsqueeze":
-            for axis in axes:
-                extents.insert(axis, _Extent(1))
-            return x, extents
-        for axis in reversed(axes):
-            self.trips.require(extents[axis].length - int(node.op != "ReduceSum"))
-            x = self._masked(x, axis, _neutral(node.op, x.type.dtype))
-            extents[axis : axis + 1] = [_Extent(1)] * node.attributes["keepdims"]
-        return x, extents
-
-    def _masked(self, x: Value, axis: int, fill: Any) -> Value:
-        extent = self._extents_of(x)[axis]
-        if not self.trips.slope(extent.length):
-            return x
-        start = (extent.lead or 0) * self.trips.counter
-        lanes = op.Unsqueeze(self.lanes(Span(start, start + extent.length)), range(1, x.type.rank - axis))
-        return self._with(op.Where(lanes, x, op.tensor(fill, x.type.dtype)), self._extents_of(x))
+        extents = self.lanes.broadcast(self.lanes.extents_of(value), wanted)
+        return self.lanes.note(op.Expand(value, compute_shape(widths)), extents)
 
     def _ragged_factors(self, node: Node) -> list[Value] | None:
         """`a` and `b`, if `node` is `(a * b).sum()` of two ragged vectors of floats."""
@@ -368,7 +276,7 @@ class Accesses:
         if terms is None or node.outputs[0].type.rank or node.outputs[0].type.dtype not in ("float32", "float64"):
             return None
         factors = operands(terms)
-        is_ragged = (x in self._views and x.type.rank == 1 and self._is_ragged(self._value(x)) for x in factors)
+        is_ragged = (x in self._views and x.type.rank == 1 and self.lanes.is_ragged(self._value(x)) for x in factors)
         return factors if all(is_ragged) else None
 
     def _product_in_parts(self, a: Value, b: Value) -> Value:
@@ -379,7 +287,9 @@ class Accesses:
             return self._product(self._value(a), self._value(b))
         insist(halves[0][0] == halves[1][0])
         core, fringe = (self._product(*map(self._read, pair)) for pair in zip(halves[0][1:], halves[1][1:]))
-        return self._with(op.Add(core, fringe), self._match(self._extents_of(core), self._extents_of(fringe)))
+        return self.lanes.note(
+            op.Add(core, fringe), self.lanes.match(self.lanes.extents_of(core), self.lanes.extents_of(fringe))
+        )
 
     def _halves(self, view: _View, position: int) -> tuple[bool, _View, _View] | None:
         span = view.part.span(position)
@@ -393,31 +303,10 @@ class Accesses:
         return upwards, core, fringe
 
     def _product(self, a: Value, b: Value) -> Value:
-        left, right = self._extents_of(a), self._extents_of(b)
-        [shared] = self._match(left[-1:], right[:1])
-        if not self.trips.slope(shared.length):
-            return self._with(op.MatMul(a, b), left[:-1] + right[1:])
-        # Zeros in one operand will do, unless they meet an infinity. So the other can be the same for all trips.
-        insist(None not in (left[-1].lead, right[0].lead))
-        if self._stands_still(a) and not self._stands_still(b):
-            result = op.MatMul(a, self._masked(b, 0, 0))
-        else:
-            result = op.MatMul(self._masked(a, len(left) - 1, 0), b)
-        if result.dtype.kind == "f":
-            total = op.ReduceSum(result, keepdims=0)
-            self._nan_tests[result.value] = op.Equal(total, total).value
-            self.code.requirements.append(self._nan_tests[result.value])
-        return self._with(result, left[:-1] + right[1:])
+        return self.lanes.product(a, b, mask_right=self._stands_still(a) and not self._stands_still(b))
 
     def _stands_still(self, x: Value) -> bool:
         return any(value is x and not any(map(self.trips.moves, part.box)) for part, value in self.reads.items())
-
-
-def _neutral(reduction: str, dtype: np.dtype[Any]) -> Any:
-    if reduction == "ReduceSum" or dtype.kind == "b":
-        return reduction == "ReduceMin"
-    lowest, highest = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return highest if reduction == "ReduceMin" else lowest
 
 
 _SUBSCRIPTS: dict[str, Any] = {

@@ -144,7 +144,10 @@ class _Plan:
             insist(trips.is_past(part.box, part.box) if sweep.moving else not ragged)
         if ragged:
             with op.current().inside(self.code.region):
-                lanes = (op.Unsqueeze(self.accesses.lanes(part.span(k)), range(1, len(part.order) - k)) for k in ragged)
+                lanes = (
+                    op.Unsqueeze(self.accesses.lanes.covered_by(part.span(k)), range(1, len(part.order) - k))
+                    for k in ragged
+                )
                 self.masks[write] = reduce(op.And, lanes).value
 
     def is_possible(self) -> Tensor:

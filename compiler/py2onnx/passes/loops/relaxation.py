@@ -123,7 +123,7 @@ class Relaxation:
         matrix = sized(op.Pad(batch.whole(weights), compute_shape(margins)), [self._trips.count] * 2)
         if written.step < 0:
             matrix = sized(op.Slice(matrix, [-1], [op.INT64_MIN], [1], [-1]), matrix.dims)
-        self._accesses.forgo_nan_test(value)  # the arithmetic passes a NaN on, and it does not equal itself
+        self._accesses.lanes.forgo_nan_test(value)  # the arithmetic passes a NaN on, and it does not equal itself
         offset, sign = None, 1.0
         for node in core[1:]:
             a, b = operands(node)
