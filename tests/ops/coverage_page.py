@@ -72,7 +72,9 @@ sooner, in Chainer; `tests/zoo/families.py` gives each reason.
 Its peak resident memory is 2.0 times the weights.
 """
 
-SCIPY_PACKAGES = "special linalg signal signal.windows ndimage spatial spatial.distance stats fft integrate".split()
+SCIPY_PACKAGES = (
+    "special linalg signal signal.windows ndimage spatial spatial.distance stats fft integrate optimize".split()
+)
 SCIPY_NOTES = """\
 Any other pure function of SciPy's is called if its arguments are known, such as `signal.butter(4, 0.2)`, and otherwise
 refused by name. A run-time number that designs a filter or a window is pinned, and so is a Gaussian's `sigma`.
