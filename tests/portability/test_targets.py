@@ -81,6 +81,10 @@ def distances(x):
     return np.isinf(padded - 1e38), np.where(x > 0, -INF, x), np.arctan(x)
 
 
+def halves(a, b):
+    return (np.round(a / b),)
+
+
 def stretched(a, b):
     return *np.broadcast_arrays(a, b), a[:0].reshape(len(a[:0]), len(b))
 
@@ -100,6 +104,7 @@ PROGRAMS = {
 CORNERS = {
     ranking: [(np.float32([[1, 3, 3, 1, 3], [NAN, INF, 0, NAN, 0], [-INF] * 5]), 2), (np.round(floats(2, 40)), 0)],
     integers: [(np.array([2**30 + 77, -(2**29) - 5, 9]), np.array([7, 3, -(2**24) - 1])), (ints(2), np.array([1, 4]))],
+    halves: [(np.float32([6630, 30, 90]), np.float32([60])), (np.float32([1, INF, 0]), np.float32([0, 2, INF]))],
     stretched: [(floats(3, 1), floats(4)), (floats(2, 2), floats(1))],
     distances: [(np.array([1.0, -2.0, INF, -INF]),), (np.zeros(0),)],
 }

@@ -34,8 +34,8 @@ _PASSED_ON = {
     for name in names.split()
 }
 _MAGNIFYING = frozenset(
-    "Acos Acosh ArgMax ArgMin Asin Atanh Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Log Sign Sqrt "
-    "TopK".split()
+    "Acos Acosh ArgMax ArgMin Asin Atanh Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Log Round Sign "
+    "Sqrt TopK".split()
 )
 _INVERTED_INPUT = {"Div": 1, "Pow": 0, "Reciprocal": 0}
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.backend.exposure import Exposure
 from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive
 from py2onnx.backend.rules.recurrent import unfused, without_lengths
 from py2onnx.backend.targets.openvino.common import on_floats, usual, zero_or_failure
@@ -65,6 +66,8 @@ def _wrapping(call: Call) -> Tensor | None:
 
 def _div(call: Call) -> Tensor | None:
     """Integers are divided in float32. A second division takes what the first has left, which is then off by 1."""
+    if call.dtype.kind == "f":
+        return _refined_quotient(call) if Exposure.DIGITS in call.exposure and call.dtype.itemsize > 2 else None
     if call.dtype.kind != "i" or call.dtype.itemsize < 4:
         return _wrapping(call)
     a, b = call[0], call[1]
@@ -72,6 +75,13 @@ def _div(call: Call) -> Tensor | None:
     quotient = quotient + usual(call.on(a - quotient * b, b))
     rest, step = (a - quotient * b) * _sign(a), _sign(a) * _sign(b)
     return quotient + step * (op.Cast(rest >= abs(b), a.dtype) - op.Cast(rest < 0, a.dtype))
+
+
+def _refined_quotient(call: Call) -> Tensor:
+    """It multiplies by the reciprocal, so a quotient that is exact may come out on the wrong side of a rounding."""
+    quotient = usual(call)
+    error = usual(call.on(call[0] - quotient * call[1], call[1]))
+    return op.Where(abs(error) < abs(quotient), quotient + error, quotient)
 
 
 def _sign(x: Tensor) -> Tensor:
