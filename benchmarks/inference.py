@@ -88,10 +88,10 @@ def algorithms(threads):
         "Greedy decoding, 50 steps x 128, 1,000 words", programs.GreedyDecoder(1000, 128), (floats(1, 128), 50), threads
     )
     yield speed_up(
-        "Beam search, 50 steps, width 5, 100 states", programs.beam_search, (floats(100, 100), 5, 50), threads
+        "Beam search, 50 steps, width 5, 100 states", programs.beam_search, (floats(100, 100), 5, 50), threads, 1
     )
-    yield speed_up("Viterbi, 500 steps, 20 states", programs.viterbi, (floats(500, 20), floats(20, 20)), threads)
-    yield speed_up("Edit distance, 100 x 100", programs.edit_distance, tuple(words), threads)
+    yield speed_up("Viterbi, 500 steps, 20 states", programs.viterbi, (floats(500, 20), floats(20, 20)), threads, 1)
+    yield speed_up("Edit distance, 100 x 100", programs.edit_distance, tuple(words), threads, 1)
 
 
 def vision(threads):

@@ -127,7 +127,9 @@ _DEFINED_PART = {
 def _defined_part(name, result, sample):
     if sample.kwargs.get("_random_samples") is not None:  # the draws are given
         return result
-    if set_aside(name) in ("random", "uninitialised") or sample.kwargs.get("dropout_p"):
+    is_attention = name == "nn.functional.multi_head_attention_forward"
+    dropout = sample.args[9] if is_attention else sample.kwargs.get("dropout_p")
+    if set_aside(name) in ("random", "uninitialised") or dropout:
         return _form(result, sample)
     return _DEFINED_PART[name](result, sample) if name in _DEFINED_PART else result
 

@@ -167,10 +167,11 @@ def _edges(data: Any, bins: Any, given: Any) -> Any:
 
 
 def _counts(columns: Any, edges: Any, weight: Any, density: Any) -> Any:
-    """With a bin for what lies outside at each end of each axis, which is then cut off."""
+    """With a bin at each end of each axis, which is then cut off. The first takes what lies outside."""
     place, shape = 0, [len(line) + 1 for line in edges]
     for column, line, size in zip(columns, edges, shape):
-        place = place * size + torch.searchsorted(line, column, right=True) - (column == line[-1]).long()
+        is_inside = (column >= line[0]) & (column <= line[-1])
+        place = place * size + torch.searchsorted(line, column, right=True).clamp(max=size - 2) * is_inside
     weights = torch.ones_like(columns[0]) if weight is None else weight.flatten()
     counts = weights.new_zeros(math.prod(shape)).index_add(0, place, weights).view(shape)[(slice(1, -1),) * len(edges)]
     if density:
