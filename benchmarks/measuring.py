@@ -23,6 +23,7 @@ class Figure:
     of: str | None = None
     at_least: float | None = None
     at_most: float | None = None
+    is_detail: bool = False  # left out of the chart
 
     @property
     def is_met(self):

@@ -31,7 +31,7 @@ def measure(name, left, right, at_most, dtype, threads):
     run = runner(py2onnx.compile_model(product, args), args, threads)
     ours, bare, numpy = best_times(run, bare_node(*args, threads), lambda: product(*args), seconds=0.5)
     work = f"{name}, {dtype}, {left[0]:,} wide"
-    yield Figure(work, numpy / ours, ours)
+    yield Figure(work, numpy / ours, ours, is_detail=True)
     yield Figure(work, ours / bare, ours, "a bare MatMul node", at_most=at_most)
 
 

@@ -8,7 +8,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-SUITES = ("inference", "products", "kernels", "writing", "gradients", "compiling", "exporting", "generating")
+SUITES = ("inference", "products", "classics", "writing", "gradients", "compiling", "exporting", "generating")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -51,7 +51,8 @@ def draw(figures, path):
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "py2onnx"})
     from matplotlib import pyplot
 
-    shown = sorted((figure for figure in figures if figure.of is None), key=lambda figure: figure.ratio)
+    speed_ups = [figure for figure in figures if figure.of is None and not figure.is_detail]
+    shown = sorted(speed_ups, key=lambda figure: figure.ratio)
     chart, axes = pyplot.subplots(figsize=(8, 0.32 * len(shown) + 0.9), layout="constrained")
     colours = ["#2a6fb0" if figure.ratio >= 1 else "#c0504d" for figure in shown]
     labels = [figure.work.replace("`", "") for figure in shown]

@@ -61,7 +61,7 @@ def measure(kernel, arguments, size, threads):
     for ours, theirs in zip(run(), expected if isinstance(expected, tuple) else [expected]):
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-9, err_msg=kernel.__name__)
     ours, numpy = best_times(run, in_python, seconds=0.2, rounds=2)
-    return Figure(f"`{kernel.__name__}`, size {size:,}", numpy / ours, ours, at_least=0.25)
+    return Figure(f"`{kernel.__name__}`, size {size:,}", numpy / ours, ours, at_least=0.25, is_detail=True)
 
 
 def figures(threads):
