@@ -105,7 +105,8 @@ def test_sampling_follows_the_filtered_distribution():
     assert (theirs > 0).sum() > 1 and torch.equal(ours > 0, theirs > 0) and (ours - theirs).abs().max() < 0.06
 
 
-@pytest.mark.parametrize("decoding", some(["greedy", "beams"], "greedy"))
+@pytest.mark.skipif(not EVERY, reason="it compiles for a minute; `make pretrained` runs it")
+@pytest.mark.parametrize("decoding", ["greedy", "beams"])
 def test_whisper(decoding):
     model = tiny.build("AutoModelForSpeechSeq2Seq", "whisper", tiny.WHISPER)
     options = DECODING["beams"] if decoding == "beams" else {}
