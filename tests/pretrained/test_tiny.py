@@ -80,7 +80,10 @@ def test_a_returned_cache_has_named_outputs():
         ),
     ],
 )
-def test_generate(family, decoding):
+def test_generate(family, decoding, request):
+    if family == "m2m_100":
+        reason = "it grows its table of positions with `nn.Buffer`, which is refused inside a call"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=py2onnx.CompileError, strict=True))
     is_decoder = family in tiny.DECODERS
     model = tiny.decoder(family) if is_decoder else tiny.translator(family)
 
