@@ -138,6 +138,18 @@ def test_hashes_are_exact_over_statements_and_trips():
     assert_agrees(hashes, *((np.arange(n, dtype=np.uint8),) for n in (3, 0, 200)))
 
 
+def test_a_generator_whose_first_product_is_a_wide_constant():
+    def generate(n):
+        state = 2**60 + 7
+        for step in range(n):
+            state = (state * 6364136223846793005 + step) % (2**61 - 1)
+        return state
+
+    assert_agrees(generate, (2,), (40,), (0,))
+    assert_agrees(lambda a: ((a - 3**90) % 1009, a * -(7**40) & 0xFFFF, (a ^ 5**50) & 255), (1,), (MIN,), (MAX,))
+    assert_too_wide(py2onnx.compile_model(lambda a: a * 3**90, (1,)), 1)
+
+
 def test_wide_constants_meet_floats():
     wide = 10**30
     assert_agrees(

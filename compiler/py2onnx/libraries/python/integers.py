@@ -18,6 +18,7 @@ from py2onnx.ops.integers import EXACT, check_width, exact, fits, is_exact
 
 _SMALL = 2**16  # factors and divisors beyond it mean hashing, not indexing
 _EXACT_IN_A_FLOAT = 2**53
+_WIDEST = 256  # bits of a constant that meets a run-time int
 
 
 def unbounded(build: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -36,18 +37,19 @@ def as_operands(name: str, a: Any, b: Any) -> tuple[Any, Any]:
         return a, b
     if name in ("mod", "floordiv", "divmod") and type(b) is int and b == 2**63 and isinstance(a, Tensor):
         return a, b
-    a, b = (_in_halves(name, x) if isinstance(x, int) and not fits(x) else x for x in (a, b))
+    a, b = (_in_limbs(name, x) if isinstance(x, int) and not fits(x) else x for x in (a, b))
     return a, b
 
 
-def _in_halves(name: str, number: int) -> Tensor:
-    """Hashes multiply by unsigned 64-bit constants. As an exact sum, one is right under a mask or a remainder."""
-    if name not in ("add", "sub", "mul", "xor") or not 0 < number < 2**64:
+def _in_limbs(name: str, number: int) -> Tensor:
+    """A hash's constants, or their products. As an exact sum, such a number is right under a mask or a remainder."""
+    if name not in ("add", "sub", "mul", "xor") or number.bit_length() > _WIDEST:
         raise Refusal(
             f"an int of {number.bit_length()} bits meets one that is known only at run time, which has 63 and a sign",
             "convert it to a float, or use `np.uint64`, which wraps round",
         )
-    builder, upper = op.current(), op.tensor(number >> 32).value
+    builder, high = op.current(), number >> 32
+    upper = (op.tensor(high) if fits(high) else _in_limbs(name, high)).value
     [upper] = builder.emit("Mul", [upper, op.tensor(2**32).value], [upper.type], {EXACT: 0})
     [whole] = builder.emit("Add", [upper, op.tensor(number % 2**32).value], [upper.type], {EXACT: 0})
     return Tensor(whole, weak=True)
