@@ -1,8 +1,8 @@
-"""Runs one pickled model and its cases on another runtime. Prints the verdict, and on a second line the reason."""
+"""Runs pickled models and their cases on another runtime. Prints each verdict and its reason, as a line of JSON."""
 
+import json
 import pickle
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -55,27 +55,28 @@ def verdict(runtime, model, cases, failing):
     try:
         run = find_backend(runtime)(model)
     except RunError as error:
-        return f"does not load\n{error}"
-    outcome = "agrees"
+        return "does not load", str(error)
+    outcome = "agrees", ""
     for number, data in enumerate(DataSet(*case) for case in cases):
         try:
             outputs = run(data)
         except RunError as error:
-            outcome = f"fails\ninputs[{number}]: {error}"
+            outcome = "fails", f"inputs[{number}]: {error}"
             continue
         for name in (name for name, want in data.outputs.items() if not agree(outputs[name], want)):
             if runtime != "openvino" or not needs_float64(model, data, name):
-                return f"DIFFERS\ninputs[{number}], {name}"
-            outcome = f"needs float64\ninputs[{number}], {name}"
+                return "DIFFERS", f"inputs[{number}], {name}"
+            outcome = "needs float64", f"inputs[{number}], {name}"
     for number, feeds in enumerate(failing):
         try:
             run(DataSet(feeds, {}))
         except RunError:
             continue
-        return f"DIFFERS\nfailing[{number}] does not fail"
+        return "DIFFERS", f"failing[{number}] does not fail"
     return outcome
 
 
 if __name__ == "__main__":
     with np.errstate(all="ignore"):
-        print(verdict(*pickle.loads(Path(sys.argv[1]).read_bytes())))
+        while sys.stdin.buffer.peek():
+            print(json.dumps(verdict(*pickle.load(sys.stdin.buffer))), flush=True)

@@ -7,10 +7,11 @@ on the other runtime, in a process of its own, since a model can crash or hang o
 import argparse
 import collections
 import copy
+import json
 import pickle
+import select
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,7 @@ class Recorder:
     """A pytest plugin that tries on another runtime whatever a test gives to `assert_agrees`."""
 
     def __init__(self, runtime, target):
-        self.runtime, self.target = runtime, target
+        self.worker, self.target = Worker(runtime), target
         self.verdicts = []
         self._test, self._assert_agrees = "", oracle.assert_agrees
 
@@ -43,25 +44,38 @@ class Recorder:
             program = self._assert_agrees(
                 model, *inputs, failing=failing, rtol=rtol, atol=atol, settings=(True,), target=self.target, **options
             )
-            self.verdicts.append((self._test, *verdict(self.runtime, program, inputs, failing)))
+            self.verdicts.append((self._test, *self.worker.verdict(program, inputs, failing)))
         except py2onnx.CompileError as error:
             self.verdicts.append((self._test, "is refused", str(error).partition("\n")[0]))
         return py2onnx.compile_model(model, copy.deepcopy(inputs[0]), **options)  # the test may count its nodes
 
 
-def verdict(runtime, program, inputs, failing):
-    session, names = program.open_session(), [port.name for port in program.outputs]
-    cases = [(feeds, dict(zip(names, session.run(names, feeds)))) for feeds in (program.feeds(*a) for a in inputs)]
-    with tempfile.TemporaryDirectory() as folder:
-        job = Path(folder, "job.pickle")
-        job.write_bytes(pickle.dumps((runtime, program.model, cases, [program.feeds(*args) for args in failing])))
-        command = [sys.executable, str(Path(__file__).with_name("on_runtime.py")), str(job)]
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE)
-        except subprocess.TimeoutExpired:
-            return "hangs", ""
-    outcome, _, detail = done.stdout.strip().partition("\n")
-    return (outcome, detail) if outcome else ("crashes", " ".join(done.stderr.split())[-200:])
+class Worker:
+    """A process that runs the graphs, and is replaced when one of them crashes or hangs it."""
+
+    def __init__(self, runtime):
+        self.runtime, self._process = runtime, None
+
+    def verdict(self, program, inputs, failing):
+        session, names = program.open_session(), [port.name for port in program.outputs]
+        cases = [(feeds, dict(zip(names, session.run(names, feeds)))) for feeds in (program.feeds(*a) for a in inputs)]
+        if self._process is None:
+            command = [sys.executable, str(Path(__file__).with_name("on_runtime.py"))]
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        job = self.runtime, program.model, cases, [program.feeds(*args) for args in failing]
+        pickle.dump(job, self._process.stdin)
+        self._process.stdin.flush()
+        has_answered = select.select([self._process.stdout], [], [], _PATIENCE)[0]
+        if has_answered and (line := self._process.stdout.readline()):
+            return json.loads(line)
+        self.close()
+        return "crashes" if has_answered else "hangs", ""
+
+    def close(self):
+        if self._process is not None:
+            with self._process:
+                self._process.kill()
+        self._process = None
 
 
 def main():
@@ -74,6 +88,7 @@ def main():
     recorder = Recorder(options.runtime, options.target or options.runtime)
     oracle.assert_agrees = recorder.assert_agrees
     status = pytest.main(["-q", "--tb=line", "-k", options.k, *options.paths], plugins=[recorder])
+    recorder.worker.close()
     for test, outcome, detail in recorder.verdicts:
         print(f"{test:<60} {outcome}{': ' + detail if detail else ''}")
     counts = collections.Counter(outcome for _, outcome, _ in recorder.verdicts)
