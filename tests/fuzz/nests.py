@@ -1,4 +1,4 @@
-"""Random loop nests over arrays: dense algebra, recurrences, stencils, caches, masks, tables and best paths.
+"""Random loop nests over arrays: dense algebra, recurrences, stencils, caches, masks, tables, records and windows.
 
 A program has the signature that `check` calls, and builds arrays of small integers from its arguments. So the order of
 a sum does not show, and loops are long enough for the fast forms. Subscripts are often one off, to reach the fallbacks.
@@ -25,6 +25,7 @@ def source(random):
     if dtype == "float64" and random.random() < 0.5:
         text += _POISON.format(array=random.choice("at"), column=random.choice([0, -1]))
     kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path, _escape]
+    kinds += [_fold] * 3 + [_trailing, _window, _window, _turn]
     return text + "".join(f"    {line}\n" for line in random.choice(kinds)(random)) + "    return t, v, s\n"
 
 
@@ -167,3 +168,100 @@ def _best_path(random):
         "    path.append(int(row[path[-1]]))",
         "s = np.array(path)",
     ]
+
+
+def _note(random, entry, index):
+    """Lines that keep a record, a count or a streak of `entry` in `best`, `at` and `run`."""
+    sign, extreme = random.choice(["<", "<=", ">", ">="]), random.choice(["min", "max"])
+    test = random.choice([f"{entry} {sign} best", f"best {sign} {entry}", f"not {entry} {sign} best"])
+    guard = random.choice([f"{index} % 3", f"{entry} != 0", f"{index} > n", f"v[{index} % size] > 0"])
+    return random.choice(
+        [
+            [f"if {test}:", f"    best, at = {entry}, {index}"],
+            [f"if {guard} and {test}:", f"    best, at = {entry}, {index}"],
+            [f"if {test} and {guard}:", f"    best = {entry}", random.choice(["    run += 1", "    at = 7"])],
+            [f"if {guard}:", f"    best = {extreme}({random.choice([f'best, {entry}', f'{entry}, best'])})"],
+            [f"best = {random.choice([extreme, f'np.{extreme}imum'])}(best, {entry})", f"s = s + (best - {entry})"],
+            [f"if {guard}:", f"    s += {entry}", *random.choice([[], ["else:", "    s -= 1", "    run += 2"]])],
+            [f"run = run + 1 if {entry} {sign} 0 else 0", f"at = {extreme}(at, run)"],
+            [f"run = {extreme}(run + {index} % 3 - 1, {index} % 5)", "s += run"],
+            [f"if {guard}:", f"    at = {index}"],
+        ]
+    )
+
+
+def _fold(random):
+    start = f"best, at, run = {random.choice(['0', '-np.inf', 'np.inf', 's', 'odd', 's + 1'])}, -1, 0"
+    end = "s = np.array([s, best, at, run], float)"
+    kind = random.choice(["flat", "rows", "cell", "table"])
+    if kind == "flat":
+        lines = [
+            "w = (a * 2 + t).ravel()",
+            f"for j in range({random.choice(['len(w)', '1, len(w) - n', 'len(w) + n - 2'])}):",
+        ]
+        return [start, *lines, *(f"    {line}" for line in _note(random, f"w[{_near(random, 'j')}]", "j")), end]
+    outer, inner = (
+        f"for {name} in range({random.choice(ways)}):"
+        for name, ways in (("i", _RANGES), ("j", _INNER_RANGES + _RANGES))
+    )
+    entry = f"({_element(random, random.choice('aatv'), ['i', 'j', 'j'])} + {_element(random, 'a', ['j', 'i'])})"
+    lines = _note(random, entry, "j")
+    if kind == "rows":
+        after = random.choice(["v[i] = at + run + (best > 0)", "t[i, i] = at", "t[0, i] = max(best, -5) > 1"])
+        return [start, outer, f"    {start}", f"    {inner}", *(f"        {x}" for x in lines), f"    {after}", end]
+    if kind == "cell":
+        cell = random.choice(["v[i]", "t[i, 0]"])
+        lines = [line.replace("best", cell) for line in lines]
+    else:
+        outer, inner = (f"for {name} in range({random.choice(_RANGES[2:5])}):" for name in "ij")
+        lines = ["t[i, j] = max(0, t[i - 1, j - 1] + a[i, j], t[i, j - 1] - 1)", *_note(random, "t[i, j]", "j")]
+    return [start, outer, f"    {inner}", *(f"        {line}" for line in lines), end]
+
+
+def _trailing(random):
+    """A cell reads one that was written a number of trips ago which only the run decides."""
+    lag = random.choice(["k", "k", "k + 1", "2"])
+    value = random.choice(
+        ["w[j] + w[j - {}]", "min(w[j], w[j - {}] + 1)", "max(w[j - {}] - j % 2, w[j])", "w[j - {}] * 2 % 5"]
+    )
+    return [
+        "w = t.ravel().copy()",
+        "for k in ks:",
+        f"    for j in range({random.choice(['k, len(w)', 'len(w)', 'len(w) - 1, k - 1, -1'])}):",
+        f"        w[j] = {value.format(lag)}",
+        "    w %= 11",
+        "s = w",
+    ]
+
+
+def _window(random):
+    """Each trip changes a part that slides, grows or shrinks, and reads what earlier trips left."""
+    statements = [
+        "t[i + 1 :, i] += t[i, i]",
+        "t[i + 1 :, i + 1 :] -= np.outer(t[i + 1 :, i], t[i, i + 1 :]) % 3",
+        "t[i:, i:] = t[i:, i:] % 5 + t[i, i:] % 2",
+        "t[i, i] = t[i, :i] @ t[i, :i] % 7",
+        "t[i + 1 :, i] = (a[i + 1 :, i] - t[i + 1 :, :i] @ t[i, :i]) % 5",
+        "t[: i + 1, : i + 1] = t[: i + 1, : i + 1].T % 3 + 1",
+        "t[1:-1, i] = t[:-2, i - 1] % 3 - t[2:, i]",
+        "t[i : i + 2, i : i + 2] += t[i, i] % 3",
+        "v[i + 1 :] -= a[i + 1 :, i] * (v[i] % 3)",
+        "v[i] = v[i] % 4 + 1",
+        "v[:i] = (v[1 : i + 1] + v[:i]) % 7",
+        "v[: i + 1] += v[i::-1] % 2",
+        "v[i : i + 3] += v[i] % 3",
+        "v[i:] = (v[i:] - v[i - 1 : -1]) % 5",
+        "s += v[i:].sum() + t[i].max()",
+    ]
+    chosen = [
+        line.replace("i + 1", _near(random, "i + 1"), 1)
+        for line in random.sample(statements, random.choice([1, 2, 2, 3]))
+    ]
+    return [f"for i in range({random.choice(_RANGES[:7])}):", *(f"    {line}" for line in chosen)]
+
+
+def _turn(random):
+    sign, turn = random.choice(["!=", "!=", "==", "<", ">="]), random.choice(["i", "i + 1", "size - i", "0", "n"])
+    lines = [f"for i in range({random.choice(_RANGES)}):", f"    for j in range({random.choice(_RANGES[:6])}):"]
+    lines += [f"        if j {sign} {turn}:", f"            t[j] = (t[j] - t[j, i] * t[{_near(random, 'i')}]) % 5"]
+    return lines + random.choice([[], ["        else:", "            t[j, j:] += 1"]])

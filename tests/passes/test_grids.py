@@ -105,6 +105,31 @@ def test_a_loop_that_has_ended_cannot_fail(function, loops):
     assert loops_of(function, *inputs, failing=[(np.array([7]), 0)]) == loops
 
 
+def writes_too_far(xs, flag):
+    counts = np.zeros(2, np.int64)
+    for i, x in enumerate(xs):
+        count = 0
+        while x != 0:
+            x, count = x - 1, count + 1
+        counts[i] = count
+    return counts
+
+
+def fails_in_the_branch(xs, flag):
+    total = 0.0
+    for x in xs:
+        if flag:
+            while x > 3 or x < -1:
+                x = x - 1
+            total += xs[int(x) * 3]
+    return total
+
+
+@pytest.mark.parametrize("function", [writes_too_far, fails_in_the_branch])
+def test_an_error_spares_the_graph_a_later_trip_that_never_ends(function):
+    assert_agrees(function, (np.array([0.0, 0.0]), True), failing=[(np.array([0, 1, 3, -2.5]), True)])
+
+
 def test_a_length_is_compared_without_scaling():
     parts = np.array([0, 1.2, 1.6, 2, 1e-200, 1e200, np.inf, np.nan])
     sides = (parts[:, None], parts)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, Region, TensorType, Value
 from py2onnx.ir.liveness import live_nodes
+from py2onnx.ir.queries import nested, operands
 
 # What legalizing adds to a loop's body, and is safe on any operand, even a placeholder.
 _HOISTED = frozenset({"Cast", "Shape", "Transpose", "Unsqueeze", "Neg", "Not", "IsNaN", "Sign"})
@@ -20,6 +21,26 @@ def schedule(graph: Graph) -> None:
     live = live_nodes(graph.body)
     _hoist(graph.body, live)
     _sink(graph.body)
+    for region in nested(graph.body):
+        _gather_slices(region)
+
+
+def _gather_slices(region: Region) -> None:
+    """List the slices of one array together, as in a stencil.
+
+    Of a node's operands the runtime computes the last listed first. So it then cuts each just before its use, and the
+    temporaries stay in the cache.
+    """
+    groups: dict[Value | None, list[Node]] = {}
+    listed: list[list[Node]] = []
+    for node in region.nodes:
+        is_fixed_cut = node.op == "Slice" and all(x.region is not region for x in operands(node)[1:])
+        if is_fixed_cut and node.inputs[0] in groups:
+            groups[node.inputs[0]].append(node)
+        else:
+            listed.append([node])
+            groups.update({node.inputs[0]: listed[-1]} if is_fixed_cut else {})
+    region.nodes = [node for group in listed for node in group]
 
 
 def _hoist(region: Region, live: set[Node]) -> None:

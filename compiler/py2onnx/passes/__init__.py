@@ -12,7 +12,8 @@ from py2onnx.passes.canonicalize.stacking import stack_sequences
 from py2onnx.passes.integers import settle_integers
 from py2onnx.passes.loops import backtracking, buffers
 from py2onnx.passes.loops.caches import carry_what_is_filled
-from py2onnx.passes.loops.cells import fill_at_once
+from py2onnx.passes.loops.cells import fill_at_once, fold_at_once
+from py2onnx.passes.loops.choices import merge_choices
 from py2onnx.passes.loops.chunking import sum_as_it_goes
 from py2onnx.passes.loops.columns import write_columns_directly
 from py2onnx.passes.loops.dependences import run_trips_at_once
@@ -22,9 +23,10 @@ from py2onnx.passes.loops.joining import join_as_it_goes
 from py2onnx.passes.loops.keeping import keeping_trips
 from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
 from py2onnx.passes.loops.margins import keep_margins
-from py2onnx.passes.loops.peeling import peel_last_trip
+from py2onnx.passes.loops.peeling import peel_last_trip, split_at_the_turn
 from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
 from py2onnx.passes.loops.wavefront import fill_by_diagonals
+from py2onnx.passes.loops.windows import carry_windows
 from py2onnx.passes.pipeline import Pass, Pipeline
 from py2onnx.passes.recurrence import fuse_recurrence
 from py2onnx.passes.selecting import select_the_first
@@ -51,10 +53,11 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     pipeline = Pipeline(graph, algebra=True, for_gradient=not fuse)
     pipeline.start(Pass("fold_batch_norms", fold_batch_norms))
     if fuse:
-        pipeline.run(Pass("select_the_first", select_the_first))
+        pipeline.run(Pass("select_the_first", select_the_first), Pass("merge_choices", merge_choices))
         pipeline.run(Pass.on_each("Loop", "fill_by_diagonals", fill_by_diagonals))
         pipeline.run(Pass.on_each("Loop", "pop_in_place", backtracking.count_down_to_zero, backtracking.pop_in_place))
-    carry_less = (count_trips, buffers.carry_transposed, buffers.carry_one_row, buffers.scan_rows)
+    scan_rows = partial(buffers.scan_rows, also_diagonals=not fuse)
+    carry_less = (count_trips, buffers.carry_transposed, buffers.carry_one_row, scan_rows)
     pipeline.run(
         _MERGE_BRANCHES,
         Pass.on_each("If", "write_after_branch", buffers.write_after_branch),
@@ -63,15 +66,24 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     if fuse:
         pipeline.run(Pass.on_each("Loop", "fuse_recurrence", fuse_recurrence), Pass("sum_as_it_goes", sum_as_it_goes))
         pipeline.run(Pass("flatten_nests", flatten_nests))
+        pipeline.run(Pass.on_each("Loop", "fold_at_once", fold_at_once))
         pipeline.run(Pass("flatten_writes", flatten_writes))
     after, before = (partial(move, for_gradient=not fuse) for move in (move_outputs_after, move_inputs_before))
     pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before), _MERGE_BRANCHES)
     if fuse:
-        at_once = (peel_last_trip, run_trips_at_once, fill_at_once, backtracking.follow_by_doubling)
-        for rule in (*at_once, carry_what_is_filled, keep_margins, make_lean, reduce_along_rows):
+        at_once = (
+            peel_last_trip,
+            run_trips_at_once,
+            fill_at_once,
+            split_at_the_turn,
+            run_trips_at_once,
+            backtracking.follow_by_doubling,
+        )
+        for rule in (*at_once, carry_what_is_filled, carry_windows, keep_margins, make_lean, reduce_along_rows):
             if pipeline.run(Pass.on_each("Loop", rule.__name__, rule)):
                 pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
         pipeline.run(Pass("flatten_loops", flatten_loops))
+        pipeline.run(Pass.on_each("Loop", "scan_diagonals", partial(buffers.scan_rows, also_diagonals=True)))
         pipeline.run(Pass("join_as_it_goes", join_as_it_goes))
         if pipeline.run(Pass("write_columns_directly", write_columns_directly)):
             pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants))

@@ -77,7 +77,7 @@ def explain(model: onnx.ModelProto, error: Exception) -> RunError:
     reason = _reason(text)
     if index := re.search(r"idx=(-?\d+) must be within the inclusive range \[-?\d+,(-?\d+)\]", text):
         reason = f"IndexError: index {index[1]} is out of bounds for size {int(index[2]) + 1}"
-    elif node and node.op_type == "GatherND" and node.name.startswith(f"{place}: "):
+    elif node and node.op_type in ("GatherElements", "GatherND") and node.name.startswith(f"{place}: "):
         return RunError(re.sub(r" #\d+$", "", node.name))
     elif node:
         reason = f"{node.op_type} failed: {reason}"

@@ -32,13 +32,13 @@ def spell_out(call: Call) -> Tensor | Sequence[Tensor] | None:
 
 def _sine(name: str, x: Tensor) -> Tensor:
     """`Sin` or `Cos` to full relative precision: the kernels give 0 for sin(pi), so measure from the nearest zero."""
-    offset = 0.5 if name == "Cos" else 0.0
-    turns = op.Round(x / math.pi + offset)
+    offset, is_moderate = 0.5 if name == "Cos" else 0.0, (abs(x) < 1e6) & (abs(x) > 1)
+    turns = op.Where(is_moderate, op.Round(x / math.pi + offset), 0.0)
     rest = x
     for part in _PI_IN_PARTS:
         rest = rest - (turns - offset) * part
-    [near], [far] = (Call(kernel, [v.value], [x.value.type], {}).native() for kernel, v in (("Sin", rest), (name, x)))
-    return op.Where((abs(x) < 1e6) & (abs(x) > 1), near * (1 - 2 * abs(op.Mod(turns, 2.0, fmod=1))), far)
+    near = Call("Sin", [rest.value], [x.value.type], {}).native()[0] * (1 - 4 * abs(turns / 2 - op.Round(turns / 2)))
+    return near if name == "Sin" else op.Where(is_moderate, near, Call(name, [x.value], [x.value.type], {}).native()[0])
 
 
 def _sine_where_magnified(call: Call) -> Tensor | None:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.rules.call import Call, Rule, builder, constant_ints, is_positive
+from py2onnx.backend.rules.call import Call, Rule, builder, constant_ints, is_in_a_loop, is_positive
 from py2onnx.ir import Failure, OptionalType, Region, SequenceType, Size, TensorType, Value
+from py2onnx.ir.queries import is_small, made_by, operands
 from py2onnx.ops import Tensor
+from py2onnx.ops.sizes import number
 
 _MISALIGNED = Failure(ValueError, "the shapes of the arrays that are joined do not match")
 _INT32_MAX = 2**31 - 1
@@ -132,13 +134,33 @@ def _non_zero(call: Call) -> list[Tensor]:
     return call.on(op.Cast(call[0], bool)).native()
 
 
-def _gather(call: Call) -> list[Tensor] | None:
-    """The optimiser takes a Gather of a Range for a Slice, which neither wraps around nor fails."""
-    node = call[1].value.node
-    if call[1].ndim != 1 or node is None or node.op not in _MAY_BE_A_RANGE:
+def _gather(call: Call) -> Tensor | list[Tensor] | None:
+    """Single elements are picked six times as fast by `GatherElements`, and a run of columns by `Slice`.
+
+    The optimiser takes a Gather of a Range for a Slice, which neither wraps around nor fails.
+    """
+    x, indices, node = call[0], call[1], call[1].value.node
+    if x.ndim == 1 and not is_small(indices.value):
+        picked = op.GatherElements(x, op.Reshape(indices, [-1]), 0, call.failure)
+        return picked if indices.ndim == 1 else op.Reshape(picked, op.Shape(indices))
+    if indices.ndim != 1 or node is None or node.op not in _MAY_BE_A_RANGE:
         return None
-    [hidden] = Call("Reshape", [call[1].value, op.shape_tensor([-1]).value], [call[1].value.type], {}).native()
-    return call.on(call[0], hidden).native()
+    start, _, step = (number(bound) for bound in node.inputs) if node.op == "Range" else (None, None, None)
+    if step == 1 and start is not None and is_positive(start + 1) and call.attributes["axis"] == x.ndim - 1 > 0:
+        last = op.GatherElements(op.arange(x.size_of(-1)), indices[-1:], 0, call.failure)  # or none, or a failure
+        return op.Slice(x, op.Unsqueeze(operands(node)[0], [0]), op.Concat([last + 1, op.tensor([0])])[:1], [-1])
+    [hidden] = Call("Reshape", [indices.value, op.shape_tensor([-1]).value], [indices.value.type], {}).native()
+    return call.on(x, hidden).native()
+
+
+def _unsqueeze(call: Call) -> Tensor | None:
+    """A loop's `[i + 1]` is one node, as `i + [1]`."""
+    node = made_by(call[0].value, "Add", "Sub")
+    if node is None or call.types[0].shape != (1,) or call.dtype != np.int64 or not is_in_a_loop():
+        return None
+    constants = [position for position, x in enumerate(operands(node)) if x.const is not None]
+    inputs = [op.Unsqueeze(x, [0]).value if k in constants else x for k, x in enumerate(operands(node))]
+    return Call(node.op, list(inputs), call.types, {}).native()[0] if constants else None
 
 
 def _split_to_sequence(call: Call) -> Tensor | None:
@@ -179,4 +201,5 @@ RULES: dict[str, Rule] = {
     "Reshape": lambda call: call.on(allowzero=1).native(),
     "Slice": _slice,
     "SplitToSequence": _split_to_sequence,
+    "Unsqueeze": _unsqueeze,
 }

@@ -12,7 +12,8 @@ from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import compute, given_positive, is_visible, number, progression
 from py2onnx.passes.loops.batching import Batch
-from py2onnx.passes.loops.speculation import Straight, Unsuitable, insist, speculate, trip_count
+from py2onnx.passes.loops.premises import Unsuitable, insist
+from py2onnx.passes.loops.speculation import Straight, speculate, trip_count
 from py2onnx.passes.loops.traversal import dependents, has_room
 
 _WIDEST_ROW = 127  # beyond it, a trip is cheaper than its share of the doublings; and any integer dtype holds it

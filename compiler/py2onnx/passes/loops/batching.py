@@ -66,7 +66,7 @@ class Batch:
     def aligned(self, value: Value, rank: int) -> Tensor:
         """`value`, ready to broadcast with others that have `rank` on one trip."""
         if value not in self.stacks:
-            return Tensor(value)
+            return Tensor(self.copies.get(value, value))
         return op.Unsqueeze(self.stacks[value], range(1, 1 + rank - value.type.rank))
 
     def shaped_like(self, x: Tensor, row: Value) -> Tensor:

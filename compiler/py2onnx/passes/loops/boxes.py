@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
 from typing import TypeAlias
 
 from py2onnx import ops as op
 from py2onnx.ir import Dim, Size, dims
 from py2onnx.ir.loops import Loop
-from py2onnx.ops import Tensor, bounds
-from py2onnx.ops.sizes import at_trip, compute, given_positive, is_visible, may_wrap, number
-from py2onnx.passes.loops.speculation import Unsuitable, insist, trip_count
+from py2onnx.ops import bounds
+from py2onnx.ops.sizes import at_trip, given_positive, is_visible, number
+from py2onnx.passes.loops.premises import Unsuitable, insist
+from py2onnx.passes.loops.speculation import trip_count
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Trips:
     def require(self, size: Size) -> None:
         """Make it a premise that `size` is negative on no trip."""
         least = self.least(size)
-        insist(not self._is_certain(-1 - least))
+        insist(not self.is_certain(-1 - least))
         self.premises += [least, self.at(size, 0)]  # which cannot have wrapped around
 
     def equate(self, a: Size, b: Size) -> None:
@@ -116,7 +115,7 @@ class Trips:
         self.require(a - b)
         self.require(b - a)
 
-    def _is_certain(self, size: Size) -> bool:
+    def is_certain(self, size: Size) -> bool:
         spare = self.count - 2
         with op.current().inside(self.home):
             known = op.current().is_nonnegative
@@ -126,7 +125,7 @@ class Trips:
 
     def contains(self, outer: Box, inner: Box, shape: Iterable[Size]) -> bool:
         return all(
-            a == Span(0, size) or all(self._is_certain(self.least(gap)) for gap in (b.start - a.start, a.stop - b.stop))
+            a == Span(0, size) or all(self.is_certain(self.least(gap)) for gap in (b.start - a.start, a.stop - b.stop))
             for a, b, size in zip(outer, inner, shape)
         )
 
@@ -141,31 +140,7 @@ class Trips:
     def _are_apart(self, a: Box, b: Box, corners: list[tuple[Size, Size]]) -> bool:
         """A linear gap that is open at the corners of a set of pairs of trips is open for all of them."""
         return any(
-            all(self._is_certain(self.at(y.start, t) - self.at(x.stop, s)) for s, t in corners)
-            or all(self._is_certain(self.at(x.start, s) - self.at(y.stop, t)) for s, t in corners)
+            all(self.is_certain(self.at(y.start, t) - self.at(x.stop, s)) for s, t in corners)
+            or all(self.is_certain(self.at(x.start, s) - self.at(y.stop, t)) for s, t in corners)
             for x, y in zip(a, b)
         )
-
-    def premises_hold(self) -> Tensor:
-        """Premises that change alike with the loops around this one share a test, so that the rest of it can leave."""
-        insist(not any(map(may_wrap, self.premises)))
-        groups: dict[Size, dict[Size, int]] = defaultdict(dict)
-        for size in dict.fromkeys(self.premises):
-            if not op.current().is_nonnegative(size):
-                changing, constant = _changing_part(size), _constant_part(size)
-                rest = size - changing - constant
-                groups[changing][rest] = min(constant, groups[changing].get(rest, constant))
-        tests = (
-            compute(changing) + op.Min(*(compute(rest + constant) for rest, constant in rests.items())) >= 0
-            for changing, rests in sorted(groups.items(), key=lambda group: group[0] != 0)
-        )
-        return reduce(op.And, tests, op.tensor(True))
-
-
-def _constant_part(size: Size) -> int:
-    return size.terms.get(frozenset(), 0) if isinstance(size, Dim) else size
-
-
-def _changing_part(size: Size) -> Size:
-    terms = (Dim({monomial: factor}) for monomial, factor in size.terms.items()) if isinstance(size, Dim) else ()
-    return sum(term for term in terms if any(symbol.name == "trip" for symbol in dims.symbols(term)))

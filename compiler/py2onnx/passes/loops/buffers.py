@@ -13,7 +13,7 @@ from py2onnx.ir.queries import made_by, operands, readers
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import before, define
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, number, progression
-from py2onnx.passes.loops.traversal import keeps_its_shape
+from py2onnx.passes.loops.traversal import keeps_its_shape, may_not_end
 
 _FURTHEST_BACK = 8  # trips
 
@@ -143,6 +143,11 @@ class _Table:
                 table.distances[read] = distance
         return table
 
+    def walks_a_diagonal(self) -> bool:
+        place = _place(self.writes[0]) or ()
+        lines = [progression(index, self.loop.trip) for index in place[1:]]
+        return len(place) == self.slot.initial.type.rank and all(lines) and any(line and line[1] for line in lines)
+
     def is_nonnegative(self, size: Size, reader: Node | None = None) -> bool:
         with op.current().inside((reader and reader.outputs[0].region) or self.loop.body):
             return op.current().is_nonnegative(size)
@@ -196,15 +201,16 @@ def carry_one_row(node: Node) -> bool:
     return False
 
 
-def scan_rows(node: Node) -> bool:
+def scan_rows(node: Node, also_diagonals: bool = False) -> bool:
     """Loop(out[t] = row) -> out[ts] = Loop(scan row)
 
-    A loop that writes to another row on every trip stacks them, and one write follows it.
+    A loop that writes to another row on every trip stacks them, and one write follows it. A loop that writes
+    single cells along a diagonal is left for the passes that can vectorise it, unless `also_diagonals`.
     """
     loop = Loop(node)
     finished = []
     for table in _tables(loop):
-        line = progression(table.index, loop.trip)
+        line = progression(table.index, loop.trip) if also_diagonals or not table.walks_a_diagonal() else None
         if line is not None and line[1] and (lags := _lags(table, line[1])) is not None:
             op.current().location = table.writes[0].location
             finished.append((table, *line, *_stack_rows(table, *line, lags)))
@@ -239,6 +245,10 @@ def _stack_rows(table: _Table, start: Size, step: int, lags: dict[Node, int]) ->
     if loop.count is None:  # the write that would end an endless loop now comes after it
         loop.count = (compute(length) + 1).value
     first = compute(start)
+    if (write := next((x for x in table.writes if x.failure), None)) and may_not_end(loop.body.nodes):
+        with before(write, loop.body):
+            inside = op.Gather(operands(write)[1], 0) < compute(length)
+            op.rebuild(Node("Check", [], [], failure=write.failure), [inside.value])
     with before(None, loop.body):
         old_row = op.Gather(whole, first + Tensor(loop.trip) * step).value
     row, failure = table.redirect(old_row)

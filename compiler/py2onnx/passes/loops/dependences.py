@@ -21,11 +21,13 @@ from py2onnx.ir.queries import made_by, operands, readers
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import define
 from py2onnx.ops.sizes import compute, is_visible
-from py2onnx.passes.loops.accesses import Accesses, Part, Write
+from py2onnx.passes.loops.accesses import Accesses
 from py2onnx.passes.loops.batching import Batch
 from py2onnx.passes.loops.parts import Sweep, sized, supply
+from py2onnx.passes.loops.premises import Unsuitable, are_nonnegative, insist
 from py2onnx.passes.loops.relaxation import MOST_ROUNDS_IN_FULL, Relaxation
-from py2onnx.passes.loops.speculation import Unsuitable, insist, speculate
+from py2onnx.passes.loops.speculation import speculate
+from py2onnx.passes.loops.subscripts import Part, Write
 from py2onnx.passes.loops.traversal import dependents, has_room
 from py2onnx.passes.simplify import Copier
 
@@ -161,7 +163,7 @@ class _Plan:
         self.trips.require(count - (_FEWEST_TO_RELAX if self.relaxation.cells else _FEWEST_TRIPS))
         widest = op.Max(1, *map(compute, volumes))
         fits = op.And(compute(count) <= op.Div(_MOST_ELEMENTS, widest), widest <= self._widest_that_pays())
-        return op.And(self.trips.premises_hold(), fits)
+        return op.And(are_nonnegative(self.code.premises), fits)
 
     def _widest_that_pays(self) -> Tensor:
         """A trip costs its nodes, and a copy of each array that it writes to. Past that, the loop is faster."""

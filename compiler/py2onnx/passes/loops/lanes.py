@@ -18,7 +18,8 @@ from py2onnx.ir import Node, Size, Value
 from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.sizes import compute, is_visible
 from py2onnx.passes.loops.boxes import Span, Trips
-from py2onnx.passes.loops.speculation import Straight, Unsuitable, insist
+from py2onnx.passes.loops.premises import Unsuitable, insist
+from py2onnx.passes.loops.speculation import Straight
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from py2onnx import ops as op
 from py2onnx.ir import Size, TensorType, Value
 from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import compute, compute_shape
-from py2onnx.passes.loops.accesses import Part
 from py2onnx.passes.loops.batching import Batch
 from py2onnx.passes.loops.boxes import Box, Span, Trips
-from py2onnx.passes.loops.speculation import insist
+from py2onnx.passes.loops.premises import insist
+from py2onnx.passes.loops.subscripts import Part
 
 
 def sized(x: Tensor, shape: Iterable[Size]) -> Tensor:

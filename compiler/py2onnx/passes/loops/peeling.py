@@ -1,43 +1,87 @@
-"""A branch that only the last trip takes, as `if j == i` in a factorisation, leaves the loop with that trip."""
+"""A branch that the trip number decides, as `if j == i` in a factorisation, splits its loop into loops without it."""
 
 from __future__ import annotations
 
+from typing import Any
+
 from py2onnx import ops as op
-from py2onnx.ir import Node, Value
-from py2onnx.ir.loops import ENTERED, PLAIN, Loop
-from py2onnx.ir.queries import made_by, operands
-from py2onnx.ops.inserting import define
-from py2onnx.ops.sizes import given_positive, number, progression
+from py2onnx.ir import Node, Size, Value, dims
+from py2onnx.ir.loops import PLAIN, Loop
+from py2onnx.ir.queries import contains, made_by, operands
+from py2onnx.ops import Tensor
+from py2onnx.ops.inserting import bare, define
+from py2onnx.ops.sizes import compute, given_positive, is_visible, number, progression
 from py2onnx.passes.loops.traversal import has_room, keeps_its_shape, only_if_entered
 from py2onnx.passes.simplify import Copier
+from py2onnx.passes.simplify.knowledge import margin
+
+_LONGEST_BODY = 100  # nodes
 
 
 def peel_last_trip(node: Node) -> bool:
     """Loop(n, If(t == n - 1, a, b)) -> Loop(n - 1, b), a"""
-    loop, branches = Loop(node), [inner for inner in node.regions[0].nodes if inner.regions]
-    if node.attributes.get(PLAIN) or not loop.is_counted or loop.scanned or not has_room(node):
+    return _split(Loop(node), only_at_the_end=True)
+
+
+def split_at_the_turn(node: Node) -> bool:
+    """Loop(n, If(t == k, a, b)) -> Loop(k, b), a, Loop(n - k - 1, b)"""
+    return _split(Loop(node), only_at_the_end=False)
+
+
+def _split(loop: Loop, only_at_the_end: bool) -> bool:
+    node, count, branches = loop.node, number(loop.count), [inner for inner in loop.body.nodes if inner.regions]
+    if node.attributes.get(PLAIN) or not loop.is_counted or loop.scanned or not has_room(node) or count is None:
         return False
-    if len(branches) != 1 or branches[0].op != "If" or not all(map(keeps_its_shape, loop.carried)):
+    if len(branches) != 1 or contains(branches[0], {"Loop"}) or not all(map(keeps_its_shape, loop.carried)):
         return False
-    [condition] = operands(branches[0])
-    if not any(made_by(slot.result, "ScatterND") for slot in loop.carried) or not _marks_the_end(condition, loop):
+    if not contains(node, {"ScatterND"}) or len(list(loop.body.walk())) > _LONGEST_BODY:
+        return False
+    [condition], count = operands(branches[0]), given_positive(count)
+    turns, truth = _turns(condition, loop)
+    if not turns or not is_visible([count]) or not all(map(_is_bounded, turns)):
+        return False
+    if only_at_the_end and turns[0] != count - 1:
         return False
     with only_if_entered(loop):
-        assert loop.count is not None
-        last = op.Sub(loop.count, 1).value
-        attributes = {key: value for key, value in node.attributes.items() if key != ENTERED}
-        copier = Copier()
-        copier.copy_all([Node("Loop", [last, *node.inputs[1:]], node.outputs, attributes, node.regions, node.location)])
-        ending = Copier()
-        for old, new in zip(loop.body.parameters, [last, *map(copier.read, node.outputs)]):
-            ending.bind(old, new)
-        for output, result in zip(node.outputs, ending.inline(loop.body)[1:]):
-            define(output, result)
+        state = [slot.initial for slot in loop.carried]
+        for start, stop in zip([0, *turns], [*turns, count]):
+            state, truth = _trips(loop, start, stop, count, state, {condition: truth}), not truth
+        for slot, value in zip(loop.carried, state):
+            define(slot.output, value)
     return True
 
 
-def _marks_the_end(condition: Value, loop: Loop) -> bool:
-    test, count = made_by(condition, "Equal", "Less", "Greater"), number(loop.count)
-    a, b = map(number, operands(test)) if test else (None, None)
-    line = None if a is None or b is None else progression(a - b, loop.trip)
-    return bool(line and line[1] and count is not None and line[0] + line[1] * (given_positive(count) - 1) == 0)
+def _turns(condition: Value, loop: Loop) -> tuple[list[Size], bool]:
+    """The trips at which `condition` changes, and what it is before the first of them."""
+    test = made_by(condition, "Equal")
+    a, b = map(number, operands(test)) if test else (margin(condition), 0)
+    start, step = (None if a is None or b is None else progression(a - b, loop.trip)) or (0, 0)
+    if abs(step) != 1:
+        return [], False
+    return ([-start * step, 1 - start * step], False) if test else ([start if step < 0 else 1 - start], step < 0)
+
+
+def _is_bounded(size: Size) -> bool:
+    """Whether it is made of lengths and trip numbers, so that no sum of such sizes overflows."""
+    return all(s.name == "trip" or (s.origin and s.origin[1] is not None) for s in dims.symbols(size))
+
+
+def _trips(
+    loop: Loop, start: Size, stop: Size, count: Size, state: list[Value], known: dict[Value, bool]
+) -> list[Value]:
+    """The state after those of the trips `start:stop` that the loop makes."""
+    is_nonnegative = op.current().is_nonnegative
+    start = start if is_nonnegative(start) else dims.maximum(start, 0)
+    stop = stop if is_nonnegative(count - stop) else dims.minimum(stop, count)
+
+    def trip(offset: Tensor, *carried: Tensor | Value) -> Any:
+        copier = Copier()
+        for old, new in zip(loop.body.parameters, (compute(start) + offset, *carried)):
+            copier.bind(old, bare(new))
+        copier.values.update((old, op.tensor(truth).value) for old, truth in known.items())
+        return None, copier.inline(loop.body, [x.node for x in known if x.node])[1:], []
+
+    op.current().location = loop.node.location
+    if stop - start == 1:
+        return list(trip(op.tensor(0), *state)[1])
+    return list(map(bare, op.loop(compute(stop - start), None, state, trip)[0]))

@@ -17,11 +17,13 @@ from py2onnx.ir.loops import ENTERED
 from py2onnx.ir.queries import operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import compute, compute_shape
-from py2onnx.passes.loops.accesses import Accesses, Part, Write
+from py2onnx.passes.loops.accesses import Accesses
 from py2onnx.passes.loops.batching import Batch
 from py2onnx.passes.loops.boxes import Span
 from py2onnx.passes.loops.parts import Sweep, cut, put, sized, supply
-from py2onnx.passes.loops.speculation import are_identical, insist
+from py2onnx.passes.loops.premises import insist
+from py2onnx.passes.loops.speculation import are_identical
+from py2onnx.passes.loops.subscripts import Part, Write
 from py2onnx.passes.loops.traversal import dependents
 
 MOST_ROUNDS_IN_FULL = 96  # trips, up to which it goes on until it has the answer
@@ -129,7 +131,7 @@ class Relaxation:
             a, b = operands(node)
             if node.op not in ("Add", "Sub") or uses[value] != 1 or value not in (a, b):
                 break
-            term = batch.aligned(batch.copies.get(other := b if a is value else a, other), 0)
+            term = batch.aligned(b if a is value else a, 0)
             if node.op == "Sub" and b is value:
                 offset, sign = term if offset is None else term - offset, -sign
             else:

@@ -6,7 +6,7 @@ results only if all trips met the requirements. Otherwise it runs the loop as wr
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from math import prod
@@ -22,18 +22,10 @@ from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.inserting import define
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, may_wrap, number
 from py2onnx.passes.loops.batching import Batch
+from py2onnx.passes.loops.premises import Unsuitable, are_nonnegative, insist
 from py2onnx.passes.simplify import Copier
 
 MOST_ELEMENTS = 1 << 25  # of a value for all trips
-
-
-class Unsuitable(Exception):
-    """The loop is left as it is."""
-
-
-def insist(condition: object) -> None:
-    if not condition:
-        raise Unsuitable
 
 
 @dataclass(eq=False)
@@ -51,17 +43,22 @@ class _View:
     table: Table
     cell: Value | None = None
     prefix: tuple[Value, ...] = ()
+    is_flat: bool = False  # whether it has been reshaped to a vector
 
 
 @dataclass(frozen=True)
 class Read:
-    """One element of a table as the trip found it. `indices` is empty for the trip's own cell."""
+    """Elements of a table as the trip found it. `indices` is empty for the trip's own cell.
+
+    A single index for a table of more axes counts through all of them.
+    """
 
     table: Table
     place: tuple[Size | None, ...]
     indices: tuple[Tensor, ...]
     reached: Tensor
     value: Value
+    follows_the_write: bool = False
 
 
 @dataclass
@@ -73,7 +70,10 @@ class Straight:
     reads: list[Read] = field(default_factory=list)
     requirements: list[Value] = field(default_factory=list)  # what each trip must meet
     premises: list[Size] = field(default_factory=list)  # what must not be negative for the code to run at all
+    has_inner_loops: bool = False  # which have been speculated on, and of which only the fast forms are here
     _values: dict[Value, Value] = field(default_factory=dict)
+    _elements: dict[Hashable, Value] = field(default_factory=dict)  # the values of `reads`, by their places
+    _expected: set[Value] = field(default_factory=set)  # the conditions under which an inner loop has its fast form
     _views: dict[Value, _View] = field(default_factory=dict)
     _rows: dict[Value, tuple[Tensor, Tensor]] = field(default_factory=dict)  # the array and index of each
 
@@ -95,6 +95,10 @@ class Straight:
         self._values[old] = new
 
     def add(self, nodes: Iterable[Node]) -> None:
+        nodes = list(nodes)
+        for node in Region(nodes=nodes).walk():
+            if node.op == "If" and any(inner.attributes.get(PLAIN) for inner in node.regions[1].nodes):
+                self._expected.add(operands(node)[0])
         with op.current().inside(self.region):
             for node in nodes:
                 self._add(node, op.tensor(True))
@@ -114,13 +118,19 @@ class Straight:
         """A subscript counted from the front, and valid on every trip."""
         index = op.Cast(index, np.int64)
         size, limit = number(index.value), op.as_size(length)
-        if size is not None and all(map(op.current().is_nonnegative, (size, limit - 1 - size))):
+        if size is None or not op.current().is_nonnegative(size):
+            index = index + op.Cast(index < 0, np.int64) * length
+            clamped = op.Max(op.Min(index, length - 1), 0)
+        elif op.current().is_nonnegative(limit - 1 - size):
             return index
-        index = index + op.Cast(index < 0, np.int64) * length
-        clamped = op.Max(op.Min(index, length - 1), 0)
-        inside = op.Equal(clamped, index)
-        self.require(op.ReduceMin(inside, keepdims=0) if inside.ndim else inside, reached)
+        else:
+            clamped = op.Min(index, length - 1)
+        self.require(op.ReduceMin(op.Equal(clamped, index), keepdims=0), reached)
         return clamped
+
+    def own_cell(self, table: Table) -> Value:
+        """What the trip finds in the cell that it writes."""
+        return self._found(_View(table), table.place, (), op.tensor(True))
 
     def run(self, batch: Batch, wanted: Iterable[Value]) -> None:
         """Emit, for the trips of `batch`, what it lacks of `wanted`."""
@@ -132,17 +142,19 @@ class Straight:
         lacking = Region(nodes=[node for node in self.region.nodes if not all(map(is_given, node.outputs))])
         return needed_nodes(lacking, wanted)
 
-    def can_run(self, trips: Tensor, wanted: Iterable[Value], varying: set[Value]) -> Tensor:
-        """Whether the premises hold, and the `varying` values fit in memory."""
+    def can_run(self, trips: Tensor, wanted: Iterable[Value], varying: set[Value], widest: int | None = None) -> Tensor:
+        """Whether the premises hold, and the `varying` values fit in memory, with at most `widest` elements a trip."""
         nodes = needed_nodes(self.region, [*wanted, *self.requirements])
         volumes = dict.fromkeys([1, *(prod(Tensor(x).dims) for node in nodes for x in node.outputs if x in varying)])
-        insist(is_visible(volumes) and not any(map(may_wrap, self.premises)))
-        fits = op.Max(1, *map(compute, volumes)) <= op.Div(MOST_ELEMENTS, op.Max(trips, 1))
-        return reduce(op.And, (compute(size) >= 0 for size in dict.fromkeys(self.premises)), fits)
+        insist(is_visible(volumes))
+        volume = op.Max(1, *map(compute, volumes))
+        fits = op.And(trips <= op.Div(MOST_ELEMENTS, volume), widest is None or volume <= widest)
+        return op.And(are_nonnegative(self.premises), fits)
 
     def succeeded(self, batch: Batch) -> Tensor:
         self.run(batch, self.requirements)
-        return reduce(op.And, (op.ReduceMin(batch.whole(x), keepdims=0) for x in self.requirements), op.tensor(True))
+        met = reduce(op.And, (batch.aligned(x, 0) for x in self.requirements), op.tensor(True))
+        return op.ReduceMin(met, keepdims=0)
 
     def _add(self, node: Node, reached: Tensor) -> None:
         op.current().location = node.location
@@ -153,17 +165,26 @@ class Straight:
             self.require(Tensor(self.value(inputs[0])), reached)
         elif node.op == "Gather" and inputs[0] in self._views:
             self._read(node, self._views[inputs[0]], reached)
+        elif node.op == "Reshape" and inputs[0] in self._views:
+            view = self._views[inputs[0]]
+            insist(not view.prefix and inputs[1].sizes == (-1,))
+            self._views[node.outputs[0]] = replace(view, is_flat=True)
         elif node.op == "ScatterND" and inputs[0] in self._views:
             self._write(node, self._views[inputs[0]])
         elif node.op == "Gather":
             x, index = (Tensor(self.value(x)) for x in inputs)
             self._values[node.outputs[0]] = self._gather(x, index, node.attributes["axis"], reached).value
+        elif node.op == "ScatterND" and inputs[1].type.shape == (1,):
+            x, place, new = (Tensor(self.value(x)) for x in inputs)
+            place = op.Unsqueeze(self.position(op.Gather(place, 0), self.length(x, 0), reached), [0])
+            insist(new.dims == x.dims[1:])
+            self._values[node.outputs[0]] = op.ScatterND(x, place, new, node.attributes["reduction"]).value
         else:
             self._compute(node, reached)
 
     def _compute(self, node: Node, reached: Tensor) -> None:
         insist(not node.regions and not node.failure and not op.is_random(node))
-        inputs = [x and self.value(x) for x in node.inputs]
+        inputs = [x and self._steady(self.value(x)) for x in node.inputs]
         if is_integer_division(node):  # the processor traps on some divisors
             divisor = op.tensor(inputs[1])
             insist(not divisor.ndim)
@@ -172,9 +193,15 @@ class Straight:
         start = len(self.region.nodes)
         self._values.update(zip(node.outputs, op.rebuild(node, inputs)))
         for new in filter(op.may_raise, self.region.nodes[start:]):
-            for a, b in _sizes_that_meet(new):
-                insist(is_visible([a, b], self.home))
-                self.premises += [a - b, b - a]
+            premises = _premises_of(new)
+            insist(is_visible(premises, self.home))
+            self.premises += premises
+
+    def _steady(self, x: Value) -> Value:
+        """An integer that no trip changes, such as `(i + k) - i`, without what seems to change it."""
+        size = number(x)
+        is_steady = x.region is self.region and size is not None and is_visible([size], self.home)
+        return compute(size).value if is_steady and size is not None and not may_wrap(size) else x
 
     def _gather(self, x: Tensor, index: Tensor, axis: int, reached: Tensor) -> Tensor:
         length = self.length(x, axis)
@@ -192,30 +219,33 @@ class Straight:
 
     def _read(self, node: Node, view: _View, reached: Tensor) -> None:
         index, [output], table = operands(node)[1], node.outputs, view.table
-        insist(not node.attributes["axis"] and index.type == TensorType(np.dtype(np.int64), ()))
+        insist(not node.attributes["axis"] and index.type.dtype == np.int64)
         prefix = (*view.prefix, index)
-        if output.type.rank:  # a row must exist even if no element of it is read
+        if output.type.rank > index.type.rank:  # a row must exist even if no element of it is read
+            insist(not index.type.rank)
             self.position(Tensor(self.value(index)), self.length(Tensor(table.slot.initial), len(view.prefix)), reached)
             self._views[output] = replace(view, prefix=prefix)
             return
-        place = tuple(map(number, prefix))
+        place = (None,) if view.is_flat else tuple(map(number, prefix))
         if view.cell is not None and place == table.place:
             self._values[output] = view.cell
-            return
-        gaps = [a - b for a, b in zip(place, table.place) if a is not None]
-        insist(view.cell is None or any(isinstance(gap, int) and gap for gap in gaps))
-        self._values[output] = self._found(table, place, tuple(Tensor(self.value(x)) for x in prefix), reached)
+        else:
+            self._values[output] = self._found(view, place, tuple(Tensor(self.value(x)) for x in prefix), reached)
 
     def _found(
-        self, table: Table, place: tuple[Size | None, ...], indices: tuple[Tensor, ...], reached: Tensor
+        self, view: _View, place: tuple[Size | None, ...], indices: tuple[Tensor, ...], reached: Tensor
     ) -> Value:
-        value = self.region.add_parameter(Value(TensorType(table.slot.initial.type.dtype, ())))
-        self.reads.append(Read(table, place, indices, reached, value))
-        return value
+        table = view.table
+        key = table, (tuple(index.value for index in indices) if None in place else place)
+        if key not in self._elements:
+            type_ = TensorType(table.slot.initial.type.dtype, indices[-1].dims if indices else ())
+            self._elements[key] = self.region.add_parameter(Value(type_))
+        self.reads.append(Read(table, place, indices, reached, self._elements[key], view.cell is not None))
+        return self._elements[key]
 
     def _write(self, node: Node, view: _View) -> None:
         (_, indices, update), table = operands(node), view.table
-        insist(node.attributes["reduction"] == "none" and indices.type.rank == 1 and indices.sizes)
+        insist(node.attributes["reduction"] == "none" and indices.type.rank == 1 and indices.sizes and not view.is_flat)
         place: tuple[Any, ...] = (*map(number, view.prefix), *(indices.sizes or ()))
         insist(None not in place)
         if row := self._views.get(update):
@@ -229,6 +259,8 @@ class Straight:
     def _branch(self, node: Node, reached: Tensor) -> None:
         condition = Tensor(self.value(operands(node)[0]))
         insist(not node.attributes and not condition.ndim)
+        if self._leads_to_a_fast_form(node):
+            return self._expect(node, condition, reached)
         for arm, taken in zip(node.regions, (condition, op.Not(condition))):
             for inner in arm.nodes:
                 self._add(inner, op.And(reached, taken))
@@ -238,13 +270,27 @@ class Straight:
                 insist(a.type == b.type)
                 self._values[output] = op.Where(condition, self.value(a), self.value(b)).value
                 continue
-            insist(first.table is second.table and first.prefix == second.prefix)
+            insist(replace(first, cell=None) == replace(second, cell=None))
             if first.cell is not second.cell:
-                cells = (
-                    view.cell or self._found(view.table, view.table.place, (), reached) for view in (first, second)
-                )
+                cells = (view.cell or self.own_cell(view.table) for view in (first, second))
                 first = replace(first, cell=op.Where(condition, *cells).value)
             self._views[output] = first
+
+    def _leads_to_a_fast_form(self, node: Node) -> bool:
+        """Whether it is one of the two branches that `speculate` makes."""
+        gives_up = (x for x, other in zip(node.outputs, node.regions[1].results) if other.const is not None)
+        return not self._expected.isdisjoint([node.inputs[0], *gives_up])
+
+    def _expect(self, node: Node, condition: Tensor, reached: Tensor) -> None:
+        self.has_inner_loops = True
+        self.require(condition, reached)
+        for inner in node.regions[0].nodes:
+            self._add(inner, reached)
+        for output, result in zip(node.outputs, node.regions[0].results):
+            if result in self._views:
+                self._views[output] = self._views[result]
+            else:
+                self._values[output] = self.value(result)
 
 
 def are_identical(a: Tensor, b: Tensor) -> Tensor:
@@ -257,15 +303,26 @@ def is_integer_division(node: Node) -> bool:
     return node.op in ("Div", "Mod") and node.outputs[0].type.dtype.kind != "f"
 
 
-def _sizes_that_meet(node: Node) -> list[tuple[Size, Size]]:
-    """Pairs of sizes such that `node` cannot fail if each is equal."""
-    shapes = [Tensor(x).dims for x in operands(node)]
-    if node.op == "MatMul" and max(map(len, shapes)) <= 2:
-        return [(shapes[0][-1], shapes[1][0])]
-    insist(op.has(node, Trait.BROADCASTS))
-    axes = range(-max(map(len, shapes)), 0)
-    columns = [[shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1] for axis in axes]
-    return [pair for column in columns for pair in zip(column, column[1:])]
+def _premises_of(node: Node) -> list[Size]:
+    """Sizes such that `node` cannot fail if none is negative."""
+    inputs = operands(node)
+    shapes, wanted = [Tensor(x).dims for x in inputs], []
+    if node.op in ("ArgMax", "ArgMin"):
+        return [shapes[0][node.attributes["axis"]] - 1]
+    if node.op in ("Expand", "Reshape"):
+        insist(inputs[1].sizes is not None)
+        shapes[1] = inputs[1].sizes or ()
+        wanted = list(shapes[1])
+    if node.op == "Reshape":
+        pairs = [(prod(shapes[0]), prod(wanted))]
+    elif node.op == "MatMul" and max(map(len, shapes)) <= 2:
+        pairs = [(shapes[0][-1], shapes[1][0])]
+    else:
+        insist(op.has(node, Trait.BROADCASTS) or node.op == "Expand")
+        axes = range(-max(map(len, shapes)), 0)
+        columns = [[shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1] for axis in axes]
+        pairs = [pair for column in columns for pair in zip(column, column[1:])]
+    return wanted + [gap for a, b in pairs for gap in (a - b, b - a)]
 
 
 def trip_count(loop: Loop) -> Size:

@@ -77,6 +77,11 @@ def keeps_its_shape(slot: Carried) -> bool:
     return is_steady and not made_by(slot.initial, "Placeholder")
 
 
+def may_not_end(nodes: Iterable[Node]) -> bool:
+    """Whether there is a `while` among them, at any depth. An error must then keep later trips from starting."""
+    return any(node.op == "Loop" and not Loop(node).is_counted for node in Region(nodes=list(nodes)).walk())
+
+
 def has_room(node: Node) -> bool:
     """Whether `node` can be wrapped in a few more branches."""
     return op.current().region.depth + nesting(node) <= _DEEPEST

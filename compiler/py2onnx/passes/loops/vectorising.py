@@ -12,14 +12,14 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Node, Region, Size, TensorType, Value, dims
 from py2onnx.ir.loops import FITS, PLAIN, Carried, Loop
-from py2onnx.ir.queries import contains, made_by, needed_nodes, operands, readers, reads
+from py2onnx.ir.queries import contains, has_failure, made_by, needed_nodes, operands, readers, reads
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import before, define
 from py2onnx.ops.sizes import compute, given_positive, is_visible, number
 from py2onnx.passes.integers.guards import is_overflow_check
 from py2onnx.passes.loops.batching import Batch
 from py2onnx.passes.loops.chunking import is_long, keeps_nothing, split_into_chunks
-from py2onnx.passes.loops.traversal import dependents, has_room, only_if_entered
+from py2onnx.passes.loops.traversal import dependents, has_room, may_not_end, only_if_entered
 from py2onnx.passes.simplify import Copier
 
 _SMALL_ROW = 256  # elements that may be kept for each trip in any case
@@ -132,7 +132,8 @@ def _batchable_nodes(loop: Loop, for_gradient: bool) -> set[Node]:
 def _may_fail_first(loop: Loop, inner: Node) -> bool:
     """Whether an error might spare Python the trip on which `inner` would never end."""
     ahead = set(needed_nodes(loop.body, inner.outputs))
-    others = [part for node in loop.body.nodes if node not in ahead for part in Region(nodes=[node]).walk()]
+    others = list(Region(nodes=[node for node in loop.body.nodes if node not in ahead]).walk())
+    others += [node for arm in inner.regions if inner.op == "If" for node in arm.walk()]
     return any(node.failure and not (node.op == "Check" and is_overflow_check(node)) for node in others)
 
 
@@ -234,7 +235,8 @@ class _After:
         if self.core:  # a check may be what makes the core safe
             core = set(self.core)
             guarded = [slot.result for slot in self.totals.values() if len(uses[slot.parameter]) > 1]
-            self.core = needed_nodes(body, guarded, lambda node: node in core or contains(node, {"Check"}))
+            stays = has_failure if may_not_end(core) else lambda node: contains(node, {"Check"})
+            self.core = needed_nodes(body, guarded, lambda node: node in core or stays(node))
         staying = set(self.core)
         self.late = [node for node in body.nodes if node not in staying]
         self.totals = {node: slot for node, slot in self.totals.items() if node not in staying}

@@ -5,7 +5,7 @@ at a constant distance from it. A read of a cell that comes earlier is a depende
 With a slope such that each dependence has a smaller `slope * t + u`, the cells that share that number are independent.
 
 The new loop has a lane for each `t`, and computes only what the dependences need. The rest is done for all cells at
-once, before or after it.
+once, before or after it, and so are the `folds` of what the nest notes of its cells, such as the best one.
 """
 
 from __future__ import annotations
@@ -15,20 +15,20 @@ from typing import Any
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.ir import Node, Region, Size
+from py2onnx.ir import Node, Region, Size, TensorType
 from py2onnx.ir.loops import PLAIN, Loop
-from py2onnx.ir.queries import made_by, operands
+from py2onnx.ir.queries import made_by, operands, readers
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import move_axis
 from py2onnx.ops.sizes import compute, is_visible, progression
 from py2onnx.passes.loops.batching import Batch
+from py2onnx.passes.loops.folds import Folds, State
+from py2onnx.passes.loops.premises import Unsuitable, insist
 from py2onnx.passes.loops.speculation import (
     Read,
     Straight,
     Table,
-    Unsuitable,
     are_identical,
-    insist,
     is_integer_division,
     speculate,
     trip_count,
@@ -92,10 +92,16 @@ class _Nest:
         insist(outer.carried and len(outer.slots) == len(inner.slots) == len(outer.carried) == len(inner.carried))
         self.trips, self.counts = (outer.trip, inner.trip), (trip_count(outer), trip_count(inner))
         self.code = code = Straight(Region(inner.body))
-        tables, borders = {}, {}
+        tables, borders, numbers = {}, {}, {}
+        self.slots = outer.carried
         for slot in outer.carried:
             same = [each for each in inner.carried if each.output is slot.result]
-            insist(same and slot.initial.type.rank == 2 and is_visible(slot.initial.type.shape))
+            insist(same and isinstance(slot.initial.type, TensorType) and not made_by(slot.initial, "Placeholder"))
+            if not slot.initial.type.rank:
+                insist(same[0].initial is slot.parameter and len(readers(outer.body)[slot.parameter]) == 1)
+                numbers[slot] = same[0]
+                continue
+            insist(slot.initial.type.rank == 2 and is_visible(slot.initial.type.shape))
             tables[table := Table(slot)] = same[0]
             if same[0].initial is not slot.parameter:  # the outer loop writes a cell of its own first
                 borders[table] = Table(slot)
@@ -121,7 +127,11 @@ class _Nest:
         self.borders = {t: (self._beside(t, edge), code.cell(tables[t].initial, edge)) for t, edge in borders.items()}
         self.starts = {table: Tensor(table.slot.initial) for table in tables}
         self._require_bounds()
-        self.varying = dependents(code.region, [*self.trips, *code.region.parameters])
+        self.states = {slot: State(own.parameter, code.value(own.result)) for slot, own in numbers.items()}
+        noted = [state.parameter for state in self.states.values()]
+        insist(dependents(code.region, noted).isdisjoint(self.cells.values()))
+        self.folds = Folds(code, list(self.states.values()), [])
+        self.varying = dependents(code.region, [*self.trips, *noted, *code.region.parameters])
 
     def _axis(self, table: Table, level: int) -> _Axis:
         for axis, size in enumerate(table.place):
@@ -172,10 +182,8 @@ class _Nest:
     def is_possible(self) -> Tensor:
         size = compute(self.lanes) * compute(self.diagonals)
         pays = size <= compute(self.counts[0] * self.counts[1] * _MOST_LANES_PER_CELL)
-        return op.And(
-            pays,
-            self.code.can_run(size, [*self.cells.values(), *(cell for _, cell in self.borders.values())], self.varying),
-        )
+        wanted = [*self.cells.values(), *(cell for _, cell in self.borders.values()), *self.folds.inputs]
+        return op.And(pays, self.code.can_run(size, wanted, self.varying))
 
     def fill(self) -> list[Tensor]:
         rows, columns = map(compute, self.counts)
@@ -203,12 +211,14 @@ class _Nest:
             if table not in filled:
                 self.code.run(batch, [cell])
                 filled[table] = self._written(table, op.Reshape(batch.whole(cell), [rows, columns]))
-        succeeded = self.code.succeeded(batch)
+        values = {state: Tensor(slot.initial) for slot, state in self.states.items()}
+        succeeded = op.And(self.folds.solve(batch, values), self.code.succeeded(batch))
         for table, cells in () if is_exact else swept.items():  # only one table meets the recurrence in every cell
             self.code.run(batch, [self.cells[table]])
             same = are_identical(op.Reshape(cells, [batch.count]), batch.whole(self.cells[table]))
             succeeded = op.And(succeeded, op.ReduceMin(same, keepdims=0))
-        return [succeeded, *(filled[table] for table in self.cells)]
+        results = {table.slot: x for table, x in filled.items()} | {k: values[x] for k, x in self.states.items()}
+        return [succeeded, *(results[slot] for slot in self.slots)]
 
     def _sweep(self, batch: Batch) -> tuple[dict[Table, Tensor], bool]:
         """The cells of the tables that later cells depend on, and whether they are right even for NaN and -0.0."""
