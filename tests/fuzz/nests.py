@@ -199,6 +199,8 @@ def _fold(random):
             "w = (a * 2 + t).ravel()",
             f"for j in range({random.choice(['len(w)', '1, len(w) - n', 'len(w) + n - 2'])}):",
         ]
+        if random.random() < 0.4:
+            lines += [f"    if w[{_near(random, 'j')}] > {random.choice(['1 and j > 70', '2', 'n'])}:", "        break"]
         return [start, *lines, *(f"    {line}" for line in _note(random, f"w[{_near(random, 'j')}]", "j")), end]
     outer, inner = (
         f"for {name} in range({random.choice(ways)}):"

@@ -98,7 +98,23 @@ def test_a_python_number_that_an_element_replaces_is_carried_as_one_value():
                 best = value / 2
         return best
 
-    assert carried_counts(assert_agrees(f, VECTORS[0], VECTORS[1], VECTORS[6])) == [1]
+    assert carried_counts(assert_agrees(f, VECTORS[0], VECTORS[1], VECTORS[6]))[-1] == 1
+
+
+def sum_until(x):
+    total, counts = 0.0, np.zeros(5, np.int64)
+    for i in range(len(x)):
+        if x[i] > 3 and x[i + 1] > 3:
+            break
+        total += x[i]
+        counts[int(x[i])] += 1
+    return total, counts
+
+
+def test_the_trip_that_breaks_is_found_first():
+    quiet = ints(400, high=4).astype(float)
+    ends = [np.r_[quiet[:n], tail] for n in (0, 40, 63, 64, 400) for tail in ([], [4], [4, 4, 9])]
+    assert "find_the_exit_first" in check(sum_until, [(x,) for x in ends])
 
 
 def distance_by_rows(a, b):

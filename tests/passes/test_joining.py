@@ -70,3 +70,22 @@ def test_gradients_go_through_the_groups():
 def test_a_list_that_the_loop_reads_keeps_its_items():
     program = assert_agrees(counts_its_items, *map(arguments, (5, 70)), settings=(True,))
     assert not in_loops(program)["ConcatFromSequence"]
+
+
+def read_back(x, widths):
+    level, pieces = x[0], [x[:1]]
+    for index, width in enumerate(widths):
+        if index % 7:
+            pieces.append(F.tanh(x[index : index + width] * level))
+        level = F.tanh(level + x[index])
+    total = F.sum(level)
+    for piece in pieces:
+        total = total / 2 + F.sum(piece * piece) * len(piece)
+    return total
+
+
+def test_a_list_that_is_read_afterwards_is_cut_again():
+    program = assert_agrees(read_back, *map(arguments, (5, 0, 1, 33, 1100)), settings=(True,))
+    assert in_loops(program)["ConcatFromSequence"]
+    program = assert_gradients(read_back, *map(arguments, (5, 0, 32, 80)), names=["x"], settings=(True,))
+    assert in_loops(program)["SplitToSequence"]

@@ -17,9 +17,10 @@ from py2onnx.passes.loops.choices import merge_choices
 from py2onnx.passes.loops.chunking import sum_as_it_goes
 from py2onnx.passes.loops.columns import write_columns_directly
 from py2onnx.passes.loops.dependences import run_trips_at_once
+from py2onnx.passes.loops.exits import find_the_exit_first
 from py2onnx.passes.loops.flat import flatten_loops, flatten_nests, flatten_writes
 from py2onnx.passes.loops.hoisting import hoist_invariants
-from py2onnx.passes.loops.joining import join_as_it_goes
+from py2onnx.passes.loops.joining import cut_afterwards, join_as_it_goes
 from py2onnx.passes.loops.keeping import keeping_trips
 from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
 from py2onnx.passes.loops.margins import keep_margins
@@ -36,6 +37,7 @@ from py2onnx.passes.weights.transposed import read_weights_directly
 __all__ = ["canonicalize", "keeping_trips", "optimize", "shorten_lists"]
 
 _MERGE_BRANCHES = Pass("merge_branches", merge_branches)
+_CUT_AFTERWARDS = Pass("cut_afterwards", cut_afterwards)
 
 
 def canonicalize(graph: Graph) -> Graph:
@@ -71,6 +73,9 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     after, before = (partial(move, for_gradient=not fuse) for move in (move_outputs_after, move_inputs_before))
     pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before), _MERGE_BRANCHES)
     if fuse:
+        if pipeline.run(Pass.on_each("Loop", "find_the_exit_first", find_the_exit_first)):
+            pipeline.run(Pass.on_each("Loop", "fold_at_once", fold_at_once), Pass("flatten_writes", flatten_writes))
+            pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
         at_once = (
             peel_last_trip,
             run_trips_at_once,
@@ -84,6 +89,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
                 pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
         pipeline.run(Pass("flatten_loops", flatten_loops))
         pipeline.run(Pass.on_each("Loop", "scan_diagonals", partial(buffers.scan_rows, also_diagonals=True)))
+        pipeline.run(_CUT_AFTERWARDS)
         pipeline.run(Pass("join_as_it_goes", join_as_it_goes))
         if pipeline.run(Pass("write_columns_directly", write_columns_directly)):
             pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants))
@@ -93,4 +99,6 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
 
 def shorten_lists(graph: Graph) -> None:
     """Before differentiating: join ragged pieces in groups, so that the lists of the backward pass are short too."""
-    Pipeline(graph, algebra=True, for_gradient=True).run(Pass("join_as_it_goes", join_as_it_goes))
+    pipeline = Pipeline(graph, algebra=True, for_gradient=True)
+    pipeline.run(_CUT_AFTERWARDS)
+    pipeline.run(Pass("join_as_it_goes", partial(join_as_it_goes, also_reads=True)))

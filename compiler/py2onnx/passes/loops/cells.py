@@ -17,7 +17,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Dim, Node, Region, Size, Value
 from py2onnx.ir.loops import PLAIN, Carried, Loop
-from py2onnx.ir.queries import contains, made_by
+from py2onnx.ir.queries import contains, is_small, made_by
 from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import compute, compute_shape, given_positive, is_visible, progression
 from py2onnx.passes.loops.batching import Batch
@@ -94,7 +94,7 @@ class _Line:
 class _Row:
     def __init__(self, loop: Loop) -> None:
         self.loop, self.count = loop, given_positive(trip_count(loop))
-        insist(all(map(keeps_its_shape, loop.carried)))
+        insist(all(keeps_its_shape(slot) or is_small(slot.parameter) for slot in loop.carried))
         self.code = code = Straight(Region(loop.body))
         tables = {slot: Table(slot) for slot in loop.carried if _is_written(slot)}
         for slot, table in tables.items():

@@ -28,8 +28,7 @@ from py2onnx.passes.loops.premises import Unsuitable, are_nonnegative, insist
 from py2onnx.passes.loops.relaxation import MOST_ROUNDS_IN_FULL, Relaxation
 from py2onnx.passes.loops.speculation import speculate
 from py2onnx.passes.loops.subscripts import Part, Write
-from py2onnx.passes.loops.traversal import dependents, has_room
-from py2onnx.passes.simplify import Copier
+from py2onnx.passes.loops.traversal import dependents, has_room, one_trip
 
 _BLOCK = "block"  # an attribute of the Loop over one block of a triangular recurrence
 _FEWEST_TRIPS = 4  # that pay for the tests
@@ -64,10 +63,7 @@ def _split_into_blocks(loop: Loop, count: Size) -> None:
         first = number * size
 
         def trip(offset: Tensor, *carried: Tensor) -> Any:
-            copier = Copier()
-            for old, new in zip(loop.body.parameters, (first + offset, *carried)):
-                copier.bind(old, new.value)
-            return None, copier.inline(loop.body)[1:], []
+            return None, one_trip(loop, first + offset, carried), []
 
         after, _ = op.loop(op.Min(trips - first, size), None, state, trip)
         op.current().region.nodes[-1].attributes[_BLOCK] = True

@@ -11,8 +11,7 @@ from py2onnx.ir.queries import contains, made_by, operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import bare, define
 from py2onnx.ops.sizes import compute, given_positive, is_visible, number, progression
-from py2onnx.passes.loops.traversal import has_room, keeps_its_shape, only_if_entered
-from py2onnx.passes.simplify import Copier
+from py2onnx.passes.loops.traversal import has_room, keeps_its_shape, one_trip, only_if_entered
 from py2onnx.passes.simplify.knowledge import margin
 
 _LONGEST_BODY = 100  # nodes
@@ -75,11 +74,7 @@ def _trips(
     stop = stop if is_nonnegative(count - stop) else dims.minimum(stop, count)
 
     def trip(offset: Tensor, *carried: Tensor | Value) -> Any:
-        copier = Copier()
-        for old, new in zip(loop.body.parameters, (compute(start) + offset, *carried)):
-            copier.bind(old, bare(new))
-        copier.values.update((old, op.tensor(truth).value) for old, truth in known.items())
-        return None, copier.inline(loop.body, [x.node for x in known if x.node])[1:], []
+        return None, one_trip(loop, compute(start) + offset, carried, known), []
 
     op.current().location = loop.node.location
     if stop - start == 1:

@@ -6,7 +6,7 @@ results only if all trips met the requirements. Otherwise it runs the loop as wr
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from math import prod
@@ -70,6 +70,7 @@ class Straight:
     reads: list[Read] = field(default_factory=list)
     requirements: list[Value] = field(default_factory=list)  # what each trip must meet
     premises: list[Size] = field(default_factory=list)  # what must not be negative for the code to run at all
+    only: Container[Value] | None = None  # the values that matter, if not all do
     has_inner_loops: bool = False  # which have been speculated on, and of which only the fast forms are here
     _values: dict[Value, Value] = field(default_factory=dict)
     _elements: dict[Hashable, Value] = field(default_factory=dict)  # the values of `reads`, by their places
@@ -156,9 +157,14 @@ class Straight:
         met = reduce(op.And, (batch.aligned(x, 0) for x in self.requirements), op.tensor(True))
         return op.ReduceMin(met, keepdims=0)
 
+    def _matters(self, value: Value) -> bool:
+        return self.only is None or value in self.only
+
     def _add(self, node: Node, reached: Tensor) -> None:
         op.current().location = node.location
         inputs = operands(node)
+        if self.only is not None and not any(map(self._matters, node.outputs)):
+            return
         if node.op == "If":
             self._branch(node, reached)
         elif node.op == "Check":
@@ -265,6 +271,8 @@ class Straight:
             for inner in arm.nodes:
                 self._add(inner, op.And(reached, taken))
         for output, a, b in zip(node.outputs, *(arm.results for arm in node.regions)):
+            if not self._matters(output):
+                continue
             first, second = self._views.get(a), self._views.get(b)
             if first is None or second is None:
                 insist(a.type == b.type)

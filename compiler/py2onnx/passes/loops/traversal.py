@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, Region, TensorType, Value
 from py2onnx.ir.loops import ENTERED, Carried, Loop
 from py2onnx.ir.queries import made_by, nesting, operands, reads
-from py2onnx.ops import Builder
+from py2onnx.ops import Builder, Tensor
+from py2onnx.ops.inserting import bare
 from py2onnx.ops.sizes import given_positive, is_visible, number
+from py2onnx.passes.simplify import Copier
 from py2onnx.passes.simplify.knowledge import Conditions
 from py2onnx.passes.simplify.loops import entry_test, no_rows
 
@@ -69,6 +71,17 @@ def dependents(region: Region, sources: Iterable[Value]) -> set[Value]:
         if not found.isdisjoint(reads(node)) or op.is_random(node):
             found.update(node.outputs)
     return found
+
+
+def one_trip(
+    loop: Loop, number: Tensor, state: Sequence[Tensor | Value], known: Mapping[Value, bool] | None = None
+) -> list[Value]:
+    """Emit the trip `number` of `loop`, on which the conditions `known` are settled. Give its state and its rows."""
+    copier, known = Copier(), known or {}
+    for old, new in zip(loop.body.parameters, (number, *state), strict=True):
+        copier.bind(old, bare(new))
+    copier.values.update((old, op.tensor(truth).value) for old, truth in known.items())
+    return copier.inline(loop.body, [x.node for x in known if x.node])[1:]
 
 
 def keeps_its_shape(slot: Carried) -> bool:

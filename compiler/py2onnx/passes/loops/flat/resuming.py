@@ -15,7 +15,7 @@ from py2onnx.ir.queries import is_small, made_by, readers
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import bare, define
 from py2onnx.passes.loops.flat.attempt import LAST_RESORT
-from py2onnx.passes.simplify import Copier
+from py2onnx.passes.loops.traversal import one_trip
 
 
 def resumed(
@@ -30,7 +30,7 @@ def resumed(
 
     def trip(number: Tensor, *state: Tensor | Value) -> Any:
         given = [op.tensor(False) if slot in lowered else x for slot, x in zip(loop.carried, state)]
-        results = _one_trip(loop, number + start, given)
+        results = one_trip(loop, number + start, given)
         return None, results[:carried], results[carried:]
 
     op.current().location = loop.node.location
@@ -38,14 +38,6 @@ def resumed(
     node = bare(last[0]).node
     assert node is not None
     return node, [*map(bare, last), *(op.Concat(parts, 0).value for parts in zip(so_far[carried:], stacks))]
-
-
-def _one_trip(loop: Loop, number: Tensor, state: Sequence[Tensor | Value]) -> list[Value]:
-    copier = Copier()
-    copier.bind(loop.trip, number.value)
-    for slot, value in zip(loop.carried, state):
-        copier.bind(slot.parameter, bare(value))
-    return copier.inline(loop.body)[1:]
 
 
 def fill_dicts_first(node: Node) -> bool:
@@ -68,7 +60,7 @@ def fill_dicts_first(node: Node) -> bool:
         return reduce(op.Or, [Tensor(x) for slot, x in zip(loop.carried, state) if slot in flags])
 
     def trip(number: Tensor, _: Tensor, *state: Tensor | Value) -> Any:
-        results = _one_trip(loop, number, state)
+        results = one_trip(loop, number, state)
         return any_raised(results), [number + 1, *results[: len(state)]], results[len(state) :]
 
     initial = [slot.initial for slot in loop.carried]
