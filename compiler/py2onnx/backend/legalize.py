@@ -9,10 +9,11 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure, find_exposures
 from py2onnx.backend.lowering import LoweringBuilder
-from py2onnx.backend.ordering import Ordering, Token, unanchored_nodes, zero_after
+from py2onnx.backend.ordering import Ordering, Token, unanchored_nodes
 from py2onnx.backend.targets import Target
-from py2onnx.backend.targets.openvino.common import zero_or_failure
+from py2onnx.backend.targets.openvino.common import hidden_zero, zero_or_failure
 from py2onnx.backend.targets.openvino.infinities import restore_infinities
+from py2onnx.backend.targets.openvino.shapes import with_shape_checks
 from py2onnx.backend.targets.sequences import without_sequences
 from py2onnx.errors import CompileError, Location, Raised, Refusal
 from py2onnx.ir import Failure, Graph, Node, Region, Type, Value
@@ -30,6 +31,8 @@ class Legalized:
 
 
 def legalize(graph: Graph, opset: int, target: Target) -> Legalized:
+    if not target.tests_shapes:
+        graph = with_shape_checks(graph)
     if not target.has_sequences:
         graph = without_sequences(graph, target.name)
     result = Graph(Region(), list(graph.output_names), graph.name)
@@ -42,7 +45,7 @@ def legalize(graph: Graph, opset: int, target: Target) -> Legalized:
             result.body.results.append(copier.ordering.output())
             result.output_names.append(CHECKS_OUTPUT)
     if not target.has_float64:
-        restore_infinities(result)
+        restore_infinities(result, builder.zero)
     return Legalized(result, copier.ordering.messages, builder.warnings)
 
 
@@ -65,7 +68,7 @@ class _Copier:
         region.parameters += extra
         if region.parent is None:
             is_hidden = self.builder.target.shields_regions and region.parameters
-            self.builder.zero = zero_after(Tensor(region.parameters[0])) if is_hidden else op.tensor(0, np.int64)
+            self.builder.zero = hidden_zero(Tensor(region.parameters[0])) if is_hidden else op.tensor(0, np.int64)
             self.ordering.token = Token(self.builder.zero)
         for node in source.nodes:
             if node in self._live:

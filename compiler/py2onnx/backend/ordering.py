@@ -13,7 +13,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.targets import Target
-from py2onnx.backend.targets.openvino.common import zero_or_failure
+from py2onnx.backend.targets.openvino.common import hidden_zero, zero_or_failure
 from py2onnx.ir import Node, Region, TensorType, Value, dims
 from py2onnx.ops import Tensor
 
@@ -53,7 +53,7 @@ class Ordering:
     def anchor(self, output: Value) -> None:
         """Make the token depend on `output`, so that its node runs."""
         if isinstance(output.type, TensorType):
-            zero = zero_after(Tensor(output))
+            zero = (hidden_zero if self._target.shields_regions else _zero_after)(Tensor(output))
         else:
             zero = op.Min(_opaque(op.SequenceLength(output)), 0)
         self.advance(self.token.value + zero)
@@ -81,7 +81,9 @@ class Ordering:
         is_minor = node.failure is None and node.op not in ("ArgMax", "ArgMin")
         if op.current().region.parent is not None and is_minor and chosen.type.dtype.kind == "f":
             return inputs  # a copy on every trip is too much to pay for a better message
-        return [self._after_token(x) if x is chosen else x for x in inputs]
+        # The runtime's shape inference takes sizes minus a scalar that it does not know for no sizes at all.
+        operator = "Max" if node.op == "Resize" and chosen.type.dtype.kind == "i" else "Sub"
+        return [self._after_token(x, operator) if x is chosen else x for x in inputs]
 
     def output(self) -> Value:
         """The graph's `checks` output: an empty tensor."""
@@ -93,8 +95,8 @@ class Ordering:
     def _latest(self, inputs: list[Value | None]) -> int:
         return max((self._waited_for.get(x, 0) for x in inputs), default=0)
 
-    def _after_token(self, x: Value) -> Value:
-        [result] = op.current().emit("Sub", [x, op.Cast(self.token.value, x.type.dtype).value], [x.type])
+    def _after_token(self, x: Value, operator: str = "Sub") -> Value:
+        [result] = op.current().emit(operator, [x, op.Cast(self.token.value, x.type.dtype).value], [x.type])
         result.sizes = x.sizes
         self._waited_for[result] = self.token.serial
         return result
@@ -122,7 +124,7 @@ def _find_unanchored(region: Region, read: set[Value | None], found: set[Node]) 
             read.update(node.inputs)
 
 
-def zero_after(x: Tensor) -> Tensor:
+def _zero_after(x: Tensor) -> Tensor:
     """0, in a form that no runtime can compute before it has `x`."""
     head = op.Cast(op.Reshape(x, [-1])[:1], np.int64)
     return op.Gather(op.Concat([_opaque(head), [0]]), -1)  # type: ignore[list-item]

@@ -8,7 +8,7 @@ from typing import Any
 
 from py2onnx.ir import dims
 from py2onnx.ir.dims import Size, Symbol
-from py2onnx.ir.graph import Node, Region, Value
+from py2onnx.ir.graph import Graph, Node, Region, Value
 from py2onnx.ir.types import OptionalType, TensorType, Type
 
 
@@ -66,6 +66,13 @@ class Renaming:
         if symbol not in self._names and self._applies(symbol):
             self._names[symbol] = dims.fresh(symbol.name, nonnegative=symbol.nonnegative)
         return self._names.get(symbol)
+
+
+def copy_graph(graph: Graph) -> Graph:
+    body = Region()
+    copies = {parameter: body.add_parameter(replace(parameter)) for parameter in graph.body.parameters}
+    body.results = copy_nodes(graph.body, body, copies, Renaming(lambda symbol: False))
+    return replace(graph, body=body)
 
 
 def copy_nodes(source: Region, target: Region, copies: dict[Value, Value], renaming: Renaming) -> list[Value]:

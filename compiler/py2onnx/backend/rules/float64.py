@@ -22,8 +22,10 @@ _PI_IN_PARTS = (3.1415926534682512, 1.2154201012607932e-10, 4.044532497591901e-2
 def spell_out(call: Call) -> Tensor | Sequence[Tensor] | None:
     if (call.name not in _FUNCTIONS and call.name not in _LAYERS) or call.dtype != np.float64:
         return None
-    if call.name in _LAYERS:
-        return _LAYERS[call.name](call)
+    return _LAYERS.get(call.name, spelled_out)(call)
+
+
+def spelled_out(call: Call) -> Tensor:
     y = _FUNCTIONS[call.name](*map(call.__getitem__, range(len(call.inputs))), **call.attributes)
     if call.name in _ODD and Exposure.ZERO_SIGN in call.exposure:
         return op.Where(op.Equal(call[0], 0), call[0], y)

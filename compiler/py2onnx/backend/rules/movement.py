@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.rules.call import Call, Rule, builder, constant_ints, is_in_a_loop, is_positive
+from py2onnx.backend.rules.call import Call, Rule, builder, constant_ints, is_positive
 from py2onnx.ir import Failure, OptionalType, Region, SequenceType, Size, TensorType, Value
-from py2onnx.ir.queries import is_small, made_by, operands
+from py2onnx.ir.queries import is_small, operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import number
 
@@ -153,16 +153,6 @@ def _gather(call: Call) -> Tensor | list[Tensor] | None:
     return call.on(x, hidden).native()
 
 
-def _unsqueeze(call: Call) -> Tensor | None:
-    """A loop's `[i + 1]` is one node, as `i + [1]`."""
-    node = made_by(call[0].value, "Add", "Sub")
-    if node is None or call.types[0].shape != (1,) or call.dtype != np.int64 or not is_in_a_loop():
-        return None
-    constants = [position for position, x in enumerate(operands(node)) if x.const is not None]
-    inputs = [op.Unsqueeze(x, [0]).value if k in constants else x for k, x in enumerate(operands(node))]
-    return Call(node.op, list(inputs), call.types, {}).native()[0] if constants else None
-
-
 def _split_to_sequence(call: Call) -> Tensor | None:
     x, sizes, axis = call[0], call.get(1), call.attributes["axis"]
     if x.dtype.kind in "bf" or x.dtype in (np.int32, np.int64):
@@ -201,5 +191,4 @@ RULES: dict[str, Rule] = {
     "Reshape": lambda call: call.on(allowzero=1).native(),
     "Slice": _slice,
     "SplitToSequence": _split_to_sequence,
-    "Unsqueeze": _unsqueeze,
 }

@@ -26,6 +26,7 @@ class Target:
     has_any_rank: bool = True  # the arms of an `If` may differ in rank
     has_sequences: bool = True
     has_float64: bool = True
+    tests_shapes: bool = True  # an operator fails where its operands do not fit
     tests_indices: bool = True  # its `Gather` fails on an index that is out of range
 
 
@@ -42,6 +43,7 @@ TARGETS = {
             has_any_rank=False,
             has_sequences=False,
             has_float64=False,
+            tests_shapes=False,
             tests_indices=False,
         ),
         Target("reference", _WITHOUT_LENGTHS, skips_empty_loops=True, joins_scans=True),

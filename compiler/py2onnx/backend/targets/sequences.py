@@ -12,7 +12,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import CompileError
 from py2onnx.ir import Failure, Graph, Node, Region, SequenceType, TensorType, Value, dims
-from py2onnx.ir.editing import Renaming, copy_nodes
+from py2onnx.ir.editing import copy_graph
 from py2onnx.ops import Builder, Tensor
 
 _OUT_OF_RANGE = Failure(IndexError, "list index out of range")
@@ -44,12 +44,10 @@ def without_sequences(graph: Graph, runtime: str) -> Graph:
             )
     if not any(isinstance(x.type, SequenceType) for node in graph.body.walk() for x in node.outputs):
         return graph
-    body = Region()
-    copies = {parameter: body.add_parameter(replace(parameter)) for parameter in graph.body.parameters}
-    body.results = copy_nodes(graph.body, body, copies, Renaming(lambda symbol: False))
-    with Builder(body).active():
-        _Packer().region(body)
-    return replace(graph, body=body)
+    graph = copy_graph(graph)
+    with Builder(graph.body).active():
+        _Packer().region(graph.body)
+    return graph
 
 
 class _Packer:

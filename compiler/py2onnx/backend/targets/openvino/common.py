@@ -8,7 +8,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.rules import lower
-from py2onnx.backend.rules.call import Call, Rule
+from py2onnx.backend.rules.call import Call, Rule, builder
 from py2onnx.ir import Failure, TensorType, Value
 from py2onnx.ops import Tensor
 
@@ -23,6 +23,20 @@ def on_floats(rule: Callable[[Call], Tensor | None]) -> Rule:
 
 def any_of(mask: Tensor) -> Tensor:
     return op.ReduceMax(mask, keepdims=0) if mask.ndim else mask
+
+
+def hidden_zero(x: Tensor) -> Tensor:
+    """0, in a form that needs an element of `x`. It sees through one that needs only a shape which it knows."""
+    is_set = op.Cast(op.Equal(op.Reshape(x, [-1])[:1], op.tensor(0, x.dtype)), np.int64)
+    bits = op.Concat([is_set, op.tensor([0], np.int64)])
+    return Call(
+        "ReduceMin", [bits.value, op.tensor([0]).value], [TensorType(bits.dtype, ())], {"keepdims": 0}
+    ).native()[0]
+
+
+def hidden(x: Tensor) -> Tensor:
+    """The floats `x`, which it then cannot drop, or merge with other constants."""
+    return Call("Mul", [x.value, op.Cast(builder().zero + 1, x.dtype).value], [x.value.type], {}).native()[0]
 
 
 def zero_or_failure(index: Tensor, failure: Failure | None) -> Tensor:

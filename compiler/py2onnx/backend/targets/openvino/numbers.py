@@ -9,12 +9,16 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure
-from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive
+from py2onnx.backend.rules import float64, float64_layers
+from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive, stored_array
 from py2onnx.backend.rules.recurrent import unfused, without_lengths
-from py2onnx.backend.targets.openvino.common import on_floats, usual, zero_or_failure
+from py2onnx.backend.targets.openvino.common import hidden, on_floats, usual, zero_or_failure
 from py2onnx.backend.targets.openvino.regions import as_output
 from py2onnx.errors import Refusal
+from py2onnx.ir import TensorType
 from py2onnx.ops import Tensor
+
+_BLOCK = 1024  # terms
 
 
 def _turned_round(name: str) -> Rule:
@@ -132,11 +136,62 @@ def _not_empty(x: Tensor, axis: int, fill: int) -> Tensor:
 def _sum(call: Call) -> Tensor | None:
     """Integers are added in float32, but not by `CumSum`."""
     x, axes = call[0], constant_ints(call[1])
-    if x.dtype.kind == "f" or call.failure is not None:
-        return None
+    if call.failure is not None or x.dtype.kind == "f":
+        return _in_blocks(call) if call.failure is None and x.dtype == np.float64 else None
     for axis in axes:
         x = op.Gather(op.CumSum(_not_empty(x, axis, 0), axis), np.array([-1]), axis)
     return x if call.attributes["keepdims"] else op.Squeeze(x, axes)
+
+
+def _in_blocks(call: Call) -> Tensor | None:
+    """A long sum of float32 is made in float64 so that it does not drift. Here it is made in two stages instead."""
+    x, axes = call[0], constant_ints(call[1])
+    if is_positive(4 * _BLOCK - math.prod(x.dims[axis] for axis in axes)):
+        return None
+    kept, count = [axis for axis in range(x.ndim) if axis not in axes], math.prod(x.size_of(axis) for axis in axes)
+    leading, terms = [x.size_of(axis) for axis in kept], op.Cast(op.tensor(count), np.float32)
+    blocks = op.Floor(terms * (1 / _BLOCK)) + 1
+    blocks, width = (op.Cast(size, np.int64) for size in (blocks, terms / blocks + 2))
+    rows = op.Reshape(op.Transpose(x, [*kept, *axes]), [*leading, count])
+    total = op.Reshape(op.Pad(rows, [0] * (2 * len(kept) + 1) + [blocks * width - count]), [*leading, blocks, width])
+    for is_last in (False, True):
+        stage = replace(call, types=[TensorType(x.dtype, total.dims[:-1])])
+        stage = stage.on(total, op.tensor([total.ndim - 1]), keepdims=0)
+        total = usual(stage) if is_last else stage.native()[0]
+    return op.Unsqueeze(total, axes) if call.attributes["keepdims"] else total
+
+
+def _mean(call: Call) -> Tensor | None:
+    total = _in_blocks(replace(call, name="ReduceSum")) if call.dtype == np.float64 and not call.failure else None
+    count = math.prod(call[0].size_of(axis) for axis in constant_ints(call[1]))
+    return None if total is None else total / op.Cast(op.tensor(count), call.dtype)
+
+
+def _arithmetic(call: Call) -> Tensor | None:
+    """It drops `+ 0.0`, which turns -0.0 into 0.0, and multiplies out `(x + a) * b` even if `b` is infinite."""
+    if call.dtype.kind != "f":
+        return _wrapping(call)
+
+    def is_special(x: Tensor) -> bool:
+        if (array := stored_array(x)) is None or call.name != "Mul":
+            return array is not None and Exposure.ZERO_SIGN in call.exposure and not array.any()
+        return not np.isfinite(array).all()
+
+    special = [is_special(call[position]) for position in range(2)]
+    return usual(call.on(*(hidden(call[k]) if special[k] else call[k] for k in range(2)))) if any(special) else None
+
+
+def _batch_normalization(call: Call) -> Tensor | None:
+    variance = stored_array(call[4])
+    if variance is None or (variance + call.attributes["epsilon"] > 0).all():
+        return None
+    return float64_layers.batch_normalization(call.on(*map(call.get, range(4)), hidden(call[4])))
+
+
+def _convolution(call: Call) -> None:
+    if not all(isinstance(size, int) for size in call[1].dims):
+        cause = "openvino needs to know the sizes of a convolution's kernel"
+        raise Refusal(cause, "make the kernel a weight, or compile with `static_shapes=True`")
 
 
 def _matmul(call: Call) -> Tensor | None:
@@ -166,9 +221,13 @@ def _draw(call: Call) -> None:
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("Exp", "HardSigmoid", "Max", "Min", "Relu"), on_floats(_keeping_nan)),
-    **dict.fromkeys(("Abs", "Add", "Mul", "Neg", "Sub"), _wrapping),
+    **dict.fromkeys(("Abs", "Neg"), _wrapping),
+    **dict.fromkeys(("Add", "Mul", "Sub"), _arithmetic),
+    **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrent),
     **dict.fromkeys(("RandomNormalLike", "RandomUniformLike"), _draw),
+    **dict.fromkeys(("Det", "LogSoftmax", "PRelu"), float64.spelled_out),  # missing; loses NaN; misplaces the slopes
+    "BatchNormalization": _batch_normalization,
     "BitShift": _shift,
     "Cast": _cast,
     "Clip": on_floats(_clip),
@@ -179,6 +238,7 @@ RULES: dict[str, Rule] = {
     "MatMul": _matmul,
     "Mod": _mod,
     "ReduceMax": _extreme,
+    "ReduceMean": _mean,
     "ReduceMin": _extreme,
     "ReduceSum": _sum,
 }

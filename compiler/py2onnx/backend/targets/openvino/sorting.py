@@ -1,4 +1,4 @@
-"""The rule for `TopK`, through which sorts and arg-maxes go."""
+"""The rules for `Unique`, and for `TopK`, through which sorts and arg-maxes go."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.rules import dtypes
+from py2onnx.backend.rules import dtypes, lower
 from py2onnx.backend.rules.call import Call, Rule, is_positive
 from py2onnx.backend.targets.openvino.common import any_of, usual, zero_or_failure
 from py2onnx.ir import Failure, TensorType, Type
@@ -69,6 +69,18 @@ def _unordered_top(x: Tensor, k: Tensor, largest: int) -> list[Tensor]:
     return Call("TopK", [x.value, op.Unsqueeze(k, [0]).value], types, attributes).native()
 
 
+def _unique(call: Call) -> list[Tensor]:
+    """It finds one element in an empty operand."""
+    x, axis = call[0], call.attributes.get("axis")
+
+    def nothing() -> list[Tensor]:
+        return [op.Reshape(x, [0]) if axis is None else x, *[op.full([0], 0, np.int64)] * (len(call.types) - 1)]
+
+    length = x.size if axis is None else x.size_of(axis)
+    return list(op.cond(op.greater(length, 0), lambda: list(map(Tensor, lower(call))), nothing))
+
+
 RULES: dict[str, Rule] = {
     "TopK": _top_k,
+    "Unique": _unique,
 }

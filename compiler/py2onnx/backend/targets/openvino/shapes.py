@@ -1,0 +1,60 @@
+"""It skips a node with an empty operand, and drops a reshape that keeps the rank, so shapes are tested apart."""
+
+from __future__ import annotations
+
+from py2onnx import ops as op
+from py2onnx.backend.rules.call import Call, Rule, builder
+from py2onnx.ir import Graph, Node, Region
+from py2onnx.ir.editing import copy_graph, with_sizes
+from py2onnx.ir.liveness import computed_nodes
+from py2onnx.ir.loops import Loop
+from py2onnx.ir.queries import nested
+from py2onnx.ops import Builder, Tensor
+from py2onnx.ops.fitting import MISMATCH, add_checks, tests_sizes
+
+_MEASURED = "measured"  # an attribute of a Shape that a check reads
+
+
+def with_shape_checks(graph: Graph) -> Graph:
+    """A graph that fails wherever this one should. `graph` is left as it is."""
+    graph = copy_graph(graph)
+    own = set(graph.body.walk())
+    with Builder(graph.body).active():
+        add_checks(graph.body, set(filter(tests_sizes, computed_nodes(graph))), lambda node: op.tensor(True))
+        for region in nested(graph.body):
+            nodes, region.nodes = region.nodes, []
+            for node in nodes:
+                region.nodes.append(node)
+                if node.op == "Loop":
+                    _compare_rows(node, region)
+    for node in graph.body.walk():
+        if node.op == "Shape" and node not in own:
+            node.attributes = {**node.attributes, _MEASURED: 1}
+    return graph
+
+
+def _shape(call: Call) -> Tensor | None:
+    """It takes sizes that an operator needs to be equal for equal. So these are read from a copy with no elements."""
+    if _MEASURED not in call.attributes:
+        return None
+    x, zero = op.Unsqueeze(call[0], [0]), builder().zero
+    repeats = op.shape_tensor([zero, *[zero + 1] * call[0].ndim])
+    [empty] = Call("Tile", [x.value, repeats.value], [with_sizes(x.value.type, [None] * x.ndim)], {}).native()
+    end = call.attributes.get("end")
+    return op.Shape(empty, call.attributes.get("start", 0) + 1, end and end + 1)
+
+
+def _compare_rows(node: Node, region: Region) -> None:
+    """The rows that a loop stacks must have one shape."""
+    loop, builder = Loop(node), op.current()
+    builder.location = node.location
+    for scan in [scan for scan in loop.scanned if scan.result.type.shape != scan.output.type.shape[1:]]:
+        with builder.inside(loop.body):
+            shape = op.Shape(scan.result)
+        shapes = Tensor(loop.scan(shape.value, shape.dims))
+        shapes.value.node, shapes.value.region = loop.store(), region
+        with builder.inside(region):
+            op.check(op.ReduceMin(op.Equal(shapes, shapes[:1]), keepdims=0), ValueError, MISMATCH)
+
+
+RULES: dict[str, Rule] = {"Shape": _shape}
