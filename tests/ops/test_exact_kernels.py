@@ -6,6 +6,7 @@ import chainer.functions as F
 import chainer.links as L
 import numpy as np
 import pytest
+import torch
 from oracle import assert_agrees, assert_refused, floats, ints, operators
 
 SPECIALS = (np.nan, np.inf, -np.inf)
@@ -215,3 +216,19 @@ def test_arithmetic_is_refused_while_numpy_raises():
 
     with np.errstate(divide="raise"):
         assert_refused(invert, (floats(3),), "divide='raise'")
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_sampling_at_points_that_are_far_out_or_not_finite(padding):
+    odd = [[np.nan, 0], [0, np.nan], [np.inf, 0], [0, -np.inf], [0.3, -1.2]]
+    odd += [] if padding == "reflection" else [[1e20, 0], [3e9, 0.5]]
+    image, grid = torch.rand(1, 2, 3, 4), torch.tensor(odd)[None, None]
+
+    def sample(image, grid):
+        modes = "bilinear", "nearest", "bicubic"
+        flat = [torch.nn.functional.grid_sample(image, grid, mode, padding, False) for mode in modes]
+        deep = torch.nn.functional.pad(grid[:, None], (0, 1))
+        return flat, torch.nn.functional.grid_sample(image[:, :, None], deep, "bilinear", padding, False)
+
+    assert_agrees(sample, (image, grid), settings=(True,))
+    assert_agrees(F.spatial_transformer_sampler, (image.numpy(), grid.numpy().transpose(0, 3, 1, 2)), settings=(True,))

@@ -101,17 +101,20 @@ def _reference(model: onnx.ModelProto) -> _Run:
 
 def _openvino(openvino: Any, model: onnx.ModelProto) -> _Run:
     core = openvino.Core()
-    # Left alone, it computes in 16 bits on processors that can.
-    compiled = core.compile_model(
-        core.read_model(model.SerializeToString()), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
-    )
-    read = {name for port in compiled.inputs for name in port.names}  # it drops the inputs that nothing reads
-    request = compiled.create_infer_request()
+
+    def load() -> Any:
+        options = {"INFERENCE_PRECISION_HINT": "f32"}  # left alone, it computes in 16 bits on processors that can
+        return core.compile_model(core.read_model(model.SerializeToString()), "CPU", options).create_infer_request()
+
+    sound = [load()]  # after a failure it skips what it thinks it has done, so the model is then loaded again
 
     def run(inputs: dict[str, Any]) -> list[Any]:
+        request = sound.pop() if sound else load()
+        read = {name for port in request.model_inputs for name in port.names}  # it drops inputs that nothing reads
         # On one thread, `infer` hides a failure and returns what the last call left.
         request.start_async({name: _plain(inputs[name]) for name in read & inputs.keys()})
         request.wait()
+        sound.append(request)
         return [_with_infinities(tensor.data) for tensor in request.output_tensors]
 
     return run

@@ -81,9 +81,7 @@ class Ordering:
         is_minor = node.failure is None and node.op not in ("ArgMax", "ArgMin")
         if op.current().region.parent is not None and is_minor and chosen.type.dtype.kind == "f":
             return inputs  # a copy on every trip is too much to pay for a better message
-        # The runtime's shape inference takes sizes minus a scalar that it does not know for no sizes at all.
-        operator = "Max" if node.op == "Resize" and chosen.type.dtype.kind == "i" else "Sub"
-        return [self._after_token(x, operator) if x is chosen else x for x in inputs]
+        return [self._after_token(x) if x is chosen else x for x in inputs]
 
     def output(self) -> Value:
         """The graph's `checks` output: an empty tensor."""
@@ -95,8 +93,8 @@ class Ordering:
     def _latest(self, inputs: list[Value | None]) -> int:
         return max((self._waited_for.get(x, 0) for x in inputs), default=0)
 
-    def _after_token(self, x: Value, operator: str = "Sub") -> Value:
-        [result] = op.current().emit(operator, [x, op.Cast(self.token.value, x.type.dtype).value], [x.type])
+    def _after_token(self, x: Value) -> Value:
+        [result] = op.current().emit("Sub", [x, op.Cast(self.token.value, x.type.dtype).value], [x.type])
         result.sizes = x.sizes
         self._waited_for[result] = self.token.serial
         return result

@@ -68,7 +68,16 @@ def _requirements(node: Node, otherwise: Callable[[Node], Tensor]) -> Iterator[T
             yield op.greater(xs[0].size_of(attributes["axis"]), 0)
         case "BatchNormalization":
             yield op.equal(xs[0].size_of(1), xs[1].size)
-        case "Conv" | "MaxPool" | "AveragePool":
+        case "LayerNormalization":
+            yield from (op.equal(a, b) | op.equal(b, 1) for a, b in zip(xs[0].shape[::-1], xs[1].shape[::-1]))
+        case "LSTM" | "GRU" | "RNN":
+            yield op.equal(xs[0].size_of(-1), xs[1].size_of(-1))
+            yield otherwise(node)
+        case "Resize" | "GridSample" | "GlobalAveragePool" | "GlobalMaxPool":
+            yield from (op.greater(size, 0) for size in xs[0].shape[2:])
+            yield otherwise(node)
+        case "Conv" | "ConvTranspose" | "MaxPool" | "AveragePool":
+            yield from (op.greater(size, 0) for size in xs[0].shape[2:])
             if node.op == "Conv":
                 yield op.equal(xs[0].size_of(1), xs[1].size_of(1) * attributes.get("group", 1))
             yield from (compute(size) > 0 for size in Tensor(node.outputs[0]).dims[2:])

@@ -10,8 +10,9 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure
 from py2onnx.backend.rules.call import Call, Rule, follows_transpose, is_positive
-from py2onnx.ir import TensorType
+from py2onnx.ir import Failure, TensorType
 from py2onnx.ops import Tensor
+from py2onnx.ops.fitting import MISMATCH
 
 
 def _may_be(x: Tensor, number: int) -> bool:
@@ -196,7 +197,7 @@ def _einsum(call: Call) -> Tensor | None:
     def zeros() -> Tensor:
         sizes = [(size, lengths[letter]) for term, x in zip(terms, operands) for letter, size in zip(term, x.shape)]
         fit = op.Min(True, *(op.equal(size, length) | op.equal(size, 1) for size, length in sizes))
-        zero = op.Gather(np.zeros(1, call.dtype), op.Cast(~fit, np.int64))  # it fails where the kernel should
+        zero = op.Gather(np.zeros(1, call.dtype), op.Cast(~fit, np.int64), 0, Failure(ValueError, MISMATCH))
         return op.full([lengths[letter] for letter in output], zero)
 
     # An empty axis that operands share kills the process, if one of them has to be transposed.

@@ -41,5 +41,6 @@ def hidden(x: Tensor) -> Tensor:
 
 def zero_or_failure(index: Tensor, failure: Failure | None) -> Tensor:
     """0 if the scalar `index` is, and else the run fails. Unlike `Gather`, `GatherND` tests its indices."""
-    inputs: list[Value | None] = [op.tensor([0], np.int64).value, op.Unsqueeze(index, [0]).value]
-    return Call("GatherND", inputs, [TensorType(index.dtype, ())], {}, failure).native()[0]
+    inputs: list[Value | None] = [op.tensor([0], np.int64).value, op.Unsqueeze(index, [0, 1]).value]
+    [zero] = Call("GatherND", inputs, [TensorType(index.dtype, (1,))], {}, failure).native()
+    return op.Squeeze(zero, [0])  # shape inference would not know the rank of a scalar result

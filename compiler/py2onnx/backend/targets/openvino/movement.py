@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from py2onnx import ops as op
@@ -13,34 +11,22 @@ from py2onnx.backend.targets.openvino.regions import as_output, open_axes
 from py2onnx.ops import Tensor
 
 
-def _gather(call: Call) -> Tensor | None:
-    """An index that is out of range gives zeros."""
-    if call.failure is None:
-        return None
-    x, indices, length = call[0], op.Cast(call[1], np.int64), call[0].size_of(call.attributes["axis"])
-    is_outside = any_of(op.greater_equal(indices, length) | op.less(indices, -length))
-    if is_outside.const is not None and not is_outside.const:
-        return None
-    return usual(call.on(x, indices + zero_or_failure(op.Cast(is_outside, np.int64), call.failure)))
-
-
-def _with_index_depth(call: Call) -> Tensor | None:
-    """It needs the last size of the indices as it loads, and loses it more easily than we do."""
-    indices = call[1]
-    if indices.const is not None or not is_positive(indices.dims[-1]):
-        return None
-    return usual(call.on(call[0], op.Gather(indices, np.arange(int(indices.size_of(-1))), -1)))
-
-
-def _scatter(call: Call) -> Tensor | None:
-    """It skips a node whose result is empty, and so its test of the indices."""
+def _testing_indices(call: Call) -> Tensor | None:
+    """`Gather` gives zeros for an index that is out of range, and the others are skipped if an operand is empty."""
     x, indices = call[0], call[1]
-    axes = [call.attributes["axis"]] if call.name == "ScatterElements" else range(int(indices.size_of(-1)))
-    if call.failure is None or is_positive(*(x.dims[axis] for axis in axes)):
-        return None
-    is_outside = op.And(op.equal(math.prod(x.size_of(axis) for axis in axes), 0), op.greater(indices.size, 0))
-    zero = zero_or_failure(op.Cast(is_outside, np.int64) + builder().zero, call.failure)
-    return usual(call.on(x, indices + op.Cast(zero, indices.dtype)))
+    if call.name == "GatherND" and indices.const is None and is_positive(indices.dims[-1]):
+        # It needs the last size of the indices as it loads, and loses it more easily than we do.
+        indices = op.Gather(indices, np.arange(int(indices.size_of(-1))), -1)
+    if call.failure is not None and (call.name == "Gather" or not is_positive(*x.dims)):
+        first, wide = call.attributes.get("batch_dims", 0), op.Cast(indices, np.int64)
+        if "axis" in call.attributes:
+            length = op.tensor(x.size_of(call.attributes["axis"]))
+        else:
+            length = op.shape_tensor(x.shape[first : first + int(call[1].size_of(-1))])
+        is_outside = any_of(op.greater_equal(wide, length) | op.less(wide, -length))
+        if is_outside.const is None or is_outside.const:
+            indices = wide + zero_or_failure(op.Cast(is_outside, np.int64), call.failure)
+    return None if indices.value is call[1].value else usual(call.on(x, indices))
 
 
 def _compress(call: Call) -> Tensor:
@@ -50,8 +36,11 @@ def _compress(call: Call) -> Tensor:
 
 
 def _expand(call: Call) -> Tensor | None:
-    """It takes a free size of the operand for that of the result, though it may be a 1 that is stretched."""
-    return Tensor(as_output(usual(call).value)) if open_axes(call[0].value.type) else None
+    """It takes a free size of the operand for that of the result, though it may be a 1 that is stretched.
+
+    It also moves arithmetic in front of the node, and an empty result then gains an element.
+    """
+    return Tensor(as_output(usual(call).value)) if open_axes(call.types[0]) else None
 
 
 def _reshape(call: Call) -> Tensor | None:
@@ -79,13 +68,11 @@ def _pad(call: Call) -> Tensor | None:
 
 
 RULES: dict[str, Rule] = {
+    **dict.fromkeys(("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"), _testing_indices),
     "Compress": _compress,
+    "ConstantOfShape": _expand,
     "Expand": _expand,
-    "Gather": _gather,
-    "GatherND": _with_index_depth,
     "Pad": _pad,
     "Range": _range,
     "Reshape": _reshape,
-    "ScatterElements": _scatter,
-    "ScatterND": _scatter,
 }

@@ -93,6 +93,10 @@ def _sign(x: Tensor) -> Tensor:
 
 
 def _mod(call: Call) -> Tensor | None:
+    """A remainder of floats is `a - trunc(a / b) * b`, which is NaN for an infinite `b`, and never -0.0."""
+    if call.dtype.kind == "f" and call.attributes["fmod"]:
+        rest = op.Where(abs(call[0]) < abs(call[1]), call[0], usual(call))
+        return op.Where(op.Equal(rest, 0), call[0] * 0.0, rest) if Exposure.ZERO_SIGN in call.exposure else rest
     if call.dtype.kind != "i" or call.dtype.itemsize < 4:
         return _wrapping(call)
     a, b = call[0], call[1]
@@ -168,22 +172,30 @@ def _mean(call: Call) -> Tensor | None:
 
 
 def _arithmetic(call: Call) -> Tensor | None:
-    """It drops `+ 0.0`, which turns -0.0 into 0.0, and multiplies out `(x + a) * b` even if `b` is infinite."""
+    """It drops `+ 0.0` and `* 0.0`, whatever they do to -0.0 or NaN, and multiplies out `(x + a) * inf`."""
     if call.dtype.kind != "f":
         return _wrapping(call)
 
     def is_special(x: Tensor) -> bool:
-        if (array := stored_array(x)) is None or call.name != "Mul":
-            return array is not None and Exposure.ZERO_SIGN in call.exposure and not array.any()
-        return not np.isfinite(array).all()
+        if (array := stored_array(x)) is None:
+            return False
+        if call.name == "Mul":
+            return not np.isfinite(array).all() or not array.any()
+        return Exposure.ZERO_SIGN in call.exposure and not array.any()
 
     special = [is_special(call[position]) for position in range(2)]
     return usual(call.on(*(hidden(call[k]) if special[k] else call[k] for k in range(2)))) if any(special) else None
 
 
+def _softmax(call: Call) -> Tensor:
+    """It keeps a NaN, or the difference of two infinities, from the rest of the row."""
+    top = op.ReduceMax(call[0], [call.attributes["axis"]])
+    return usual(call) + top * 0.0
+
+
 def _batch_normalization(call: Call) -> Tensor | None:
     variance = stored_array(call[4])
-    if variance is None or (variance + call.attributes["epsilon"] > 0).all():
+    if variance is not None and (variance + call.attributes["epsilon"] > 0).all():
         return None
     return float64_layers.batch_normalization(call.on(*map(call.get, range(4)), hidden(call[4])))
 
@@ -241,4 +253,5 @@ RULES: dict[str, Rule] = {
     "ReduceMean": _mean,
     "ReduceMin": _extreme,
     "ReduceSum": _sum,
+    "Softmax": _softmax,
 }

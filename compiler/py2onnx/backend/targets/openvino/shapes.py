@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, Rule, builder
-from py2onnx.ir import Graph, Node, Region
+from py2onnx.ir import Failure, Graph, Node, Region
 from py2onnx.ir.editing import copy_graph, with_sizes
 from py2onnx.ir.liveness import computed_nodes
 from py2onnx.ir.loops import Loop
-from py2onnx.ir.queries import nested
+from py2onnx.ir.queries import nested, operands
 from py2onnx.ops import Builder, Tensor
 from py2onnx.ops.fitting import MISMATCH, add_checks, tests_sizes
 
@@ -18,9 +18,11 @@ _MEASURED = "measured"  # an attribute of a Shape that a check reads
 def with_shape_checks(graph: Graph) -> Graph:
     """A graph that fails wherever this one should. `graph` is left as it is."""
     graph = copy_graph(graph)
-    own = set(graph.body.walk())
+    own, computed = set(graph.body.walk()), computed_nodes(graph)
     with Builder(graph.body).active():
-        add_checks(graph.body, set(filter(tests_sizes, computed_nodes(graph))), lambda node: op.tensor(True))
+        add_checks(graph.body, set(filter(tests_sizes, computed)), lambda node: op.tensor(True))
+        for node in filter(_may_miss_an_index, computed):
+            node.failure = Failure(IndexError, "index is out of bounds")
         for region in nested(graph.body):
             nodes, region.nodes = region.nodes, []
             for node in nodes:
@@ -31,6 +33,13 @@ def with_shape_checks(graph: Graph) -> Graph:
         if node.op == "Shape" and node not in own:
             node.attributes = {**node.attributes, _MEASURED: 1}
     return graph
+
+
+def _may_miss_an_index(node: Node) -> bool:
+    """A library's own gathers count on the runtime to fail. A scalar index that is left unmarked has been proved."""
+    if node.op != "Gather" or node.failure or op.may_raise(node) is None:
+        return False
+    return operands(node)[1].const is not None or operands(node)[1].type.rank > 0
 
 
 def _shape(call: Call) -> Tensor | None:

@@ -6,6 +6,7 @@ import chainer.functions as F
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.kernels import resampling
 from py2onnx.libraries.chainer import expect
 from py2onnx.libraries.chainer.library import library
 from py2onnx.libraries.convention import Index, Sizes
@@ -72,4 +73,5 @@ def spatial_transformer_sampler(x: Tensor, grid: Tensor) -> Tensor:
     expect.floats(x, grid)
     expect.rank(x, 4)
     expect.shape(grid, (x.size_of(0), 2, *grid.shape[-2:]))
-    return op.GridSample(x, op.Transpose(grid, [0, 2, 3, 1]), align_corners=1)
+    points = resampling.within_reach(op.Transpose(grid, [0, 2, 3, 1]))
+    return resampling.spoiled_by(op.GridSample(x, points, align_corners=1), points)

@@ -209,7 +209,12 @@ def grid_sampler(
     require(mode != "cubic" or input.ndim == 4, "bicubic interpolation only supports 4D input")
     require(op.equal(grid.size_of(-1), input.ndim - 2), "the grid must have a coordinate for each spatial dimension")
     require(op.equal(grid.size_of(0), input.size_of(0)), "expected grid and input to have same batch size")
-    return op.GridSample(input, grid, mode, padding, align_corners)
+    points = grid if padding == "reflection" else resampling.within_reach(grid)
+    is_spoiled = mode == "cubic" or (mode, padding, input.ndim) == ("linear", "zeros", 4)
+    if not is_spoiled and (padding == "zeros" or input.ndim == 5):  # otherwise torch too reads the first pixel
+        points = op.Where(abs(points) < math.inf, points, 1.0 if padding == "reflection" else resampling.OUTSIDE)
+    sampled = op.GridSample(input, points, mode, padding, align_corners)
+    return resampling.spoiled_by(sampled, grid) if is_spoiled else sampled
 
 
 @library.define(*native("affine_grid_generator"))
