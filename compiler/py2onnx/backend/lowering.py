@@ -12,7 +12,7 @@ from py2onnx.backend.rules import Call, lower
 from py2onnx.backend.rules.call import RuleBuilder, first_result
 from py2onnx.backend.sizes import SizeSources
 from py2onnx.backend.targets import Target
-from py2onnx.backend.targets.openvino.regions import as_output
+from py2onnx.backend.targets.openvino.regions import as_output, make_dynamic
 from py2onnx.ir import Failure, Region, Type, Value
 
 
@@ -38,6 +38,8 @@ class LoweringBuilder(RuleBuilder):
         regions: Sequence[Region] = (),
         failure: Failure | None = None,
     ) -> list[Value]:
+        if regions and self.target.shields_regions:
+            make_dynamic(inputs, regions, int(op == "Loop"))
         if op == "Loop":
             return emit_loop(inputs, types, regions[0], self.target)
         if regions:

@@ -64,6 +64,11 @@ def _requirements(node: Node, otherwise: Callable[[Node], Tensor]) -> Iterator[T
             sizes = [xs[-1][axis] for axis in range(int(xs[-1].size))]
             yield from (size >= 0 for size in sizes)
             yield from _broadcast(xs[0].shape, sizes) if node.op == "Expand" else ()
+        case "Squeeze" if xs[1].const is not None:
+            yield from (op.equal(xs[0].size_of(int(axis)), 1) for axis in xs[1].const)
+        case "Split":
+            yield op.equal(op.ReduceSum(xs[1], keepdims=0), xs[0].size_of(attributes["axis"]))
+            yield op.ReduceMin(xs[1] >= 0, keepdims=0)
         case "ArgMax" | "ArgMin":
             yield op.greater(xs[0].size_of(attributes["axis"]), 0)
         case "BatchNormalization":

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, builder
 from py2onnx.ir import Node, Region, Type, Value
 from py2onnx.ir.editing import with_sizes
-from py2onnx.ir.queries import values_read
+from py2onnx.ir.queries import nested, values_read
 from py2onnx.ops import Builder, Tensor
 
 _IN_PLACE = frozenset({"Reshape", "ScatterElements", "ScatterND", "Split", "Squeeze", "Unsqueeze"})
@@ -27,6 +29,23 @@ def as_output(x: Value) -> Value:
     return _hiding(x, open_axes(x.type) or [0]) if x.type.rank else x
 
 
+def make_dynamic(inputs: Sequence[Value | None], regions: Sequence[Region], position: int) -> None:
+    """Let a branch or a loop read a tensor of an unknown size, on the way to its result at `position`.
+
+    It plans memory as if it settled shapes anew after each of them, but does so only if one has such a tensor.
+    """
+    inner = {part for region in regions for part in nested(region)}
+    read = [
+        x for x in (*inputs, *(x for region in regions for x in values_read(region))) if x and x.region not in inner
+    ]
+    if any(open_axes(x.type) for x in read) or len(regions[0].results) <= position:
+        return
+    zeros = Tensor(_hiding(op.tensor([0], np.int64).value, [0]))
+    with builder().inside(regions[0]):
+        [zero] = Call("ReduceMin", [zeros.value], [builder().zero.value.type], {"keepdims": 0}).native()
+        regions[0].results[position] = _copy(regions[0].results[position], zero)
+
+
 def open_axes(type_: Type) -> list[int]:
     return [axis for axis, size in enumerate(type_.shape) if not isinstance(size, int)]
 
@@ -40,13 +59,13 @@ def _hiding(x: Value, axes: Collection[int]) -> Value:
 
 def shield(region: Region) -> None:
     """For a graph that is scheduled already, since the scheduler would undo this."""
-    nested = [(node, inner) for node in region.nodes for inner in node.regions]
-    read = {value for _, inner in nested for value in values_read(inner)}
+    owned = [(node, inner) for node in region.nodes for inner in node.regions]
+    read = {value for _, inner in owned for value in values_read(inner)}
     for position, result in enumerate(region.results):
         if result in read and result.region is region:  # or it becomes a result of the nested region too
             region.results[position] = Value(result.type)
             region.add(Node("Identity", [result], [region.results[position]]))
-    for node, inner in nested:
+    for node, inner in owned:
         if node.op == "Loop":
             _copy_on_each_trip(inner)
         shield(inner)
