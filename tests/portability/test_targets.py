@@ -2,6 +2,7 @@
 
 import importlib.util
 
+import chainer.functions as F
 import numpy as np
 import onnx.reference.op_run
 import pytest
@@ -89,6 +90,33 @@ def stretched(a, b):
     return *np.broadcast_arrays(a, b), a[:0].reshape(len(a[:0]), len(b))
 
 
+def zeros_and_infinities(a, b):
+    return 1 / (a + 0.0), 1 / (a // b), np.fmod(a, b), np.isinf(b[0]), F.softmax(np.stack([a, b], 1)).array
+
+
+def slopes(x):
+    return (F.prelu(x, x[0, :, 0]).array,)
+
+
+def of_nothing(x, i):
+    assert i
+    return np.unique(x), np.zeros(len(x), np.float32) + np.float32(i)
+
+
+def long_sum(x):
+    return (x.sum(),)
+
+
+def around_a_branch(x, v, n):
+    zeros, small = np.zeros_like(x), v.astype(np.uint8)
+    return int(v.sum()) % 17, zeros, small, (n * n if n > 2 else sum(range(n))) % 13, x[::-1] * zeros + x, x + zeros
+
+
+def misfits(a, b, i):
+    a[0, i]  # noqa: B018
+    return a + b, b[0] @ b[:, 0], np.take_along_axis(a, i + np.zeros((len(a), 1), np.int64), 1)
+
+
 def checked(x, i):
     assert i != 1, "not one"
     x[-i - 1]  # noqa: B018
@@ -106,6 +134,11 @@ CORNERS = {
     integers: [(np.array([2**30 + 77, -(2**29) - 5, 9]), np.array([7, 3, -(2**24) - 1])), (ints(2), np.array([1, 4]))],
     halves: [(np.float32([6630, 30, 90]), np.float32([60])), (np.float32([1, INF, 0]), np.float32([0, 2, INF]))],
     stretched: [(floats(3, 1), floats(4)), (floats(2, 2), floats(1))],
+    zeros_and_infinities: [(np.array([0.0, -0.0, 2, NAN]), np.array([-INF, 2, INF, 1])), (np.ones(1), np.ones(1))],
+    slopes: [(floats(2, 3, 4),), (floats(1, 2, 2),)],
+    of_nothing: [(ints(4), 1), (ints(0), 2)],
+    long_sum: [(floats(3),), (np.full(1_000_000, 0.1, np.float32),)],
+    around_a_branch: [(floats(3), ints(2), 2), (floats(40), ints(3), 5)],
     distances: [(np.array([1.0, -2.0, INF, -INF]),), (np.zeros(0),)],
 }
 
@@ -124,6 +157,11 @@ def test_corners_of_openvinos_kernels(function):
 @pytest.mark.parametrize("runtime", ["openvino", "reference"])
 def test_checks_fire(runtime):
     check(runtime, checked, (floats(3), 2), (floats(3), 0), failing=[(floats(3), 1), (floats(3), 3), (floats(0), 0)])
+
+
+def test_shapes_that_do_not_fit_fail_on_openvino_each_time():
+    wrong = [(floats(2, 0), floats(2, 2), 0), (floats(1, 3), floats(1, 3), 0), (floats(2, 2), floats(2, 2), 2)]
+    check("openvino", misfits, (floats(2, 2), floats(2, 2), 1), failing=[case for case in wrong for _ in range(2)])
 
 
 def test_a_check_keeps_its_message_on_onnx_runtime():
@@ -199,6 +237,7 @@ def test_what_openvino_cannot_run_is_refused():
         (lambda xs: xs[0], [floats(2)], "the input `xs` is a list of arrays"),
         (lambda x: x if x[0] > 0 else None, floats(2), "the output `output` may be None"),
         (lambda x: x + np.random.rand(), floats(2), "a random draw"),
+        (lambda x: F.convolution_1d(x, x), floats(1, 1, 3), "the sizes of a convolution's kernel"),
     ]:
         with pytest.raises(py2onnx.CompileError, match=cause):
             py2onnx.compile_model(function, [example], target="openvino")

@@ -14,7 +14,7 @@ from py2onnx.backend.targets import Target
 from py2onnx.backend.targets.openvino.common import hidden_zero, zero_or_failure
 from py2onnx.backend.targets.openvino.infinities import restore_infinities
 from py2onnx.backend.targets.openvino.shapes import with_shape_checks
-from py2onnx.backend.targets.sequences import without_sequences
+from py2onnx.backend.targets.sequences import require_tensors, without_sequences
 from py2onnx.errors import CompileError, Location, Raised, Refusal
 from py2onnx.ir import Failure, Graph, Node, Region, Type, Value
 from py2onnx.ir.liveness import live_nodes
@@ -31,10 +31,12 @@ class Legalized:
 
 
 def legalize(graph: Graph, opset: int, target: Target) -> Legalized:
+    if not target.has_sequences:
+        require_tensors(graph, target.name)
     if not target.tests_shapes:
         graph = with_shape_checks(graph)
     if not target.has_sequences:
-        graph = without_sequences(graph, target.name)
+        graph = without_sequences(graph)
     result = Graph(Region(), list(graph.output_names), graph.name)
     builder = LoweringBuilder(result.body, opset, target)
     with builder.active():

@@ -31,8 +31,7 @@ class _Packed(NamedTuple):
         return op.Where(position < 0, position + self.table.size_of(0), position)
 
 
-def without_sequences(graph: Graph, runtime: str) -> Graph:
-    """A graph that computes the same from tensors alone. `graph` is left as it is."""
+def require_tensors(graph: Graph, runtime: str) -> None:
     inputs = [("input", value.name, value) for value in graph.body.parameters]
     for role, name, value in inputs + [("output", *pair) for pair in zip(graph.output_names, graph.body.results)]:
         if not isinstance(value.type, TensorType):
@@ -42,6 +41,10 @@ def without_sequences(graph: Graph, runtime: str) -> Graph:
                 [value.node.location] if value.node and value.node.location else [],
                 "compile a function around this one, with one padded array and the lengths, or a flag in place of None",
             )
+
+
+def without_sequences(graph: Graph) -> Graph:
+    """A graph that computes the same from tensors alone. `graph` is left as it is."""
     if not any(isinstance(x.type, SequenceType) for node in graph.body.walk() for x in node.outputs):
         return graph
     graph = copy_graph(graph)

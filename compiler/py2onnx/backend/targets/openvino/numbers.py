@@ -161,7 +161,7 @@ def _in_blocks(call: Call) -> Tensor | None:
     for is_last in (False, True):
         stage = replace(call, types=[TensorType(x.dtype, total.dims[:-1])])
         stage = stage.on(total, op.tensor([total.ndim - 1]), keepdims=0)
-        total = usual(stage) if is_last else stage.native()[0]
+        total = usual(stage) if is_last else hidden(stage.native()[0])  # or it would merge the stages
     return op.Unsqueeze(total, axes) if call.attributes["keepdims"] else total
 
 

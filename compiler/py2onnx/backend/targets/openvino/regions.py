@@ -29,8 +29,8 @@ def as_output(x: Value) -> Value:
     return _hiding(x, open_axes(x.type) or [0]) if x.type.rank else x
 
 
-def make_dynamic(inputs: Sequence[Value | None], regions: Sequence[Region], position: int) -> None:
-    """Let a branch or a loop read a tensor of an unknown size, on the way to its result at `position`.
+def make_dynamic(inputs: Sequence[Value | None], regions: Sequence[Region], first: int) -> None:
+    """Let a branch or a loop read a tensor of an unknown size, on the way to a result from `first` on.
 
     It plans memory as if it settled shapes anew after each of them, but does so only if one has such a tensor.
     """
@@ -38,12 +38,17 @@ def make_dynamic(inputs: Sequence[Value | None], regions: Sequence[Region], posi
     read = [
         x for x in (*inputs, *(x for region in regions for x in values_read(region))) if x and x.region not in inner
     ]
-    if any(open_axes(x.type) for x in read) or len(regions[0].results) <= position:
+    # Copying a constant that has no elements would crash it.
+    places = [
+        (region, k) for region in regions for k, x in enumerate(region.results) if k >= first and 0 not in x.type.shape
+    ]
+    if any(open_axes(x.type) for x in read) or not places:
         return
+    region, position = places[0]
     zeros = Tensor(_hiding(op.tensor([0], np.int64).value, [0]))
-    with builder().inside(regions[0]):
+    with builder().inside(region):
         [zero] = Call("ReduceMin", [zeros.value], [builder().zero.value.type], {"keepdims": 0}).native()
-        regions[0].results[position] = _copy(regions[0].results[position], zero)
+        region.results[position] = _copy(region.results[position], zero)
 
 
 def open_axes(type_: Type) -> list[int]:
