@@ -25,7 +25,7 @@ def source(random):
     if dtype == "float64" and random.random() < 0.5:
         text += _POISON.format(array=random.choice("at"), column=random.choice([0, -1]))
     kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path, _escape]
-    kinds += [_fold] * 3 + [_trailing, _window, _window, _turn]
+    kinds += [_fold] * 3 + [_trailing, _rectangle, _window, _window, _turn]
     return text + "".join(f"    {line}\n" for line in random.choice(kinds)(random)) + "    return t, v, s\n"
 
 
@@ -233,6 +233,21 @@ def _trailing(random):
         f"        w[j] = {value.format(lag)}",
         "    w %= 11",
         "s = w",
+    ]
+
+
+def _rectangle(random):
+    """Two loops over all cells, with a branch."""
+    outer, inner = (f"for {name} in range({random.choice(_RANGES[:7])}):" for name in "ij")
+    first, second, third = (_element(random, random.choice("ttav"), ["i", "j", "n"]) for _ in range(3))
+    own = random.choice(["t[i, j]", "t[i, j]", "t[j, i]", "t[i - 1, j]"])
+    lines = [f"if {first} + {second} < {own}:", f"    {own} = ({first} + {third}) % 5 - 2"]
+    lines += random.choice([[], ["    s += 1"], [f"s = max(s, {third})"], ["else:", f"    a[i, j] = {third}"]])
+    return [
+        outer,
+        *random.choice([[], [f"    n = int({_element(random, 't', ['i'])} > 0)"]]),
+        f"    {inner}",
+        *(f"        {x}" for x in lines),
     ]
 
 

@@ -164,6 +164,32 @@ def test_rows_of_tables(function):
     assert "fold_at_once" in check(function, PAIRS)
 
 
+def shortest_paths(a, b):
+    cost = a[:, None] * b - 1  # which has negative cycles, so that a trip may read what an earlier one changed
+    for k in range(len(a)):
+        for i in range(len(a)):
+            for j in range(len(a)):
+                if cost[i, k] + cost[k, j] < cost[i, j]:
+                    cost[i, j] = max(cost[i, k] + cost[k, j], -9)
+    return cost
+
+
+def smooth_a_cube(a, b):
+    old = a[:, None, None] * b[:, None] + b
+    new, change = old.copy(), 0
+    for i in range(1, len(a)):
+        for j in range(len(b) - 1, 0, -1):
+            for k in range(len(b) - 1):
+                new[i, j, k] = old[i - 1, j, k] + new[i, j - 1, k + 1]
+                change = max(change, abs(new[i, j, k] - old[i, j, k]))
+    return new, change
+
+
+@pytest.mark.parametrize("function", [shortest_paths, smooth_a_cube])
+def test_whole_nests(function):
+    assert "fill_nests" in check(function, [*PAIRS, (PAIRS[0][0] + 1, PAIRS[0][1] + 1)])
+
+
 def test_the_best_cell_of_a_table_that_is_filled_by_diagonals():
     def align(a, b):
         score, best, end = np.zeros((len(a) + 1, len(b) + 1)), 0, (0, 0)

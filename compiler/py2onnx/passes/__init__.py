@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
-from py2onnx.ir import Graph
+from py2onnx.ir import Graph, Node
 from py2onnx.passes.canonicalize.appends import scan_appends
 from py2onnx.passes.canonicalize.counting import count_trips
 from py2onnx.passes.canonicalize.merging import merge_branches
@@ -12,7 +13,7 @@ from py2onnx.passes.canonicalize.stacking import stack_sequences
 from py2onnx.passes.integers import settle_integers
 from py2onnx.passes.loops import backtracking, buffers
 from py2onnx.passes.loops.caches import carry_what_is_filled
-from py2onnx.passes.loops.cells import fill_at_once, fold_at_once
+from py2onnx.passes.loops.cells import fill_at_once, fill_nests, fold_at_once
 from py2onnx.passes.loops.choices import merge_choices
 from py2onnx.passes.loops.chunking import sum_as_it_goes
 from py2onnx.passes.loops.columns import write_columns_directly
@@ -37,6 +38,7 @@ from py2onnx.passes.weights.transposed import read_weights_directly
 __all__ = ["canonicalize", "keeping_trips", "optimize", "shorten_lists"]
 
 _MERGE_BRANCHES = Pass("merge_branches", merge_branches)
+_FLATTEN_WRITES = Pass("flatten_writes", flatten_writes)
 _CUT_AFTERWARDS = Pass("cut_afterwards", cut_afterwards)
 
 
@@ -55,9 +57,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     pipeline = Pipeline(graph, algebra=True, for_gradient=not fuse)
     pipeline.start(Pass("fold_batch_norms", fold_batch_norms))
     if fuse:
-        pipeline.run(Pass("select_the_first", select_the_first), Pass("merge_choices", merge_choices))
-        pipeline.run(Pass.on_each("Loop", "fill_by_diagonals", fill_by_diagonals))
-        pipeline.run(Pass.on_each("Loop", "pop_in_place", backtracking.count_down_to_zero, backtracking.pop_in_place))
+        _take_whole_nests(pipeline)
     scan_rows = partial(buffers.scan_rows, also_diagonals=not fuse)
     carry_less = (count_trips, buffers.carry_transposed, buffers.carry_one_row, scan_rows)
     pipeline.run(
@@ -66,35 +66,48 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
         Pass.on_each("Loop", "carry_less", *carry_less),
     )
     if fuse:
-        pipeline.run(Pass.on_each("Loop", "fuse_recurrence", fuse_recurrence), Pass("sum_as_it_goes", sum_as_it_goes))
+        pipeline.run(_on_loops(fuse_recurrence), Pass("sum_as_it_goes", sum_as_it_goes))
         pipeline.run(Pass("flatten_nests", flatten_nests))
-        pipeline.run(Pass.on_each("Loop", "fold_at_once", fold_at_once))
-        pipeline.run(Pass("flatten_writes", flatten_writes))
+        pipeline.run(_on_loops(fold_at_once))
+        pipeline.run(_FLATTEN_WRITES)
     after, before = (partial(move, for_gradient=not fuse) for move in (move_outputs_after, move_inputs_before))
-    pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before), _MERGE_BRANCHES)
+    move_out = Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before)
+    pipeline.run(move_out, _MERGE_BRANCHES)
     if fuse:
-        if pipeline.run(Pass.on_each("Loop", "find_the_exit_first", find_the_exit_first)):
-            pipeline.run(Pass.on_each("Loop", "fold_at_once", fold_at_once), Pass("flatten_writes", flatten_writes))
-            pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
-        at_once = (
-            peel_last_trip,
-            run_trips_at_once,
-            fill_at_once,
-            split_at_the_turn,
-            run_trips_at_once,
-            backtracking.follow_by_doubling,
-        )
-        for rule in (*at_once, carry_what_is_filled, carry_windows, keep_margins, make_lean, reduce_along_rows):
-            if pipeline.run(Pass.on_each("Loop", rule.__name__, rule)):
-                pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before))
-        pipeline.run(Pass("flatten_loops", flatten_loops))
-        pipeline.run(Pass.on_each("Loop", "scan_diagonals", partial(buffers.scan_rows, also_diagonals=True)))
-        pipeline.run(_CUT_AFTERWARDS)
-        pipeline.run(Pass("join_as_it_goes", join_as_it_goes))
-        if pipeline.run(Pass("write_columns_directly", write_columns_directly)):
-            pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants))
+        _take_the_loops_left(pipeline, move_out)
         pipeline.run(Pass("read_weights_directly", read_weights_directly))
     return graph
+
+
+def _take_whole_nests(pipeline: Pipeline) -> None:
+    """The passes that need to see a nest as it was written."""
+    pipeline.run(Pass("select_the_first", select_the_first), Pass("merge_choices", merge_choices))
+    pipeline.run(_on_loops(fill_by_diagonals))
+    for depth in (3, 2):
+        pipeline.run(Pass.on_each("Loop", "fill_nests", partial(fill_nests, depth=depth)))
+    pipeline.run(Pass.on_each("Loop", "pop_in_place", backtracking.count_down_to_zero, backtracking.pop_in_place))
+
+
+def _take_the_loops_left(pipeline: Pipeline, move_out: Pass) -> None:
+    """Run their trips at once where that can be done, and else make a trip cheaper."""
+    if pipeline.run(_on_loops(find_the_exit_first)):
+        pipeline.run(_on_loops(fold_at_once), _FLATTEN_WRITES)
+        pipeline.run(move_out)
+    at_once = (peel_last_trip, run_trips_at_once, fill_at_once, split_at_the_turn, run_trips_at_once)
+    cheaper = (carry_what_is_filled, carry_windows, keep_margins, make_lean, reduce_along_rows)
+    for rule in (*at_once, backtracking.follow_by_doubling, *cheaper):
+        if pipeline.run(_on_loops(rule)):
+            pipeline.run(move_out)
+    pipeline.run(Pass("flatten_loops", flatten_loops))
+    pipeline.run(Pass.on_each("Loop", "scan_diagonals", partial(buffers.scan_rows, also_diagonals=True)))
+    pipeline.run(_CUT_AFTERWARDS)
+    pipeline.run(Pass("join_as_it_goes", join_as_it_goes))
+    if pipeline.run(Pass("write_columns_directly", write_columns_directly)):
+        pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants))
+
+
+def _on_loops(rule: Callable[[Node], bool]) -> Pass:
+    return Pass.on_each("Loop", rule.__name__, rule)
 
 
 def shorten_lists(graph: Graph) -> None:

@@ -1,7 +1,7 @@
-"""A loop over the cells of a row, with branches or with subscripts that only the data decide, runs all trips at once.
+"""A loop over the cells of a table, with branches or with subscripts that only the data decide, runs all trips at once.
 
 Every trip reads the tables as the loop found them. That is right unless a trip reads a cell that an earlier one has
-changed, which is tested afterwards. So the row of a knapsack or of Floyd and Warshall's distances needs no loop.
+changed, which is tested afterwards. So the row of a knapsack, or a round of Floyd and Warshall's, needs no loop.
 
 The numbers that it carries, a cell that every trip writes, and one that is read a fixed number of trips after it was
 written are left to `folds`. A loop around one that has been treated so is treated likewise, through the fast form.
@@ -9,7 +9,6 @@ written are left to `folds`. A loop around one that has been treated so is treat
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import reduce
 from math import prod
 
@@ -19,12 +18,13 @@ from py2onnx.ir import Dim, Node, Region, Size, Value
 from py2onnx.ir.loops import PLAIN, Carried, Loop
 from py2onnx.ir.queries import contains, is_small, made_by
 from py2onnx.ops import Tensor
-from py2onnx.ops.sizes import compute, compute_shape, given_positive, is_visible, progression
+from py2onnx.ops.sizes import compute, compute_shape
 from py2onnx.passes.loops.batching import Batch
 from py2onnx.passes.loops.chunking import is_long, keeps_nothing, split_into_chunks
 from py2onnx.passes.loops.folds import Folds, State
+from py2onnx.passes.loops.lattices import Lattice, Nest, batch_of
 from py2onnx.passes.loops.premises import Unsuitable, insist
-from py2onnx.passes.loops.speculation import Read, Straight, Table, are_identical, speculate, trip_count
+from py2onnx.passes.loops.speculation import Read, Straight, Table, are_identical, speculate
 from py2onnx.passes.loops.traversal import dependents, has_room, keeps_its_shape
 
 _FEWEST_TRIPS = 4  # that pay for the tests
@@ -45,19 +45,27 @@ def fill_at_once(node: Node) -> bool:
     return contains(node, {"ScatterND", "If"}) and _at_once(node, only_folds=False)
 
 
-def _at_once(node: Node, only_folds: bool) -> bool:
+def fill_nests(node: Node, depth: int) -> bool:
+    """Loop(Loop(If(c, x[i, j] = f(x[i, k], x[k, j])))) -> x = Where(cs, f(x[:, k, None], x[k]), x)
+
+    The other passes reach two levels at most, and only without branches.
+    """
+    return (depth > 2 or contains(node, {"If"})) and _at_once(node, only_folds=False, depth=depth)
+
+
+def _at_once(node: Node, only_folds: bool, depth: int = 1) -> bool:
     loop, builder = Loop(node), op.current()
     if node.attributes.get(PLAIN) or not loop.slots or not has_room(node):
         return False
-    if any(inner.op == "Loop" and not inner.attributes.get(PLAIN) for inner in loop.body.walk()):
+    if sum(inner.op == "Loop" and not inner.attributes.get(PLAIN) for inner in loop.body.walk()) != depth - 1:
         return False
     checkpoint = builder.checkpoint()
     try:
-        row = _Row(loop)
-        insist(row.needs_folds or not only_folds)
-        is_in_chunks = not row.lines and keeps_nothing(loop) and is_long(loop)
-        may_fail = bool(row.code.requirements or row.doubtful) or row.folds.may_fail
-        speculate(node, row.is_possible(), row.fill, may_fail)
+        cells = _Cells(Nest(loop, depth))
+        insist((cells.needs_folds or not only_folds) and (cells.lattices or depth == 1))
+        is_in_chunks = not cells.lattices and keeps_nothing(loop) and is_long(loop)
+        may_fail = bool(cells.code.requirements or cells.doubtful) or cells.folds.may_fail
+        speculate(node, cells.is_possible(), cells.fill, may_fail)
     except (Unsuitable, Raised, Refusal):
         return False
     if is_in_chunks:
@@ -67,56 +75,33 @@ def _at_once(node: Node, only_folds: bool) -> bool:
     return True
 
 
-@dataclass(frozen=True)
-class _Line:
-    """The cells that the trips write: `starts + steps * trip`, in an array of this `shape`."""
-
-    starts: tuple[Size, ...]
-    steps: tuple[int, ...]
-    shape: tuple[Size, ...]
-
-    def flat(self, place: tuple[Size, ...]) -> Tensor:
-        return compute(sum(index * prod(self.shape[axis + 1 :]) for axis, index in enumerate(place)))
-
-    def at(self, trips: Tensor) -> Tensor:
-        return trips * self.flat(self.steps) + self.flat(self.starts)
-
-    def lag(self, read: Read) -> Size | None:
-        """How many trips earlier the cell of `read` is on the line, if that is the same for all trips."""
-        gaps = [None if a is None else b - a for a, b in zip(read.place, read.table.place)]
-        axis = [abs(step) for step in self.steps].index(1)
-        if len(gaps) != len(self.steps) or (gap := gaps[axis]) is None or not is_visible([gap]):
-            return None
-        lag = gap * self.steps[axis]
-        return lag if gaps == [lag * step for step in self.steps] else None
-
-
-class _Row:
-    def __init__(self, loop: Loop) -> None:
-        self.loop, self.count = loop, given_positive(trip_count(loop))
-        insist(all(keeps_its_shape(slot) or is_small(slot.parameter) for slot in loop.carried))
-        self.code = code = Straight(Region(loop.body))
-        tables = {slot: Table(slot) for slot in loop.carried if _is_written(slot)}
+class _Cells:
+    def __init__(self, nest: Nest) -> None:
+        self.nest, self.loop, inner = nest, nest.levels[0], nest.levels[-1]
+        insist(all(keeps_its_shape(slot) or is_small(slot.parameter) for slot in self.loop.carried))
+        self.code = code = Straight(Region(inner.body))
+        tables = {slot: Table(slot) for slot, chain in nest.chains.items() if _is_written(chain[-1])}
         for slot, table in tables.items():
-            code.follow(slot.parameter, table)
-        code.add(loop.body.nodes)
-        self.cells = {table: code.cell(slot.result, table) for slot, table in tables.items()}
-        self.rows = [code.value(scan.result) for scan in loop.scanned]
-        self.states = {
-            slot: State(slot.parameter, code.value(slot.result)) for slot in loop.carried if slot not in tables
-        }
-        self.lines: dict[Table, _Line] = {}
+            for own in nest.chains[slot]:
+                code.follow(own.parameter, table)
+        code.add(nest.nodes)
+        ends = {slot: chain[-1] for slot, chain in nest.chains.items()}
+        self.cells = {table: code.cell(ends[slot].result, table) for slot, table in tables.items()}
+        self.rows = [code.value(scan.result) for scan in inner.scanned]
+        self.states = {slot: State(x.parameter, code.value(x.result)) for slot, x in ends.items() if slot not in tables}
+        insist(inner is self.loop or not any(state.parameter.type.rank for state in self.states.values()))
+        self.lattices: dict[Table, Lattice] = {}
         self.doubtful: list[Read] = []
         self.positions: dict[Read, Value] = {}
         for table in tables.values():
             self._admit(table)
         subscripts = [*self.positions.values(), *(read.reached.value for read in self.doubtful)]
-        self.wanted = [*(self.cells[table] for table in self.lines), *self.rows, *subscripts]
+        self.wanted = [*(self.cells[table] for table in self.lattices), *self.rows, *subscripts]
         self.lagging: dict[Read, State] = {}
         self.folds = self._fold()
         states = [state.parameter for state in (*self.states.values(), *self.lagging.values())]
         insist(dependents(code.region, states).isdisjoint(self.positions.values()))
-        self.varying = dependents(code.region, [loop.trip, *states, *code.region.parameters])
+        self.varying = dependents(code.region, [*nest.trips, *states, *code.region.parameters])
 
     @property
     def needs_folds(self) -> bool:
@@ -124,28 +109,22 @@ class _Row:
         return self.code.has_inner_loops or not self.folds.are_plain or bool(self.states and has_branches)
 
     def _admit(self, table: Table) -> None:
-        code, shape = self.code, Tensor(table.slot.initial).dims
-        found = [pair for size in table.place if (pair := progression(size, self.loop.trip))]
-        insist(len(found) == len(table.place))
-        for (start, step), length in zip(found, shape):
-            last = start + step * (self.count - 1)
-            code.premises += [start, last, length - 1 - start, length - 1 - last]
-        starts, steps = zip(*found)
-        line = _Line(starts, steps, shape)
-        if any(line.steps):
-            insist(any(abs(step) == 1 for step in line.steps))
-            self.lines[table] = line
+        code, lattice = self.code, Lattice.of(table.place, self.nest, Tensor(table.slot.initial).dims)
+        code.premises += lattice.premises(self.nest.counts)
+        if lattice.moves or len(self.nest.levels) > 1:
+            insist(lattice.axes())
+            self.lattices[table] = lattice
         with op.current().inside(code.region):
-            if table not in self.lines:
+            if table not in self.lattices:
                 self.states[table.slot] = State(code.own_cell(table), self.cells[table])
             for read in [read for read in code.reads if read.table is table and read.place != table.place]:
                 self.positions[read] = self._position(read).value
-                if _is_off_the_line(read, line):
+                if lattice.misses(read):
                     continue
-                if table in self.lines:
+                if table in self.lattices:
                     self.doubtful.append(read)
                 else:
-                    meets = op.Equal(self.positions[read], line.flat(line.starts))
+                    meets = op.Equal(self.positions[read], lattice.flat(lattice.starts))
                     code.require(op.Not(op.ReduceMax(meets, keepdims=0)), read.reached)
 
     def _position(self, read: Read) -> Tensor:
@@ -158,11 +137,13 @@ class _Row:
 
     def _fold(self) -> Folds:
         """A read that looks as if it trailed the write is a state too. If no fold takes it, it must not be sure to."""
-        lags = {
-            read: lag for read in self.doubtful if (lag := self.lines[read.table].lag(read)) and _seems_positive(lag)
+        firsts = {
+            read: next((x for x in self.lattices[read.table].lags(read) if x != 0), None) for read in self.doubtful
         }
+        lags = {read: lag for read, lag in firsts.items() if lag is not None and _seems_positive(lag)}
+        insist(len(self.nest.levels) == 1 or not lags)
         for read, lag in list(lags.items())[:1] if len({read.value for read in lags}) == 1 else ():
-            trips = op.Where(compute(lag) > 0, compute(lag), op.Max(compute(self.count), 1))
+            trips = op.Where(compute(lag) > 0, compute(lag), op.Max(compute(self.nest.count), 1))
             state = State(read.value, self.cells[read.table], trips)
             try:
                 folds = Folds(self.code, [*self.states.values(), state], self.wanted)
@@ -174,47 +155,48 @@ class _Row:
         return Folds(self.code, list(self.states.values()), self.wanted)
 
     def is_possible(self) -> Tensor:
-        fewest = _FEWEST_TO_GUESS if self.folds.guesses else _FEWEST_TRIPS if self.lines else 1
-        self.code.premises.append(self.count - fewest)
+        *outer, last = self.nest.counts
+        fewest = _FEWEST_TO_GUESS if self.folds.guesses else _FEWEST_TRIPS if self.lattices else 1
+        self.code.premises += [count - 1 for count in self.nest.counts] if outer else [last - fewest]
         widest = None if self.code.has_inner_loops else _WIDEST_TRIP
-        return self.code.can_run(compute(self.count), [*self.wanted, *self.folds.inputs], self.varying, widest)
+        return self.code.can_run(compute(self.nest.count), [*self.wanted, *self.folds.inputs], self.varying, widest)
 
     def fill(self) -> list[Tensor]:
-        code, batch = self.code, Batch(compute(self.count))
-        trips = batch.stacks[self.loop.trip] = op.arange(batch.count)
+        code, batch = self.code, batch_of(self.nest.trips, self.nest.counts)
         flat = {table: op.Reshape(table.slot.initial, [-1]) for table in self.cells}
+        own = {table: x.at([batch.stacks[trip] for trip in self.nest.trips]) for table, x in self.lattices.items()}
         for read in code.reads:  # a subscript may follow from an earlier read
             if read in self.positions:
                 code.run(batch, [self.positions[read]])
                 batch.stacks[read.value] = op.Gather(flat[read.table], batch.whole(self.positions[read]))
-            elif read.table in self.lines:
-                batch.stacks[read.value] = op.Gather(flat[read.table], self.lines[read.table].at(trips))
+            elif read.table in own:
+                batch.stacks[read.value] = op.Gather(flat[read.table], own[read.table])
         values = {state: batch.stacks.pop(read.value) for read, state in self.lagging.items()}
-        fixed = {table.slot: table for table in self.cells if table not in self.lines}
+        fixed = {table.slot: table for table in self.cells if table not in own}
         for slot, state in self.states.items():
             place = fixed[slot].place if slot in fixed else ()
             values[state] = reduce(op.Gather, map(compute, place), Tensor(slot.initial))
         tests = [self.folds.solve(batch, values)]
         code.run(batch, self.wanted)
-        tests += [code.succeeded(batch), *(self._was_fresh(read, batch) for read in self.doubtful)]
+        tests.append(code.succeeded(batch))
         results = {slot: values[state] for slot, state in self.states.items()}
         for slot, table in fixed.items():
             results[slot] = op.ScatterND(slot.initial, compute_shape(table.place), results[slot])
-        for table, line in self.lines.items():
-            written = op.ScatterElements(flat[table], line.at(trips), batch.whole(self.cells[table]), distinct=1)
+        for table, places in own.items():
+            written = op.ScatterElements(flat[table], places, batch.whole(self.cells[table]), distinct=1)
             results[table.slot] = op.Reshape(written, Tensor(table.slot.initial).shape)
+        tests += [self._was_fresh(read, batch, own[read.table], results[read.table.slot]) for read in self.doubtful]
         return [reduce(op.And, tests), *(results[slot] for slot in self.loop.carried), *map(batch.whole, self.rows)]
 
-    def _was_fresh(self, read: Read, batch: Batch) -> Tensor:
+    def _was_fresh(self, read: Read, batch: Batch, places: Tensor, filled: Tensor) -> Tensor:
         """Whether no trip missed a change that had been made to a cell that it read."""
-        line, position, seen = self.lines[read.table], batch.whole(self.positions[read]), batch.stacks[read.value]
-        trips, reached = (batch.aligned(x, seen.ndim - 1) for x in (self.loop.trip, read.reached.value))
-        writer = op.Max(op.Min(op.Div(position - line.flat(line.starts), line.flat(line.steps)), batch.count - 1), 0)
-        was_written = op.And(
-            op.Equal(line.at(writer), position), writer <= trips if read.follows_the_write else writer < trips
-        )
-        same = are_identical(seen, op.Gather(batch.whole(self.cells[read.table]), writer))
-        return op.ReduceMin(op.Or(same, op.Not(op.And(was_written, reached))), keepdims=0)
+        position, seen, trips = batch.whole(self.positions[read]), batch.stacks[read.value], op.arange(batch.count)
+        writers = op.ScatterElements(op.Expand(batch.count, [filled.size]), places, trips, distinct=1)
+        is_earlier = op.LessOrEqual if read.follows_the_write else op.Less
+        was_written = is_earlier(op.Gather(writers, position), op.Unsqueeze(trips, range(1, seen.ndim)))
+        same = are_identical(seen, op.Gather(op.Reshape(filled, [-1]), position))
+        counts = op.And(was_written, batch.aligned(read.reached.value, seen.ndim - 1))
+        return op.ReduceMin(op.Or(same, op.Not(counts)), keepdims=0)
 
 
 def _is_written(slot: Carried) -> bool:
@@ -224,15 +206,6 @@ def _is_written(slot: Carried) -> bool:
         if branch := made_by(value, "If"):
             pending += [arm.results[branch.outputs.index(value)] for arm in branch.regions]
     return any(made_by(value, "ScatterND") for value in pending)
-
-
-def _is_off_the_line(read: Read, line: _Line) -> bool:
-    """Whether it is sure to lie beside the cells that are written, along an axis that no trip moves on."""
-    known = op.current().is_nonnegative
-    return any(
-        not step and index is not None and known(index) and (known(index - start - 1) or known(start - index - 1))
-        for index, start, step in zip(read.place, line.starts, line.steps)
-    )
 
 
 def _seems_positive(lag: Size) -> bool:

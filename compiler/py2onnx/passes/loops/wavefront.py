@@ -23,6 +23,7 @@ from py2onnx.ops.inserting import move_axis
 from py2onnx.ops.sizes import compute, is_visible, progression
 from py2onnx.passes.loops.batching import Batch
 from py2onnx.passes.loops.folds import Folds, State
+from py2onnx.passes.loops.lattices import batch_of
 from py2onnx.passes.loops.premises import Unsuitable, insist
 from py2onnx.passes.loops.speculation import (
     Read,
@@ -187,9 +188,7 @@ class _Nest:
 
     def fill(self) -> list[Tensor]:
         rows, columns = map(compute, self.counts)
-        batch = Batch(rows * columns)
-        for trip, numbers in zip(self.trips, (op.Unsqueeze(op.arange(rows), [1]), op.arange(columns))):
-            batch.stacks[trip] = op.Reshape(op.Expand(numbers, [rows, columns]), [batch.count])
+        batch = batch_of(self.trips, self.counts)
 
         for table, (column, cell) in self.borders.items():
             self.code.run(batch, [cell])
