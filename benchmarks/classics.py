@@ -47,6 +47,16 @@ KERNELS = [  # the kernel, its arguments for a size, and the timed size
     (nests.mandelbrot, lambda n: (np.linspace(-2, 0.5, n), np.linspace(-1.2, 1.2, n + 1), n // 5), 150),
     (nests.convolution, lambda n: (rand(n, n + 1), rand(3, 4)), 70),
     (nests.conjugate_gradients, lambda n: (positive(n), rand(n), 1 + n // 20), 500),
+    (nests.lu_by_outer_products, lambda n: (positive(n),), 200),
+    (nests.substitution_by_columns, lambda n: (positive(n), rand(n)), 1000),
+    (nests.gauss_jordan, lambda n: (positive(n),), 120),
+    (nests.binomial_tree, lambda n: (rand(n),), 500),
+    (nests.local_alignment, lambda n: (randint(0, 4, n), randint(0, 4, n + 1)), 120),
+    (nests.increasing_subsequence, lambda n: (rand(n),), 300),
+    (nests.matrix_chain, lambda n: (randint(1, 30, n),), 40),
+    (nests.ways_to_pay, lambda n: (np.array([1, 5, 10, 25, 50]), n), 3000),
+    (nests.edit_distance_by_rows, lambda n: (randint(0, 4, n), randint(0, 4, n + 1)), 100),
+    (nests.dijkstra, lambda n: (rand(n, n),), 100),
 ]
 
 

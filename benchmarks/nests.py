@@ -282,3 +282,103 @@ def conjugate_gradients(a, b, steps):
         residual -= length * image
         direction = residual + (residual @ residual) / norm * direction
     return x
+
+
+def lu_by_outer_products(a):
+    for k in range(len(a) - 1):
+        a[k + 1 :, k] /= a[k, k]
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+    return a
+
+
+def substitution_by_columns(lower, x):
+    for j in range(len(x)):
+        x[j] /= lower[j, j]
+        x[j + 1 :] -= lower[j + 1 :, j] * x[j]
+    return x
+
+
+def gauss_jordan(a):
+    n = len(a)
+    both = np.hstack([a, np.eye(n)])
+    for k in range(n):
+        both[k] /= both[k, k]
+        for i in range(n):
+            if i != k:
+                both[i] -= both[i, k] * both[k]
+    return both[:, n:]
+
+
+def binomial_tree(values):
+    for i in range(len(values) - 1, 0, -1):
+        values[:i] = 0.999 * (0.5 * values[1 : i + 1] + 0.5 * values[:i])
+    return values[0]
+
+
+def local_alignment(a, b):
+    score, best = np.zeros((len(a) + 1, len(b) + 1), np.int64), 0
+    for i in range(1, len(a) + 1):
+        for j in range(1, len(b) + 1):
+            match = score[i - 1, j - 1] + (2 if a[i - 1] == b[j - 1] else -1)
+            score[i, j] = max(0, match, score[i - 1, j] - 1, score[i, j - 1] - 1)
+            if score[i, j] > best:
+                best = score[i, j]
+    return best
+
+
+def increasing_subsequence(x):
+    lengths = np.ones(len(x), np.int64)
+    for i in range(len(x)):
+        for j in range(i):
+            if x[j] < x[i] and lengths[j] + 1 > lengths[i]:
+                lengths[i] = lengths[j] + 1
+    return lengths.max()
+
+
+def matrix_chain(sizes):
+    n = len(sizes) - 1
+    cost, cut = np.zeros((n, n)), np.zeros((n, n), np.int64)
+    for length in range(1, n):
+        for i in range(n - length):
+            j = i + length
+            cost[i, j] = np.inf
+            for k in range(i, j):
+                total = cost[i, k] + cost[k + 1, j] + sizes[i] * sizes[k + 1] * sizes[j + 1]
+                if total < cost[i, j]:
+                    cost[i, j], cut[i, j] = total, k
+    return cost, cut
+
+
+def ways_to_pay(coins, amount):
+    ways = np.zeros(amount + 1, np.int64)
+    ways[0] = 1
+    for coin in coins:
+        for value in range(coin, amount + 1):
+            ways[value] += ways[value - coin]
+    return ways[amount]
+
+
+def edit_distance_by_rows(a, b):
+    previous = np.arange(len(b) + 1)
+    for i in range(len(a)):
+        row = np.full(len(b) + 1, i + 1)
+        for j in range(len(b)):
+            row[j + 1] = min(previous[j + 1] + 1, row[j] + 1, previous[j] + (a[i] != b[j]))
+        previous = row
+    return previous[-1]
+
+
+def dijkstra(weights):
+    n = len(weights)
+    distance, done = np.full(n, np.inf), np.zeros(n, bool)
+    distance[0] = 0
+    for _ in range(n):
+        nearest, least = -1, np.inf
+        for v in range(n):
+            if not done[v] and distance[v] < least:
+                nearest, least = v, distance[v]
+        done[nearest] = True
+        for v in range(n):
+            if not done[v] and distance[nearest] + weights[nearest, v] < distance[v]:
+                distance[v] = distance[nearest] + weights[nearest, v]
+    return distance

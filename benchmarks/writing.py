@@ -16,6 +16,15 @@ def count_in_an_array(keys):
     return counts
 
 
+def count_until_a_break(keys):
+    counts = np.zeros(len(keys), np.int64)
+    for key in keys:
+        if key < 0:
+            break
+        counts[key] += 1
+    return counts
+
+
 def count_in_a_dict(keys):
     counts = {}
     for key in keys:
@@ -59,8 +68,19 @@ def loss_of_pieces(x, widths):
     return F.sum(F.concat(parts, 0) ** 2)
 
 
+def loss_of_each_piece(x, widths):
+    level, parts, loss = x[0], [], F.sum(x)
+    for width in widths:
+        parts.append(F.tanh(x[:width] * level))
+        level = F.tanh(level + x[width])
+    for part in parts:
+        loss = loss / 2 + F.sum(part**2)
+    return loss
+
+
 PROGRAMS = {
     "`counts[key] += 1`": count_in_an_array,
+    "The same with a `break`": count_until_a_break,
     "Counting in a dict": count_in_a_dict,
     "A sieve": sieve,
     "A shuffle by swaps": shuffle,
@@ -78,7 +98,8 @@ def figures(threads):
         short, long, python = best_times(*runs, lambda function=function, many=many: function(many), rounds=3)
         yield Figure(f"{name}, 100,000 trips", long / short, long, "10,000 trips", at_most=13)
         yield Figure(f"{name}, 100,000 trips", python / long, long)
-    program = py2onnx.compile_gradient(loss_of_pieces, (np.ones(6), np.arange(6)), ["x"])
     cases = [(np.random.rand(8), np.random.randint(1, 8, size)) for size in (1000, 10_000)]
-    short, long = best_times(*(runner(program, args, threads) for args in cases), rounds=3)
-    yield Figure("Gradient of joined pieces, 10,000 trips", long / short, long, "1,000 trips", at_most=13)
+    for name, loss in {"joined pieces": loss_of_pieces, "pieces read one by one": loss_of_each_piece}.items():
+        program = py2onnx.compile_gradient(loss, (np.ones(6), np.arange(6)), ["x"])
+        short, long = best_times(*(runner(program, args, threads) for args in cases), rounds=3)
+        yield Figure(f"Gradient of {name}, 10,000 trips", long / short, long, "1,000 trips", at_most=13)

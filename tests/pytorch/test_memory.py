@@ -94,3 +94,13 @@ def test_an_argument_keeps_its_shape():
         return x.unsqueeze_(0)  # here
 
     assert_refused(grow, (rand(2),), "shape")
+
+
+def test_pieces_that_are_written_to_join_a_tuple():
+    def f(x):
+        x = x.clone()
+        parts = x.split(2)
+        parts[0].add_(1)
+        return torch.cat(parts + (x,))  # noqa: RUF005
+
+    assert_agrees(f, (rand(6),), (rand(3),), settings=(True,))

@@ -12,7 +12,7 @@ from py2onnx.ir import Failure, SequenceType, Value
 from py2onnx.ops import Tensor
 from py2onnx.parser.lists import column_ops, item_aliases, item_types
 from py2onnx.parser.state.heap import Cell
-from py2onnx.parser.state.values import Choice, PyValue, Rows
+from py2onnx.parser.state.values import Choice, Composite, PyValue, Rows
 
 if TYPE_CHECKING:
     from py2onnx.parser.interpreter import Interpreter
@@ -33,6 +33,8 @@ def content(vm: Interpreter, owner: PyValue) -> Items:
     """The items of a list, deque or tuple."""
     if isinstance(owner, (tuple, Rows)):
         return owner if type(owner) in (tuple, Rows) else tuple(tuple.__iter__(owner))  # type: ignore[arg-type]
+    if isinstance(owner, Composite):  # a library's tuple, whose items are made as they are asked for
+        return content(vm, vm.call_method(owner, "__getitem__", slice(None)))
     cell = vm.heap.contents_cell(owner)
     items: Items = vm.settle(vm.heap.get(cell))
     return vm.lift(items) if items is cell.initial else items
