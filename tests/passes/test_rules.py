@@ -143,7 +143,9 @@ def test_updating_under_a_mask():
     x, y, empty = np.stack([NAN, -NAN]), abs(floats(2, 3)) * (2 * mask - 1).astype(np.float32), floats(0, 3)
     inputs = (x, y, mask, None), (empty, empty, mask[:0], None)
     assert count(update, "NonZero", *inputs, failing=[(x, y[:1], mask, None), (x[:1], y, mask, None)]) == 0
-    assert count(update, "NonZero", (x, abs(y), mask, ~mask)) == 1
+    assert count(update, "ScatterElements", *inputs) == 0
+    uneven = (x, abs(y), mask, mask | mask[::-1])
+    assert count(update, "ScatterElements", (x, abs(y), mask, ~mask), failing=[uneven]) == 1
 
 
 def test_a_transpose_by_a_vector():

@@ -29,6 +29,7 @@ from py2onnx.passes.loops.traversal import dependents, has_room, keeps_its_shape
 
 _FEWEST_TRIPS = 4  # that pay for the tests
 _FEWEST_TO_GUESS = 16
+_MOST_CELLS = 1 << 22  # of a nest; past that, its inner loops are taken one at a time
 _WIDEST_TRIP = 64  # elements; an arm that is seldom taken may hold much work
 
 
@@ -159,7 +160,9 @@ class _Cells:
         fewest = _FEWEST_TO_GUESS if self.folds.guesses else _FEWEST_TRIPS if self.lattices else 1
         self.code.premises += [count - 1 for count in self.nest.counts] if outer else [last - fewest]
         widest = None if self.code.has_inner_loops else _WIDEST_TRIP
-        return self.code.can_run(compute(self.nest.count), [*self.wanted, *self.folds.inputs], self.varying, widest)
+        count = compute(self.nest.count)
+        fits = self.code.can_run(count, [*self.wanted, *self.folds.inputs], self.varying, widest)
+        return op.And(fits, count <= _MOST_CELLS) if outer else fits
 
     def fill(self) -> list[Tensor]:
         code, batch = self.code, batch_of(self.nest.trips, self.nest.counts)

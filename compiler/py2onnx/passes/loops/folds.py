@@ -41,6 +41,8 @@ class State:
 
 
 class _Fold(Protocol):
+    is_plain: bool  # whether `vectorising` can do it too, which needs no fallback
+
     @property
     def states(self) -> Sequence[State]: ...
 
@@ -60,13 +62,12 @@ class Folds:
             while open_:
                 search = _Search(code, open_, [*wanted, *code.requirements])
                 finders = (search.shift, search.total, search.record, search.last, search.mixture)
-                self._steps.append(next((x for find in finders for x in map(find, open_) if x), None) or _give_up())
+                self._steps.append(next((x for find in finders for x in map(find, open_) if x), None) or _fail())
                 open_ = [state for state in open_ if state not in self._steps[-1].states]
         self.inputs = [x for step in self._steps for x in step.inputs]
         self.guesses = any(isinstance(step, _Mixture) for step in self._steps)
         self.may_fail = any(isinstance(step, (_Mixture, _Record)) for step in self._steps)
-        # The plainer ones are for `vectorising` too, which needs no fallback.
-        self.are_plain = all(isinstance(x, _Shift) or getattr(x, "is_plain", False) for x in self._steps)
+        self.are_plain = all(step.is_plain for step in self._steps)
 
     def solve(self, batch: Batch, values: dict[State, Tensor]) -> Tensor:
         """Turn the first `values` into the last, and tell whether they are right."""
@@ -77,14 +78,11 @@ class Folds:
         return reduce(op.And, tests, op.tensor(True))
 
 
-def _give_up() -> _Fold:
-    raise Unsuitable
-
-
 @dataclass
 class _Shift:
     states: tuple[State]
     inputs: tuple[Value]
+    is_plain: bool = True
 
     def solve(self, batch: Batch, values: dict[State, Tensor]) -> Tensor:
         [state], results = self.states, batch.whole(self.inputs[0])
@@ -191,6 +189,7 @@ class _Mixture:
     inputs: tuple[Value, Value]
     extreme: str
     code: Straight
+    is_plain: bool = False
 
     def solve(self, batch: Batch, values: dict[State, Tensor]) -> Tensor:
         [state], extreme, (offset, bound) = self.states, getattr(op, self.extreme), self.inputs
