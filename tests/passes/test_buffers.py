@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracle import assert_agrees, floats, ints
 from passes.inspection import in_loops
+from passes.rewriting import check
 
 ROWS = [(floats(n, w),) for n, w in [(6, 3), (1, 2), (2, 1), (0, 3)]]
 
@@ -177,3 +178,25 @@ def test_index_that_wraps_onto_the_row_just_written():
         return out, total
 
     assert_agrees(f, *ROWS)
+
+
+def overwritten_element(x, start):
+    out = np.zeros(len(x))
+    for i in range(1, len(x)):
+        out[i] = x[start:i].argmin()
+        out[i] = x[:i].sum()
+    return out
+
+
+def overwritten_cell(x, start):
+    table = np.zeros((len(x), len(x)))
+    for i in range(1, len(x)):
+        for j in range(1, len(x)):
+            table[i, j] = x[start:i].argmin()
+            table[i, j] = table[i - 1, j] + table[i, j - 1] + x[j]
+    return table
+
+
+@pytest.mark.parametrize("function", [overwritten_element, overwritten_cell])
+def test_value_that_is_written_over_still_fails(function):
+    check(function, [(np.arange(n, dtype=float), start) for n in (4, 20, 0) for start in (0, 2)])

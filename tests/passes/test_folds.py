@@ -202,3 +202,13 @@ def test_the_best_cell_of_a_table_that_is_filled_by_diagonals():
         return float(best), end
 
     assert "fill_by_diagonals" in check(align, PAIRS)
+
+
+def test_array_that_only_an_early_return_sets():
+    def f(x, n, limit):
+        for i in range(n):
+            if i > limit:
+                return i, x * 2
+        return -1, x
+
+    assert_agrees(f, *[(np.arange(3.0), n, limit) for n in (5, 0, 50) for limit in (2, 40, 99)])

@@ -8,9 +8,11 @@ from itertools import takewhile
 from py2onnx import ops as op
 from py2onnx.ir import Failure, Node, Region, Size, TensorType, Value
 from py2onnx.ir.editing import replace_node
+from py2onnx.ir.liveness import live_values
 from py2onnx.ir.loops import Carried, Loop
 from py2onnx.ir.queries import made_by, operands, readers
 from py2onnx.ops import Tensor
+from py2onnx.ops.fitting import tests_sizes
 from py2onnx.ops.inserting import before, define
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, number, progression
 from py2onnx.passes.loops.traversal import keeps_its_shape, may_not_end
@@ -141,7 +143,16 @@ class _Table:
                 if not isinstance(distance, int):
                     return None
                 table.distances[read] = distance
-        return table
+        return None if table.would_lose_an_error(uses) else table
+
+    def would_lose_an_error(self, uses: dict[Value, list[Node | Region]]) -> bool:
+        """Whether a row that is written over unread comes from an operation that may fail, and would no longer run."""
+        last = max((at for at, write in enumerate(self.writes) if len(_place(write) or ()) == 1), default=0)
+        read = {node.inputs[0] for node, distance in self.distances.items() if not distance}
+        updates = [operands(write)[2] for write in self.writes[:last] if write.outputs[0] not in read]
+        unread = [x for x in updates if all(isinstance(user, Node) and _place(user) for user in uses[x])]
+        lost = live_values(self.loop.body, unread, lambda _: False) if unread else set()
+        return any(x.node is not None and tests_sizes(x.node) for x in lost)
 
     def walks_a_diagonal(self) -> bool:
         place = _place(self.writes[0]) or ()

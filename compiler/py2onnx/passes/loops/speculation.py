@@ -17,7 +17,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, TensorType, Value
 from py2onnx.ir.loops import PLAIN, Carried, Loop
-from py2onnx.ir.queries import needed_nodes, operands
+from py2onnx.ir.queries import made_by, needed_nodes, operands
 from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.inserting import define
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, may_wrap, number
@@ -354,6 +354,12 @@ def speculate(node: Node, possible: Tensor, attempt: Callable[[], Sequence[Tenso
         copier.copy_all([replace(node, attributes={**node.attributes, PLAIN: True})])
         return [copier.read(output) for output in node.outputs]
 
+    # A variable that no trip has set yet has another shape than its type says.
+    unset = {
+        slot.output
+        for slot in loop.carried
+        if made_by(slot.initial, "Placeholder") or slot.initial.type.shape != slot.output.type.shape
+    }
     insist(possible.const is None or possible.const)
     if may_fail:
         succeeded, *results = op.cond(possible, attempt, nothing)
@@ -362,5 +368,5 @@ def speculate(node: Node, possible: Tensor, attempt: Callable[[], Sequence[Tenso
         values = op.cond(possible, lambda: attempt()[1:], as_written)
     for output, value in zip(node.outputs, values):
         shape = output.type.shape
-        is_lost = value.value.type.shape != shape and is_visible(shape)
+        is_lost = value.value.type.shape != shape and is_visible(shape) and output not in unset
         define(output, op.Reshape(value, compute_shape(shape)) if is_lost else value)
