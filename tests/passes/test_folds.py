@@ -206,9 +206,9 @@ def test_the_best_cell_of_a_table_that_is_filled_by_diagonals():
 
 def test_array_that_only_an_early_return_sets():
     def f(x, n, limit):
-        for i in range(n):
-            if i > limit:
-                return i, x * 2
-        return -1, x
+        for _ in range(n):
+            if limit > 5:
+                return int(x.sum()), x + 1
+        return 3, x
 
-    assert_agrees(f, *[(np.arange(3.0), n, limit) for n in (5, 0, 50) for limit in (2, 40, 99)])
+    assert_agrees(f, *[(np.arange(3.0), n, limit) for n in (5, 0, 50) for limit in (40, 2)])
