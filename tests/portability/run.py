@@ -51,7 +51,8 @@ class Recorder:
             )
             self.verdicts.append((self._test, *self.worker.verdict(program, inputs, failing, self.edges)))
         except py2onnx.CompileError as error:
-            self.verdicts.append((self._test, "is refused", str(error).partition("\n")[0]))
+            outcome = "BREAKS THE COMPILER" if "the compiler failed here" in str(error) else "is refused"
+            self.verdicts.append((self._test, outcome, str(error).partition("\n")[0]))
         return py2onnx.compile_model(model, copy.deepcopy(inputs[0]), **options)  # the test may count its nodes
 
 
@@ -127,7 +128,7 @@ def main():
         print(f"{test:<60} {outcome}{': ' + detail if detail else ''}")
     counts = collections.Counter(outcome for _, outcome, _ in recorder.verdicts)
     print(f"\n{len(recorder.verdicts)} programs: " + "; ".join(f"{n} {outcome}" for outcome, n in counts.most_common()))
-    return status or int("DIFFERS" in counts or "agrees" not in counts)
+    return status or int(any(outcome.isupper() for outcome in counts) or "agrees" not in counts)
 
 
 if __name__ == "__main__":

@@ -243,3 +243,12 @@ def test_what_openvino_cannot_run_is_refused():
             py2onnx.compile_model(function, [example], target="openvino")
     with pytest.raises(ValueError, match="did you mean `openvino`"):
         py2onnx.compile_model(abs, [1], target="OpenVin")
+
+
+def test_windows_over_images_of_any_size_on_openvino():
+    kernel = floats(2, 1, 3, 3)
+
+    def f(x):
+        return (F.max_pooling_2d(F.convolution_2d(x, kernel), 3, 2).array,)
+
+    check("openvino", f, (floats(1, 1, 8, 8),), (floats(2, 1, 9, 12),), failing=[(floats(1, 1, 2, 8),)])

@@ -68,9 +68,10 @@ class Renaming:
         return self._names.get(symbol)
 
 
-def copy_graph(graph: Graph) -> Graph:
-    body = Region()
-    copies = {parameter: body.add_parameter(replace(parameter)) for parameter in graph.body.parameters}
+def copy_graph(graph: Graph, copies: dict[Value, Value] | None = None) -> Graph:
+    """`copies`, if given, receives the copy of each value."""
+    body, copies = Region(), {} if copies is None else copies
+    copies.update((parameter, body.add_parameter(replace(parameter))) for parameter in graph.body.parameters)
     body.results = copy_nodes(graph.body, body, copies, Renaming(lambda symbol: False))
     return replace(graph, body=body)
 

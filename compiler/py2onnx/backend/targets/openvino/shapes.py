@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.backend.rules.call import Call, Rule, builder
-from py2onnx.ir import Failure, Graph, Node, Region
+from py2onnx.ir import Failure, Graph, Node, Region, Value
 from py2onnx.ir.editing import copy_graph, with_sizes
 from py2onnx.ir.liveness import computed_nodes
 from py2onnx.ir.loops import Loop
@@ -17,7 +17,8 @@ _MEASURED = "measured"  # an attribute of a Shape that a check reads
 
 def with_shape_checks(graph: Graph) -> Graph:
     """A graph that fails wherever this one should. `graph` is left as it is."""
-    graph = copy_graph(graph)
+    copies: dict[Value, Value] = {}
+    graph = copy_graph(graph, copies)
     own, computed = set(graph.body.walk()), computed_nodes(graph)
     with Builder(graph.body).active():
         add_checks(graph.body, set(filter(tests_sizes, computed)), lambda node: op.tensor(True))
@@ -32,6 +33,7 @@ def with_shape_checks(graph: Graph) -> Graph:
     for node in graph.body.walk():
         if node.op == "Shape" and node not in own:
             node.attributes = {**node.attributes, _MEASURED: 1}
+        node.inputs = [x and copies.get(x, x) for x in node.inputs]  # a size is read where it arose, in the original
     return graph
 
 
