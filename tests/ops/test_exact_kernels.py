@@ -231,4 +231,6 @@ def test_sampling_at_points_that_are_far_out_or_not_finite(padding):
         return flat, torch.nn.functional.grid_sample(image[:, :, None], deep, "bilinear", padding, False)
 
     assert_agrees(sample, (image, grid), settings=(True,))
+    far_from_infinities = [(torch.full_like(image, np.inf), grid[:, :, -2:])] if padding == "zeros" else []
+    assert_agrees(sample, (image, grid), *far_from_infinities, settings=(True,), opset=13)  # which has no GridSample
     assert_agrees(F.spatial_transformer_sampler, (image.numpy(), grid.numpy().transpose(0, 3, 1, 2)), settings=(True,))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -50,19 +51,21 @@ def _grid_sample(attributes: _Attributes, x: Tensor, grid: Tensor) -> list[Tenso
     terms = []
     for corner in itertools.product(*taps):
         position: Any = 0
-        for (index, _), size in zip(corner, sizes):
+        for (index, _, _), size in zip(corner, sizes):
             position = position * size + index
         picked = op.GatherElements(flat, op.Expand(position, [batch, channels, count]), 2)
-        terms.append(picked * math.prod(weight for _, weight in corner))
+        is_read = functools.reduce(op.And, (is_inside for _, _, is_inside in corner))
+        terms.append(op.Where(is_read, picked, 0.0) * math.prod(weight for _, weight, _ in corner))
     return [op.Reshape(sum(terms[1:], terms[0]), [batch, channels, *points])]
 
 
-def _taps(attributes: _Attributes, coordinate: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """Along one axis, the indices that a point reads, with their weights."""
+def _taps(attributes: _Attributes, coordinate: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """Along one axis, the indices that a point reads, with their weights, and whether they count."""
     padding, length = attributes["padding_mode"], op.Cast(size, coordinate.dtype)
     margin = 0.0 if attributes["align_corners"] else 0.5
     span = length - (1 - 2 * margin)
     at = (coordinate + 1) / 2 * span - margin
+    at = op.Where(abs(at) < math.inf, at, -4.0 if padding == "zeros" else 0.0)  # outside, or the first pixel
 
     def inside(index: Tensor) -> Tensor:
         if padding == "reflection":
@@ -74,9 +77,8 @@ def _taps(attributes: _Attributes, coordinate: Tensor, size: Tensor) -> list[tup
     base = op.Round(at) if attributes["mode"] == "nearest" else op.Floor(at)
     weights = WEIGHTS[attributes["mode"]](at - base)
     indices = [base + (offset - (len(weights) - 1) // 2) for offset in range(len(weights))]
-    if padding == "zeros":
-        weights = [op.Where((i >= 0) & (i < length), weight, 0.0) for i, weight in zip(indices, weights)]
-    return list(zip(map(inside, indices), weights))
+    counts = [(i >= 0) & (i < length) if padding == "zeros" else op.tensor(True) for i in indices]
+    return list(zip(map(inside, indices), weights, counts))
 
 
 DEFINITIONS: dict[str, Callable[..., Sequence[Tensor]]] = {

@@ -10,7 +10,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure
 from py2onnx.backend.rules import float64, float64_layers
-from py2onnx.backend.rules.call import Call, Rule, constant_ints, is_positive, stored_array
+from py2onnx.backend.rules.call import Call, Rule, by_definition, constant_ints, is_positive, stored_array
 from py2onnx.backend.rules.recurrent import unfused, without_lengths
 from py2onnx.backend.targets.openvino.common import hidden, on_floats, usual, zero_or_failure
 from py2onnx.backend.targets.openvino.regions import as_output
@@ -246,6 +246,7 @@ RULES: dict[str, Rule] = {
     "Div": _div,
     "Greater": _turned_round("Less"),
     "GreaterOrEqual": _turned_round("LessOrEqual"),
+    "GridSample": by_definition,  # its own takes only planes, and multiplies infinities by weights of zero
     "IsInf": _is_inf,
     "MatMul": _matmul,
     "Mod": _mod,
