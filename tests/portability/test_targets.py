@@ -252,3 +252,12 @@ def test_windows_over_images_of_any_size_on_openvino():
         return (F.max_pooling_2d(F.convolution_2d(x, kernel), 3, 2).array,)
 
     check("openvino", f, (floats(1, 1, 8, 8),), (floats(2, 1, 9, 12),), failing=[(floats(1, 1, 2, 8),)])
+
+
+def test_empty_input_of_another_width_fails_on_openvino():
+    program = py2onnx.compile_model(torch.nn.LayerNorm(4), [torch.ones(2, 4)], target="openvino")
+    run = run_on("openvino", program)
+    assert run(torch.ones(0, 4))[0].shape == (0, 4)
+    for shape in (2, 0), (0, 3):
+        with pytest.raises(py2onnx.RunError):
+            run(torch.ones(shape))

@@ -13,6 +13,7 @@ from py2onnx.ops import Builder, Tensor
 from py2onnx.ops.fitting import MISMATCH, add_checks, tests_sizes
 
 _MEASURED = "measured"  # an attribute of a Shape that a check reads
+_AS_GIVEN = 2  # its value for the shape of an input
 
 
 def with_shape_checks(graph: Graph) -> Graph:
@@ -24,6 +25,10 @@ def with_shape_checks(graph: Graph) -> Graph:
         add_checks(graph.body, set(filter(tests_sizes, computed)), lambda node: op.tensor(True))
         for node in filter(_may_miss_an_index, computed):
             node.failure = Failure(IndexError, "index is out of bounds")
+        nodes, graph.body.nodes = graph.body.nodes, []
+        for parameter in graph.body.parameters:
+            _compare_with_its_type(parameter)
+        graph.body.nodes += nodes
         for region in nested(graph.body):
             nodes, region.nodes = region.nodes, []
             for node in nodes:
@@ -32,9 +37,22 @@ def with_shape_checks(graph: Graph) -> Graph:
                     _compare_rows(node, region)
     for node in graph.body.walk():
         if node.op == "Shape" and node not in own:
-            node.attributes = {**node.attributes, _MEASURED: 1}
+            node.attributes = {_MEASURED: 1, **node.attributes}
         node.inputs = [x and copies.get(x, x) for x in node.inputs]  # a size is read where it arose, in the original
     return graph
+
+
+def _compare_with_its_type(x: Value) -> None:
+    """It takes an empty array for any input that has a free size, whatever the fixed sizes are."""
+    fixed = {axis: size for axis, size in enumerate(x.type.shape) if isinstance(size, int)}
+    if 0 < len(fixed) < len(x.type.shape):
+        op.current().location = None
+        [given] = op.current().emit("Identity", [x], [with_sizes(x.type, [None] * len(x.type.shape))])
+        shape = op.Shape(given)
+        assert shape.value.node is not None
+        shape.value.node.attributes = {_MEASURED: _AS_GIVEN}
+        fits = op.Equal(op.Gather(shape, op.tensor(list(fixed))), op.tensor(list(fixed.values())))
+        op.check(op.ReduceMin(fits, keepdims=0), ValueError, f"`{x.name}` does not have the shape of this input")
 
 
 def _may_miss_an_index(node: Node) -> bool:
@@ -48,6 +66,8 @@ def _shape(call: Call) -> Tensor | None:
     """It takes sizes that an operator needs to be equal for equal. So these are read from a copy with no elements."""
     if _MEASURED not in call.attributes:
         return None
+    if call.attributes[_MEASURED] == _AS_GIVEN:  # any node in between would have the declared sizes
+        return Call("Shape", call.inputs, call.types, {}).native()[0] + builder().zero
     x, zero = op.Unsqueeze(call[0], [0]), builder().zero
     repeats = op.shape_tensor([zero, *[zero + 1] * call[0].ndim])
     [empty] = Call("Tile", [x.value, repeats.value], [with_sizes(x.value.type, [None] * x.ndim)], {}).native()
