@@ -25,7 +25,7 @@ def source(random):
     if dtype == "float64" and random.random() < 0.5:
         text += _POISON.format(array=random.choice("at"), column=random.choice([0, -1]))
     kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path, _escape]
-    kinds += [_fold] * 3 + [_trailing, _rectangle, _window, _window, _turn]
+    kinds += [_fold] * 3 + [_trailing, _rectangle, _window, _window, _turn] + [_abreast] * 3
     return text + "".join(f"    {line}\n" for line in random.choice(kinds)(random)) + "    return t, v, s\n"
 
 
@@ -282,3 +282,55 @@ def _turn(random):
     lines = [f"for i in range({random.choice(_RANGES)}):", f"    for j in range({random.choice(_RANGES[:6])}):"]
     lines += [f"        if j {sign} {turn}:", f"            t[j] = (t[j] - t[j, i] * t[{_near(random, 'i')}]) % 5"]
     return lines + random.choice([[], ["        else:", "            t[j, j:] += 1"]])
+
+
+def _abreast(random):
+    """Each trip has a row or a column, and loops of its own along it."""
+    own, way = _near(random, "i"), random.choice(["{1}, {0}", "{0}, {1}"])
+
+    def at(array, index):
+        return f"{array}[{way.format(own if random.random() < 0.95 else 'i - 1', index)}]"
+
+    def step():
+        j = _near(random, "j")
+        return random.choice(
+            [
+                [f"{at('t', 'j')} = ({at('t', 'j - 1')} * 2 + {at('a', j)}) % 5"],
+                [f"h = (h * 3 + {at(random.choice('at'), j)}) % 7", f"{at('t', 'j')} = h"],
+                [f"{at('t', 'j')} = ({at('t', ':j')} @ {random.choice(['a[j, :j]', at('a', ':j')])} + 1) % 5"],
+                [
+                    f"{at('t', 'j:')} = ({at('t', 'j:')} + h) % 3",
+                    f"h = {at('t', ':j + 1')}.{random.choice(['max', 'sum'])}()",
+                ],
+                [f"if {at('a', j)} > h - 3:", f"    h = (h + v[{random.choice(['j + i - 2', 'k', 'i - j'])}]) % 5"],
+                [
+                    f"if {at('t', j)} > 0:",
+                    f"    {at('t', random.choice(['j', 'k']))} -= h",
+                    "else:",
+                    "    k = (k + j) % size",
+                ],
+                [
+                    f"if {random.choice(['h > 3', 'j == i', 'j > n + 4', 'k > 5'])}:",
+                    f"    {random.choice(['break', 'continue'])}",
+                ],
+                [
+                    f"k = (k * 2 + 7 // ({random.choice(['j + 1', 'i + 1', 'i + j - n'])})) % size",
+                    f"h = h + {at('t', 'k')}",
+                ],
+                [
+                    f"for m in range({random.choice(['j', 'n', 'k % 4'])}):",
+                    f"    h = (h - {at('t', 'm')} * a[m, j]) % 4",
+                ],
+                [f"while k > 1 and {at('a', _near(random, 'k'))} >= 0:", "    k //= 2"],
+                ["w[j] = (w[j - 1] + h) % 3", "h = w.sum() + w[k]"],
+            ]
+        )
+
+    lines = [
+        f"for i in range({random.choice(_RANGES)}):",
+        f"    h, k, w = {random.choice(['0', 'v[i]', 's'])}, i, v * i",
+    ]
+    for _ in range(random.choice([1, 1, 2])):
+        lines.append(f"    for j in range({random.choice(_RANGES * 2 + _INNER_RANGES + ['n'])}):")
+        lines += [f"        {line}" for _ in range(random.choice([1, 2, 2, 3])) for line in step()]
+    return [*lines, "    " + random.choice(["s += h + k", f"{at('t', '0')} = h + k", "s = (s * 2 + h) % 9"])]

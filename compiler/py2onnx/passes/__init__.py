@@ -12,6 +12,7 @@ from py2onnx.passes.canonicalize.merging import merge_branches
 from py2onnx.passes.canonicalize.stacking import stack_sequences
 from py2onnx.passes.integers import settle_integers
 from py2onnx.passes.loops import backtracking, buffers
+from py2onnx.passes.loops.abreast import hand_out_parts, run_trips_abreast
 from py2onnx.passes.loops.caches import carry_what_is_filled
 from py2onnx.passes.loops.cells import fill_at_once, fill_nests, fold_at_once
 from py2onnx.passes.loops.choices import merge_choices
@@ -60,11 +61,12 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
         _take_whole_nests(pipeline)
     scan_rows = partial(buffers.scan_rows, also_diagonals=not fuse)
     carry_less = (count_trips, buffers.carry_transposed, buffers.carry_one_row, scan_rows)
-    pipeline.run(
+    write_less = (
         _MERGE_BRANCHES,
         Pass.on_each("If", "write_after_branch", buffers.write_after_branch),
         Pass.on_each("Loop", "carry_less", *carry_less),
     )
+    pipeline.run(*write_less)
     if fuse:
         pipeline.run(_on_loops(fuse_recurrence), Pass("sum_as_it_goes", sum_as_it_goes))
         pipeline.run(Pass("flatten_nests", flatten_nests))
@@ -74,6 +76,8 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     move_out = Pass.on_each("Loop", "move_out_of_loops", hoist_invariants, after, before)
     pipeline.run(move_out, _MERGE_BRANCHES)
     if fuse:
+        while pipeline.once(_on_loops(run_trips_abreast)):  # a level of the nest at a time
+            pipeline.run(*write_less, move_out)
         _take_the_loops_left(pipeline, move_out)
         pipeline.run(Pass("read_weights_directly", read_weights_directly))
     return graph
@@ -85,6 +89,7 @@ def _take_whole_nests(pipeline: Pipeline) -> None:
     pipeline.run(_on_loops(fill_by_diagonals))
     for depth in (3, 2):
         pipeline.run(Pass.on_each("Loop", "fill_nests", partial(fill_nests, depth=depth)))
+    pipeline.run(_on_loops(hand_out_parts))
     pipeline.run(Pass.on_each("Loop", "pop_in_place", backtracking.count_down_to_zero, backtracking.pop_in_place))
 
 

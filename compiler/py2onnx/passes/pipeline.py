@@ -47,14 +47,15 @@ class Pipeline:
     def run(self, *passes: Pass) -> bool:
         """Apply the passes in turn, until none finds anything more. Tell whether any found something."""
         for round_ in range(_MOST_ROUNDS):
-            changed = False
-            for each in passes:
-                if self._apply(each):
-                    self._tidy()
-                    changed = True
-            if not changed:
+            if not sum(map(self.once, passes)):
                 return round_ > 0
         return True
+
+    def once(self, each: Pass) -> bool:
+        changed = self._apply(each)
+        if changed:
+            self._tidy()
+        return changed
 
     def show(self, name: str) -> None:
         if not self._printed.isdisjoint({name, "all"}):

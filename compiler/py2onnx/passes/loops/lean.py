@@ -7,7 +7,7 @@ adds, multiplies and selects, a bound on what enters the loop rules NaN out for 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import reduce
 from typing import Any
@@ -21,8 +21,7 @@ from py2onnx.ir.queries import contains, made_by, operands, readers
 from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.inserting import before, define
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, symbol_of
-from py2onnx.passes.loops.traversal import dependents, has_room
-from py2onnx.passes.simplify import Copier
+from py2onnx.passes.loops.traversal import copy_of, dependents, has_room
 
 _EXTREMES = frozenset({"ReduceMax", "ReduceMin", "ArgMax", "ArgMin"})
 _LARGE = 1e15  # float32 holds the sum of `_MOST_TERMS` of these on each of 2**63 trips
@@ -152,10 +151,7 @@ def make_lean(node: Node) -> bool:
         ]
         for inner in extremes:
             inner.attributes = {**inner.attributes, "tested": int(lean)}
-        copier, attributes = Copier(), node.attributes if lean else {**node.attributes, PLAIN: True}
-        inputs = [*node.inputs[:2], *starts]
-        copier.copy_all([Node("Loop", inputs, node.outputs, attributes, node.regions, node.location)])
-        return [copier.read(output) for output in node.outputs]
+        return copy_of(replace(node, inputs=[*node.inputs[:2], *starts]), {} if lean else {PLAIN: True})
 
     for output, value in zip(node.outputs, op.cond(safe, lambda: version(True), lambda: version(False))):
         define(output, value)

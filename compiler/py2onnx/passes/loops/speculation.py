@@ -23,7 +23,7 @@ from py2onnx.ops.inserting import define
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, may_wrap, number
 from py2onnx.passes.loops.batching import Batch
 from py2onnx.passes.loops.premises import Unsuitable, are_nonnegative, insist
-from py2onnx.passes.simplify import Copier
+from py2onnx.passes.loops.traversal import copy_of
 
 MOST_ELEMENTS = 1 << 25  # of a value for all trips
 
@@ -349,11 +349,6 @@ def speculate(node: Node, possible: Tensor, attempt: Callable[[], Sequence[Tenso
         rows = [op.full([0] * scan.output.type.rank, 0, scan.output.type.dtype) for scan in loop.scanned]
         return [False, *(slot.initial for slot in loop.carried), *rows]
 
-    def as_written() -> list[Value]:
-        copier = Copier()
-        copier.copy_all([replace(node, attributes={**node.attributes, PLAIN: True})])
-        return [copier.read(output) for output in node.outputs]
-
     # A variable that no trip has set yet has another shape than its type says.
     unset = {
         slot.output
@@ -363,9 +358,9 @@ def speculate(node: Node, possible: Tensor, attempt: Callable[[], Sequence[Tenso
     insist(possible.const is None or possible.const)
     if may_fail:
         succeeded, *results = op.cond(possible, attempt, nothing)
-        values = op.cond(succeeded, lambda: results, as_written)
+        values = op.cond(succeeded, lambda: results, lambda: copy_of(node, {PLAIN: True}))
     else:
-        values = op.cond(possible, lambda: attempt()[1:], as_written)
+        values = op.cond(possible, lambda: attempt()[1:], lambda: copy_of(node, {PLAIN: True}))
     for output, value in zip(node.outputs, values):
         shape = output.type.shape
         is_lost = value.value.type.shape != shape and is_visible(shape) and output not in unset

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from py2onnx import ops as op
 from py2onnx.ir import Graph, Node, Region, TensorType, Value
@@ -82,6 +83,13 @@ def one_trip(
         copier.bind(old, bare(new))
     copier.values.update((old, op.tensor(truth).value) for old, truth in known.items())
     return copier.inline(loop.body, [x.node for x in known if x.node])[1:]
+
+
+def copy_of(node: Node, marks: Mapping[str, object]) -> list[Value]:
+    """Emit `node` once more, with further attributes, and give its outputs."""
+    copier = Copier()
+    copier.copy_all([replace(node, attributes={**node.attributes, **marks})])
+    return [copier.read(output) for output in node.outputs]
 
 
 def keeps_its_shape(slot: Carried) -> bool:

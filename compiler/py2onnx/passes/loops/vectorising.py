@@ -19,8 +19,7 @@ from py2onnx.ops.sizes import compute, given_positive, is_visible, number
 from py2onnx.passes.integers.guards import is_overflow_check
 from py2onnx.passes.loops.batching import Batch
 from py2onnx.passes.loops.chunking import is_long, keeps_nothing, split_into_chunks
-from py2onnx.passes.loops.traversal import dependents, has_room, may_not_end, only_if_entered
-from py2onnx.passes.simplify import Copier
+from py2onnx.passes.loops.traversal import copy_of, dependents, has_room, may_not_end, only_if_entered
 
 _SMALL_ROW = 256  # elements that may be kept for each trip in any case
 _GROWTH = 16  # how much larger a value may be than the rows that the loop reads or stacks anyway
@@ -193,17 +192,11 @@ def _test_the_size_at_run_time(loop: Loop) -> bool:
     shapes = dict.fromkeys(Tensor(x).dims for x in large)
     largest = op.Max(*(compute(prod(shape)) for shape in shapes))
 
-    def version(attribute: str) -> list[Value]:
-        copier = Copier()
-        copier.copy_all(
-            [Node("Loop", node.inputs, node.outputs, {**node.attributes, attribute: True}, node.regions, node.location)]
-        )
-        return [copier.read(output) for output in node.outputs]
-
     fits = op.LessOrEqual(largest, op.Div(_MOST_ELEMENTS, op.Max(loop.count, 1)))
     if any(_slides_by_elements(inner, loop) for inner in loop.body.nodes):
         fits = op.And(fits, largest <= _WINDOW_PER_NODE * len(loop.body.nodes))
-    for output, value in zip(node.outputs, op.cond(fits, lambda: version(FITS), lambda: version(PLAIN))):
+    values = op.cond(fits, lambda: copy_of(node, {FITS: True}), lambda: copy_of(node, {PLAIN: True}))
+    for output, value in zip(node.outputs, values):
         define(output, value)
     return True
 

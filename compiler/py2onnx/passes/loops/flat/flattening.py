@@ -21,8 +21,7 @@ from py2onnx.passes.loops.flat.resuming import fill_dicts_first
 from py2onnx.passes.loops.flat.searching import search_nodes
 from py2onnx.passes.loops.flat.trips import Trips
 from py2onnx.passes.loops.joining import joined_lists
-from py2onnx.passes.loops.traversal import has_room, rewrite
-from py2onnx.passes.simplify import Copier
+from py2onnx.passes.loops.traversal import copy_of, has_room, rewrite
 
 _WRITES = frozenset({"ScatterND", "SequenceInsert"})
 
@@ -149,10 +148,4 @@ def _or_trip_by_trip(loop: Loop, attempt: Attempt, results: list[Value]) -> list
     node = loop.node
     op.current().location = node.location
     done, results = attempt.finish(results)
-
-    def trip_by_trip() -> list[Value]:
-        copier, attributes = Copier(), {**node.attributes, PLAIN: LAST_RESORT}
-        copier.copy_all([Node("Loop", node.inputs, node.outputs, attributes, node.regions, node.location)])
-        return [copier.read(output) for output in node.outputs]
-
-    return list(map(bare, op.cond(done, lambda: results, trip_by_trip)))
+    return list(map(bare, op.cond(done, lambda: results, lambda: copy_of(node, {PLAIN: LAST_RESORT}))))
