@@ -99,7 +99,7 @@ def innermost_body(graph):
     return []
 
 
-@pytest.mark.parametrize("function, loops", [(digits, 1), (follows_links, 2)])
+@pytest.mark.parametrize("function, loops", [(digits, 1), (follows_links, 3)])
 def test_a_loop_that_has_ended_cannot_fail(function, loops):
     inputs = [(np.array(numbers, np.int64), 2) for numbers in ([-1, 0, 1, -9, 2], [], [-5])]
     assert loops_of(function, *inputs, failing=[(np.array([7]), 0)]) == loops

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from py2onnx import ops as op
@@ -48,6 +49,16 @@ def group(join: Join, sides: list[list[Option]], holds: Holds) -> dict[object, l
             groups.setdefault((key, seen[key]), [None] * len(sides))[index] = option
     _limit(join, list(groups))
     return groups
+
+
+def twins(groups: Mapping[object, Sequence[Option | None]]) -> dict[object, object]:
+    """For a Python number and a NumPy scalar of one dtype, the key of each with that of the other."""
+    found: dict[object, list[object]] = defaultdict(list)
+    for key, members in groups.items():
+        value = next(member[1] for member in members if member)
+        if is_number(value) and not op.tensor(value).ndim:
+            found[op.tensor(value).dtype].append(key)
+    return {a: b for keys in found.values() if len(keys) == 2 for a, b in (keys, keys[::-1])}
 
 
 def _kind(join: Join, value: PyValue, holds: Holds, remade: set[object]) -> object:

@@ -162,21 +162,41 @@ class Join:
             )
         joined = []
         shared = self._entries(groups) if holds == "entries" else None
+        twins = grouping.twins(groups)
+        either = {key: self._either_twin(groups[key], groups[twin]) for key, twin in twins.items()}
         for key, members in groups.items():
             self._note(key)
-            alike = [DEAD if member is None else member[1] for member in members]
+            alike = either.get(key) or [DEAD if member is None else member[1] for member in members]
             outer, self._in_option = self._in_option, self._in_option or len(groups) > 1
             value = self._alike(alike) if shared is None else {name: shared(name, alike) for name in _present(alike)[0]}
             self._in_option = outer
+            if key in twins and all(branches.is_incidental(self.vm, member[1]) for member in members if member):
+                self.vm.incidental.add(op.tensor(value).value)
             if len(groups) == 1:
                 return value
             guards = [DEAD if v is DEAD else m[0] if m else False for v, m in zip(values, members, strict=True)]
             joined.append((self._tensor(guards), value))
-            if self.loop and members[0] and members[0][1] is not UNBOUND and not members[-1] and values[-1] is not DEAD:
+            is_gone = not members[-1] and values[-1] is not DEAD and not (key in twins and groups[twins[key]][-1])
+            if self.loop and members[0] and members[0][1] is not UNBOUND and is_gone:
                 self.first_trip_differs = True
         from_loop = self.loop or self.peeled or any(isinstance(v, Choice) and v.from_loop for v in values)
         name = f"`{self.name}`" if self.name.isidentifier() else ""
         return Choice(tuple(joined), self.vm.stack(), name, from_loop)
+
+    def _either_twin(self, own: Sequence[Option | None], other: Sequence[Option | None]) -> list[Any]:
+        """On each side, the number of either kind, as one of the kind of `own`.
+
+        Both options then hold one value, so code that treats them alike needs no branch, and their guards no place.
+        """
+        weak = next(op.is_weak(member[1]) for member in own if member)
+
+        def pick(pair: Sequence[Option | None]) -> Any:
+            if not (present := sorted(filter(None, pair), key=lambda member: op.is_weak(member[1]))):
+                return DEAD
+            (guard, a), (_, b) = present[0], present[-1]
+            return Tensor((op.tensor(a) if a is b else op.Where(guard, a, b)).value, weak)
+
+        return self.each(list(zip(own, other, strict=True)), pick)
 
     def _options(self, value: PyValue) -> list[Option]:
         value = branches.narrow(self.vm, self.vm.lift(value))

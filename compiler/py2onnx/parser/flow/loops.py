@@ -11,7 +11,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
-from py2onnx.ir import Node, Region, Symbol, TensorType, Value, dims
+from py2onnx.ir import Region, Symbol, TensorType, Value, dims
 from py2onnx.ops import Tensor
 from py2onnx.ops.builder import claim_symbols
 from py2onnx.parser.flow import branches, recursion
@@ -258,7 +258,7 @@ class _Fixpoint:
                 raise _Peel
             if nesting.sketching:
                 nesting.sketches += 1
-                builder.add(Node("Placeholder", [], carried.values))
+                carried.sketch(None if self.trips.test or go_on is not True else self._count())
                 return heap.apply(widened)
             before, outline = outline, [*join.outline, *carried.outline()]
             new_alias = any(max(a.birth, b.birth) < since for a, b in heap.alias_log[links:])
@@ -335,8 +335,12 @@ class _Fixpoint:
         trips = self.trips
         if trips.test and self.go is True and go_on is True:
             raise Refusal("this loop never ends", "give it a condition that can become false, or a `break`")
-        count = None if trips.count is None else op.tensor(trips.count - self.start if self.start else trips.count)
+        count = self._count()
         carried.emit(count, op.tensor(self.go) if trips.test or go_on is not True else None, body, op.tensor(go_on))
+
+    def _count(self) -> Tensor | None:
+        count = self.trips.count
+        return None if count is None else op.tensor(count - self.start if self.start else count)
 
 
 def is_stable(before: list[tuple[str, object]] | None, after: list[tuple[str, object]]) -> bool:

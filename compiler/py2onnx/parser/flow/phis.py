@@ -10,6 +10,7 @@ import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, SequenceType, Size, TensorType, Value, dims
+from py2onnx.ir.editing import with_sizes
 from py2onnx.ops import Tensor
 from py2onnx.ops.builder import Builder
 
@@ -141,12 +142,9 @@ class Carried:
             assert head is parameter, "a loop's state changed after its fixpoint"
             inputs.append(_or_placeholder(builder, builder.region, initial, output))
             body.results.append(final or parameter)
-            if isinstance(
-                output.type, TensorType
-            ):  # an output may be a placeholder, whose size must not speak for others
-                shape = tuple(size if builder.sees_size(size) else dims.fresh() for size in output.type.shape)
-                output.type = TensorType(output.type.dtype, shape)
-            total = self._total(count, initial, parameter, final) if condition is None else None
+            trips, course = count if condition is None else None, (initial, parameter, final)
+            self._settle_sizes(output, trips, course)
+            total = self._total(trips, *(x.sizes[0] if x and x.sizes else None for x in course))
             if isinstance(total, int):
                 outputs.append(Value(output.type))
                 output.const = np.array(total, np.int64)
@@ -155,14 +153,27 @@ class Carried:
             output.sizes = output.sizes if total is None else (total,)
         builder.add(Node("Loop", inputs, outputs, {}, [body], builder.locate()))
 
-    def _total(self, count: Tensor | None, initial: Value | None, parameter: Value, final: Value | None) -> Size | None:
+    def sketch(self, count: Tensor | None) -> None:
+        """Give the outputs after a rough pass, on the guess that what grew on its trip grows on each of `count`."""
+        for output, course in zip(self.values, self._sources, strict=True):
+            self._settle_sizes(output, count, course)
+        self._builder.add(Node("Placeholder", [], self.values))
+
+    def _settle_sizes(self, output: Value, count: Tensor | None, course: Sequence[Value | None]) -> None:
+        """An output may be a placeholder, so a size that is not known must not speak for others."""
+        if isinstance(output.type, TensorType):
+            axes = zip(output.type.shape, *(x.type.shape if x else [None] * output.type.rank for x in course))
+            sizes = [size if self._builder.sees_size(size) else self._total(count, *rest) for size, *rest in axes]
+            output.type = with_sizes(output.type, sizes)
+
+    def _total(self, count: Tensor | None, *course: Size | None) -> Size | None:
         """The last value of a counter, such as the length of a list that grows by one item on each trip."""
-        if count is None or not (initial and final and initial.sizes and parameter.sizes and final.sizes):
+        initial, before, after = course
+        if count is None or not count.value.sizes or initial is None or before is None or after is None:
             return None
-        step = final.sizes[0] - parameter.sizes[0]
-        if not isinstance(step, int) or not count.value.sizes:
+        if not isinstance(step := after - before, int):
             return None
-        total = self._builder.resolve(initial.sizes[0] + step * dims.maximum(count.value.sizes[0], 0))
+        total = self._builder.resolve(initial + step * dims.maximum(count.value.sizes[0], 0))
         return total if self._builder.sees_size(total) else None
 
 

@@ -6,6 +6,7 @@ Where the form of a mutable object has a `tag`, its last column has the object's
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -104,7 +105,10 @@ class Nested:
 
 @dataclass(frozen=True)
 class Variants:
-    """One of several forms. Each has a column of flags, and its own columns, with filler where its flag is false."""
+    """One of several forms. Each has a column of flags, and its own columns, with filler where its flag is false.
+
+    A Python number and a NumPy scalar of one dtype are stored in the columns of both, which are then the same.
+    """
 
     forms: tuple[Form, ...]
 
@@ -301,12 +305,33 @@ def _packed_content(vm: Interpreter, value: PyValue, form: Form, cells: list[Cel
             cells.extend([rows.pool] if rows.pool else [])
             return _packed_rows(rows, form.ragged) or [op.tensor(rows.length)]
         case Variants():
-            key, packed = _variant_key(form_of(vm, value)), []
+            own, packed = form_of(vm, value), []
             for part in form.forms:
-                chosen = _variant_key(part) == key
-                packed += [op.tensor(chosen), *(pack(vm, value, part, cells) if chosen else map(_filler, slots(part)))]
+                chosen = _variant_key(part) == _variant_key(own)
+                is_kept = chosen or _are_twins(part, own)
+                packed += [op.tensor(chosen), *(pack(vm, value, part, cells) if is_kept else map(_filler, slots(part)))]
             return packed
     return []
+
+
+def _are_twins(a: Form, b: Form) -> bool:
+    return isinstance(a, Number) and isinstance(b, Number) and a.dtype == b.dtype
+
+
+def widened(rows: Rows, form: Form) -> tuple[Value, ...] | None:
+    """The columns of `rows` in `form`, without a loop, if both have only numbers and things that need no storage."""
+    if not isinstance(form, Variants) or not all(isinstance(part, (Number, Same)) for part in form.forms):
+        return None
+    remaining, stored = iter(rows.columns), {}
+    for part in variants(rows.form):
+        flags = next(remaining) if isinstance(rows.form, Variants) else op.full([rows.length], True, bool).value
+        stored[_variant_key(part)] = part, [flags, *(next(remaining) for _ in slots(part))]
+    columns = []
+    for part in form.forms:
+        blank = [op.full([rows.length], 0, dtype).value for dtype, _ in (_FLAG, *slots(part))]
+        twin = next(([blank[0], *own[1:]] for other, own in stored.values() if _are_twins(part, other)), blank)
+        columns += stored[key][1] if (key := _variant_key(part)) in stored else twin
+    return tuple(columns)
 
 
 def _packed_rows(rows: Rows, ragged: bool) -> list[Tensor]:
@@ -378,8 +403,11 @@ def unpack(vm: Interpreter, form: Form, tensors: Iterator[Tensor], cells: list[C
             identities.assign(vm, array.storage, next(tensors) if form.tag else None, form.tag)
             return array
         case Variants():
-            options = tuple((next(tensors), unpack(vm, part, tensors, cells)) for part in form.forms)
-            return Choice(options, vm.stack(), "an item of the list", any(map(is_stand_in, form.forms)))
+            options = [(next(tensors), unpack(vm, part, tensors, cells)) for part in form.forms]
+            for (first, a), (second, b) in itertools.combinations(enumerate(form.forms), 2):
+                if _are_twins(a, b):
+                    options[second] = options[second][0], unpack(vm, b, iter([op.tensor(options[first][1])]), cells)
+            return Choice(tuple(options), vm.stack(), "an item of the list", any(map(is_stand_in, form.forms)))
         case Nested():
             stored, length = _unpacked_rows(form, [next(tensors) for _ in _content_slots(form)])
             rows = Rows(form.item, stored, length, item_aliases.new(vm) if is_mutable(form.item) else None)

@@ -292,14 +292,23 @@ def values_of(results: Iterable[Tensor | Value]) -> list[Value]:
 def _convert(vm: Interpreter, rows: Rows, form: item_types.Form) -> Rows:
     if item_types.are_stored_alike(rows.form, form):
         return replace(rows, form=form)
+    if (widened := item_types.widened(rows, form)) is not None:
+        return replace(rows, form=form, columns=widened)
+    items: list[Tensor] = []
 
     def repack(trip: Tensor, *built: Tensor | Value) -> PyValue:
         value = item_types.unpack(vm, rows.form, iter([column_ops.at(column, trip) for column in rows.columns]), [])
-        return True, list(map(column_ops.appended, values_of(built), item_types.pack(vm, value, form, []))), []
+        items[:] = item_types.pack(vm, value, form, [])
+        return True, list(map(column_ops.appended, values_of(built), items)), []
 
     stored = [column_ops.from_tensors([], slot) for slot in item_types.slots(form)]
     if stored and not isinstance(rows.form, item_types.Nothing):
         stored = values_of(op.loop(rows.length, None, stored, repack)[0])
+        for column, item in zip(stored, items, strict=True):
+            if isinstance(column.type, SequenceType):  # it has no other items
+                column.type = replace(
+                    column.type, shape=tuple(n if vm.builder.sees_size(n) else None for n in item.dims)
+                )
     return Rows(
         form, tuple(stored), rows.length, rows.pool or (item_aliases.new(vm) if item_types.is_mutable(form) else None)
     )

@@ -15,7 +15,7 @@ from py2onnx.ir.loops import Loop
 from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Builder
 from py2onnx.ops.inserting import define, move_axis
-from py2onnx.ops.sizes import is_visible, symbol_of
+from py2onnx.ops.sizes import is_visible, number, symbol_of
 from py2onnx.passes.simplify.loops import no_rows
 
 Shape = tuple[Size, ...]
@@ -157,6 +157,7 @@ def _as_sequence(rows: Value) -> Value:
 
 def _lower(region: Region, lowered: dict[Value, Shape]) -> None:
     builder = op.current()
+    insertions = {node: _takes_the_place(node) for node in region.nodes if node.op == "SequenceErase"}
     nodes, region.nodes = region.nodes, []
     for node in nodes:
         for inner in node.regions:
@@ -164,12 +165,27 @@ def _lower(region: Region, lowered: dict[Value, Shape]) -> None:
         builder.region, builder.location = region, node.location
         if node.regions or node.op == "Placeholder":
             region.add(node)
+        elif (insertion := insertions.get(node)) and node.outputs[0] in lowered:
+            rows, item, place = operands(insertion)
+            define(node.outputs[0], op.ScatterND(rows, op.Unsqueeze(place, [0]), item))
         elif node.outputs and node.outputs[0] in lowered:
             define(node.outputs[0], _as_rows(node, lowered[node.outputs[0]]))
         else:
             node.inputs = [_as_sequence(x) if x is not None and x in lowered else x for x in node.inputs]
             region.add(node)
     builder.region = region
+
+
+def _takes_the_place(erasure: Node) -> Node | None:
+    """The insertion in front of the erased item, which is how `items[i] = x` is spelled."""
+    sequence, *erased = operands(erasure)
+    insertion = made_by(sequence, "SequenceInsert")
+    if insertion is None or len(insertion.inputs) < 3 or not erased:
+        return None
+    place, after = operands(insertion)[2], made_by(erased[0], "Add")
+    if after and after.inputs[0] is place and number(after.inputs[1]) == 1:
+        return insertion
+    return insertion if (at := number(place)) is not None and number(erased[0]) == at + 1 else None
 
 
 def _as_rows(node: Node, shape: Shape) -> op.Tensor | Value:

@@ -9,6 +9,8 @@ import numpy as np
 
 from py2onnx.ir import Node, Value
 
+_MIRRORED = {"Greater": "Less", "GreaterOrEqual": "LessOrEqual"}
+
 
 def node_key(node: Node, names: Mapping[Any, Hashable]) -> Hashable:
     """Of `node` without its regions. Operands are compared by their entry in `names`, or else by identity."""
@@ -19,7 +21,8 @@ def node_key(node: Node, names: Mapping[Any, Hashable]) -> Hashable:
     attributes = tuple((name, plain(attribute)) for name, attribute in node.attributes.items())
     inputs = tuple(names.get(value, value) for value in node.inputs)
     kinds = tuple((output.type.dtype, output.type.rank) for output in node.outputs)
-    return node.op, inputs, attributes, node.failure, kinds if node.inputs else tuple(x.type for x in node.outputs)
+    name, inputs = (_MIRRORED[node.op], inputs[::-1]) if node.op in _MIRRORED else (node.op, inputs)
+    return name, inputs, attributes, node.failure, kinds if node.inputs else tuple(x.type for x in node.outputs)
 
 
 def deep_key(node: Node, names: dict[Value, int] | None = None) -> Hashable:
