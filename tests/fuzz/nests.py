@@ -26,6 +26,7 @@ def source(random):
         text += _POISON.format(array=random.choice("at"), column=random.choice([0, -1]))
     kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path, _escape]
     kinds += [_fold] * 3 + [_trailing, _rectangle, _window, _window, _turn] + [_abreast] * 3
+    kinds += [_champion, _restarting, _listed]
     return text + "".join(f"    {line}\n" for line in random.choice(kinds)(random)) + "    return t, v, s\n"
 
 
@@ -334,3 +335,61 @@ def _abreast(random):
         lines.append(f"    for j in range({random.choice(_RANGES * 2 + _INNER_RANGES + ['n'])}):")
         lines += [f"        {line}" for _ in range(random.choice([1, 2, 2, 3])) for line in step()]
     return [*lines, "    " + random.choice(["s += h + k", f"{at('t', '0')} = h + k", "s = (s * 2 + h) % 9"])]
+
+
+def _champion(random):
+    """A search for the best position, which looks its key up again on every trip."""
+    key = random.choice(["w[{}]", "abs(w[{}])", "w[{}] * v[n]", "a[{} % size, n]", "(w[{0}], -{0} % 3)"])
+    test = f"{key.format(_near(random, 'j'))} {random.choice(['<', '<=', '>', '>='])} {key.format('at')}"
+    start, test = random.choice(
+        [("0", test), ("n - 3", test), ("-1", f"at < 0 or {test}"), ("None", f"j % 4 and (at is None or {test})")]
+    )
+    return [
+        f"w, at = (a * 2 + t).ravel() * {random.choice(['1', 'np.arange(size * size)'])}, {start}",
+        f"for j in range({random.choice(['len(w)', '1, len(w) - 1', 'len(w) + n - 2'])}):",
+        f"    if {test}:",
+        f"        at{random.choice([' = j', ' = j', ', s = j, w[j]', ' = j + n - 1'])}",
+        "s = s + (-7 if at is None else at)",
+    ]
+
+
+def _restarting(random):
+    """A sum of floats that starts afresh, and whose rounding decides ties."""
+    step = random.choice(
+        [
+            "max(x, h + x)",
+            "max(0.0, h + x - v[0])",
+            "min(h, w[j - 1]) + x",
+            "h + x if h > 0 else x",
+            "np.minimum(h - x, 0.3)",
+        ]
+    )
+    return [
+        f"w, h = (a + t).ravel() * 0.1 - 0.1, {random.choice(['0.0', 'np.inf', '-0.0', 'odd'])}",
+        "s = np.zeros(len(w))",
+        "for j, x in enumerate(w):",
+        f"    s[j] = h = {step}",
+        "s = s * 10 == np.round(s * 10)",
+    ]
+
+
+def _listed(random):
+    """A table that is a list of lists, whose numbers start as Python's."""
+    first = random.choice(["0", "0.0", "1", "float('inf')", "s"])
+    row = random.choice([f"[{first}] * (size + 1)", f"[{first} for _ in range(size + 1)]"])
+    cell = random.choice(["c[i - 1][j]", "c[i][j - 1]", "c[i - 1][j - n]", "c[i - 1][j + 1]"])
+    value = random.choice(
+        [
+            f"min({cell}, c[i - 1][j - 1]) + a[i, j]",
+            f"{cell} + 1 if a[i, j] > 0 else c[i][j - 1]",
+            f"max({cell}, a[i, j])",
+        ]
+    )
+    return [
+        f"c = [{row} for _ in range({random.choice(['size', 'size + 1'])})]",
+        *random.choice([[], ["for i in range(size):", "    c[i][0] = i"]]),
+        f"for i in range({random.choice(_RANGES[:5])}):",
+        f"    for j in range({random.choice(_RANGES[:5])}):",
+        f"        c[i][j] = {value}",
+        f"s = {random.choice(['float(c[-1][-2]) if size > 1 else 0.0', 'np.array([float(sum(row)) for row in c])'])}",
+    ]

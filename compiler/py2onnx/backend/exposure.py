@@ -11,8 +11,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from enum import Flag, auto
 
+import numpy as np
+
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Value
+from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Trait
 
 
@@ -49,6 +52,8 @@ def find_exposures(body: Region) -> dict[Value, Exposure]:
         for value, source in _handed_over(node):
             sources[value].append((source, _EVERYTHING))
         if passed := _EVERYTHING if op.has(node, Trait.MOVES) else _PASSED_ON.get(node.op):
+            if node.op == "Add" and not all(map(may_be_negative_zero, operands(node))):  # then neither is the sum
+                passed &= ~Exposure.ZERO_SIGN
             for output in node.outputs:
                 sources[output] += [(x, passed) for x in node.inputs]
     found: dict[Value, Exposure] = {}
@@ -61,6 +66,15 @@ def find_exposures(body: Region) -> dict[Value, Exposure]:
             found[reached] = known | exposure
             pending += [(source, exposure & passed) for source, passed in sources.get(reached, ())]
     return found
+
+
+def may_be_negative_zero(x: Value) -> bool:
+    if x.type.dtype.kind != "f":
+        return False
+    if x.const is not None:
+        return bool(np.signbit(x.const[x.const == 0]).any())
+    is_a_square = (product := made_by(x, "Mul")) is not None and product.inputs[0] is product.inputs[1]
+    return not is_a_square and not made_by(x, "Abs", "Exp", "Log", "Sigmoid", "Softmax")
 
 
 def _demands(node: Node) -> list[tuple[Value | None, Exposure]]:

@@ -24,6 +24,7 @@ class LoweringBuilder(RuleBuilder):
     def __init__(self, region: Region, opset: int, target: Target) -> None:
         super().__init__(region)
         self.opset, self.target, self.sizes = opset, target, SizeSources()
+        self.delayed = {}
 
     def emit_native(self, call: Call) -> list[Value]:
         older = first_result(call, *rules_for(call.name, self.opset))

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from py2onnx import ops as op
+from py2onnx.backend.rules.call import builder
 from py2onnx.backend.targets import Target
 from py2onnx.backend.targets.openvino.common import hidden_zero, zero_or_failure
 from py2onnx.ir import Node, Region, TensorType, Value, dims
@@ -95,7 +96,7 @@ class Ordering:
 
     def _after_token(self, x: Value) -> Value:
         [result] = op.current().emit("Sub", [x, op.Cast(self.token.value, x.type.dtype).value], [x.type])
-        result.sizes = x.sizes
+        result.sizes, builder().delayed[result] = x.sizes, x
         self._waited_for[result] = self.token.serial
         return result
 

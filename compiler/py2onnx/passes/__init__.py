@@ -24,6 +24,7 @@ from py2onnx.passes.loops.flat import flatten_loops, flatten_nests, flatten_writ
 from py2onnx.passes.loops.hoisting import hoist_invariants
 from py2onnx.passes.loops.joining import cut_afterwards, join_as_it_goes
 from py2onnx.passes.loops.keeping import keeping_trips
+from py2onnx.passes.loops.keys import carry_the_key
 from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
 from py2onnx.passes.loops.margins import keep_margins
 from py2onnx.passes.loops.peeling import peel_last_trip, split_at_the_turn
@@ -86,6 +87,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
 def _take_whole_nests(pipeline: Pipeline) -> None:
     """The passes that need to see a nest as it was written."""
     pipeline.run(Pass("select_the_first", select_the_first), Pass("merge_choices", merge_choices))
+    pipeline.run(_on_loops(carry_the_key))
     pipeline.run(_on_loops(fill_by_diagonals))
     for depth in (3, 2):
         pipeline.run(Pass.on_each("Loop", "fill_nests", partial(fill_nests, depth=depth)))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.exposure import Exposure
+from py2onnx.backend.exposure import Exposure, may_be_negative_zero
 from py2onnx.backend.rules.call import Call, Rule, follows_transpose, is_positive
 from py2onnx.ir import Failure, TensorType
 from py2onnx.ops import Tensor
@@ -124,7 +124,7 @@ def _where(call: Call) -> Tensor | None:
     condition, a, b = call[0], call[1], call[2]
     if call.dtype == np.bool_:
         return (condition & a) | (~condition & b)
-    if Exposure.ZERO_SIGN not in call.exposure or not _may_be_negative_zero(a):
+    if Exposure.ZERO_SIGN not in call.exposure or not may_be_negative_zero(a.value):
         return None
 
     def unless(test: Tensor, fill: Tensor, x: Tensor) -> Tensor:
@@ -133,18 +133,10 @@ def _where(call: Call) -> Tensor | None:
 
     # The optimiser would undo a `Not` by swapping the arms back.
     [opposite] = Call("Xor", [condition.value, op.tensor(True).value], [condition.value.type], {}).native()
-    if not _may_be_negative_zero(b):
+    if not may_be_negative_zero(b.value):
         return unless(opposite, b, a)
     one = op.tensor(1, call.dtype)
     return unless(opposite, one, a) * unless(condition, one, b)
-
-
-def _may_be_negative_zero(x: Tensor) -> bool:
-    if x.dtype.kind != "f":
-        return False
-    if x.const is not None:
-        return bool(np.signbit(x.const[x.const == 0]).any())
-    return x.value.node is None or x.value.node.op not in ("Abs", "Exp", "Log", "Sigmoid", "Softmax")
 
 
 def _relu(call: Call) -> Tensor | None:

@@ -62,6 +62,7 @@ class RuleBuilder(Builder):
     """What rules ask of the builder that runs them."""
 
     sizes: SizeSources
+    delayed: dict[Value, Value]  # each operand that waits for a check, with the value that it equals
     zero: Tensor  # an int64 scalar, which a target whose regions we shield cannot know before it runs
 
     def emit_native(self, call: Call) -> list[Value]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.rules.call import Call, Rule, is_positive
+from py2onnx.backend.rules.call import Call, Rule, builder, is_positive
 from py2onnx.ir import Value
 from py2onnx.ops import Tensor
 
@@ -58,6 +58,7 @@ def _write_the_last(call: Call, rows: Tensor, positions: Tensor, updates: Tensor
 
 def _are_distinct_tuples(indices: Tensor) -> bool:
     """Whether no two index tuples can name one place."""
+    indices = Tensor(builder().delayed.get(indices.value, indices.value))
     if all(size == 1 for size in indices.dims[:-1]) or indices.dims[-1] == 0:
         return True
     if (const := indices.const) is not None:
@@ -76,6 +77,7 @@ def _are_distinct(indices: Value | None, axis: int | None = None) -> bool:
     """Whether no index is negative, and no two are equal: none at all, or none along `axis`."""
     if indices is None:
         return False
+    indices = builder().delayed.get(indices, indices)
     if (node := indices.node) is None:
         const = indices.const
         return const is not None and bool((const >= 0).all()) and len(np.unique(const)) == const.size

@@ -363,5 +363,5 @@ def speculate(node: Node, possible: Tensor, attempt: Callable[[], Sequence[Tenso
         values = op.cond(possible, lambda: attempt()[1:], lambda: copy_of(node, {PLAIN: True}))
     for output, value in zip(node.outputs, values):
         shape = output.type.shape
-        is_lost = value.value.type.shape != shape and is_visible(shape) and output not in unset
+        is_lost = isinstance(value, Tensor) and value.dims != shape and is_visible(shape) and output not in unset
         define(output, op.Reshape(value, compute_shape(shape)) if is_lost else value)
