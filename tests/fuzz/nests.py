@@ -26,7 +26,7 @@ def source(random):
         text += _POISON.format(array=random.choice("at"), column=random.choice([0, -1]))
     kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path, _escape]
     kinds += [_fold] * 3 + [_trailing, _rectangle, _window, _window, _turn] + [_abreast] * 3
-    kinds += [_champion, _restarting, _listed]
+    kinds += [_champion, _restarting, _listed, _sieve, _tally]
     return text + "".join(f"    {line}\n" for line in random.choice(kinds)(random)) + "    return t, v, s\n"
 
 
@@ -392,4 +392,34 @@ def _listed(random):
         f"    for j in range({random.choice(_RANGES[:5])}):",
         f"        c[i][j] = {value}",
         f"s = {random.choice(['float(c[-1][-2]) if size > 1 else 0.0', 'np.array([float(sum(row)) for row in c])'])}",
+    ]
+
+
+def _sieve(random):
+    """Cells decide whether an inner loop runs, and that loop reads cells too."""
+    j = random.choice(["j", "j", "j", "j - i", "j // 2"])
+    change = random.choice(
+        [[f"w[j] -= w[{j}] // i"], [f"if w[{j}] == j:", "    w[j] = i"], [f"w[j % 150] = (w[{j} % 150] + 1) % 9"]]
+    )
+    return [
+        "w = np.arange(size * size * 3)",
+        f"for i in range(2, len(w){random.choice(['', ' + n - 3'])}):",
+        f"    if w[i] {random.choice(['== i', '== i', '% 7 == 3'])}:",
+        f"        for j in range({random.choice(['i', '2 * i', 'i * i'])}, len(w), i):",
+        *(f"            {line}" for line in change),
+        *random.choice([[], ["        s += 1"], ["        w[i - 1] = i"]]),
+        "v = w",
+    ]
+
+
+def _tally(random):
+    """A nest that fills a dict."""
+    key = random.choice(["i * j % 37", "(i + j) % 5 + size * (j % 9)", "ks[j % 3] + i", "(i % 4, j // 2)"])
+    write = random.choice([f"d[{key}] = d.get({key}, 0) + j", f"d.setdefault({key}, len(d))"])
+    return [
+        "d = {}",
+        f"for i in range({random.choice(_RANGES)}):",
+        f"    for j in range({random.choice(_INNER_RANGES)}):",
+        f"        {random.choice(['', '', 'if a[i, j] >= 0: '])}{write}",
+        "s = np.array([0, *d.values()])",
     ]

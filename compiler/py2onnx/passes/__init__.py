@@ -20,7 +20,7 @@ from py2onnx.passes.loops.chunking import sum_as_it_goes
 from py2onnx.passes.loops.columns import write_columns_directly
 from py2onnx.passes.loops.dependences import run_trips_at_once
 from py2onnx.passes.loops.exits import find_the_exit_first
-from py2onnx.passes.loops.flat import flatten_loops, flatten_nests, flatten_writes
+from py2onnx.passes.loops.flat import collapse_nest, flatten_loops, flatten_nests, flatten_writes
 from py2onnx.passes.loops.hoisting import hoist_invariants
 from py2onnx.passes.loops.joining import cut_afterwards, join_as_it_goes
 from py2onnx.passes.loops.keeping import keeping_trips
@@ -87,7 +87,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
 def _take_whole_nests(pipeline: Pipeline) -> None:
     """The passes that need to see a nest as it was written."""
     pipeline.run(Pass("select_the_first", select_the_first), Pass("merge_choices", merge_choices))
-    pipeline.run(_on_loops(carry_the_key))
+    pipeline.run(_on_loops(carry_the_key), _on_loops(collapse_nest))
     pipeline.run(_on_loops(fill_by_diagonals))
     for depth in (3, 2):
         pipeline.run(Pass.on_each("Loop", "fill_nests", partial(fill_nests, depth=depth)))

@@ -177,7 +177,9 @@ class Join:
             guards = [DEAD if v is DEAD else m[0] if m else False for v, m in zip(values, members, strict=True)]
             joined.append((self._tensor(guards), value))
             is_gone = not members[-1] and values[-1] is not DEAD and not (key in twins and groups[twins[key]][-1])
-            if self.loop and members[0] and members[0][1] is not UNBOUND and is_gone:
+            # In a nest, a dict is empty only the first time round, and the passes need to see one inner loop.
+            may_be_filled = holds == "entries" and len(options[0]) > 1 if options[0] is not DEAD else False
+            if self.loop and members[0] and members[0][1] is not UNBOUND and is_gone and not may_be_filled:
                 self.first_trip_differs = True
         from_loop = self.loop or self.peeled or any(isinstance(v, Choice) and v.from_loop for v in values)
         name = f"`{self.name}`" if self.name.isidentifier() else ""

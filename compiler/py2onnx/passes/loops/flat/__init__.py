@@ -4,6 +4,7 @@
 for all trips at once, in `rounds` of different keys (`keyed`), or a stretch at a time (`lookahead`).
 """
 
+from py2onnx.passes.loops.flat.collapsing import collapse_nest
 from py2onnx.passes.loops.flat.flattening import flatten_loops, flatten_nests, flatten_writes
 
-__all__ = ["flatten_loops", "flatten_nests", "flatten_writes"]
+__all__ = ["collapse_nest", "flatten_loops", "flatten_nests", "flatten_writes"]

@@ -17,9 +17,9 @@ from py2onnx.ir.loops import PLAIN, Loop
 from py2onnx.ir.queries import contains, is_small, operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import is_visible, number, progression
-from py2onnx.passes.loops.flat.attempt import LAST_RESORT, Attempt, expect
+from py2onnx.passes.loops.flat.attempt import LAST_RESORT, Attempt, UnsuitableError, expect
 from py2onnx.passes.loops.flat.resuming import resumed
-from py2onnx.passes.loops.flat.sinks import Sink, in_order
+from py2onnx.passes.loops.flat.sinks import Sink
 from py2onnx.passes.loops.flat.trips import Trips
 from py2onnx.passes.loops.traversal import dependents
 from py2onnx.passes.simplify.loops import no_rows
@@ -41,6 +41,17 @@ def skips_on_what_it_wrote(loop: Loop) -> bool:
 
 
 def look_ahead(loop: Loop) -> list[Value]:
+    """An inner loop that only adds to cells makes no read stale, so its reads are guessed only if they must be."""
+    checkpoint = op.current().checkpoint()
+    try:
+        return _in_stretches(loop, levels=1)
+    except UnsuitableError:
+        op.current().rewind(checkpoint)
+        expect(any(node.op == "Loop" for node in loop.body.walk()))
+        return _in_stretches(loop, levels=2)
+
+
+def _in_stretches(loop: Loop, levels: int) -> list[Value]:
     assert loop.count is not None
     count, types = Tensor(loop.count), [slot.parameter.type for slot in loop.carried]
     expect(count.const is None or count.const >= _FEWEST_TRIPS)
@@ -48,15 +59,20 @@ def look_ahead(loop: Loop) -> list[Value]:
     expect(all(is_small(scan.result) for scan in loop.scanned) and _has_far_reads(loop))
     size = sum(Tensor(slot.initial).size for slot in loop.carried)
     longest = size + _LONGEST_STRETCH
+    # Inner loops that stride through an array meet each other until their strides pass the root of its size.
+    free = _FREE_STRETCHES + (op.Sqrt(op.Cast(size, np.float32)).astype(np.int64) if levels > 1 else 0)
 
     def stretch(made: Tensor, start: Tensor, width: Tensor, *old: Tensor) -> Any:
         numbers = op.arange(op.Min(width, count - start)) + start
         attempt = Attempt.on(loop, op.tensor(numbers.size_of(0)))
         state = {slot: x.value for slot, x in zip(loop.carried, old)}
-        trips = Trips.through(loop, numbers, state, attempt, guessing=True)
+        trips = Trips.through(loop, numbers, state, attempt, guessing=levels)
         sinks = {slot: trips.body.sinks[slot.parameter] for slot in loop.carried if slot.parameter in trips.body.sinks}
         expect(any(sink.reads for sink in sinks.values()) and not any(sink.pieces for sink in sinks.values()))
-        taken = op.Min(*(_first_stale(sink, trips) for sink in sinks.values() if sink.reads), trips.count)
+        taken = op.Min(*(_first_stale(sink, trips, levels) for sink in sinks.values() if sink.reads), trips.count)
+        if levels > 1:  # a trip may be stale by its own writes
+            attempt.require(taken > 0)
+            attempt.settle()
         new = [
             sinks[slot].scattered(attempt, taken) if slot in sinks else trips.stacks[slot.result][taken - 1].value
             for slot in loop.carried
@@ -66,7 +82,7 @@ def look_ahead(loop: Loop) -> list[Value]:
         op.current().location = loop.node.location
         ok, (end, *new) = attempt.finish([(start + taken).value, *new], [x.value for x in (start, *old)])
         stop = Tensor(end)
-        pays = (made - _FREE_STRETCHES) * _TRIPS_OF_A_STRETCH < stop
+        pays = (made - free) * _TRIPS_OF_A_STRETCH < stop
         return op.And(op.And(ok, pays), stop < count), [stop, op.Min(2 * (stop - start) + 2, longest), *new], []
 
     empty = [no_rows(scan.result.type.dtype, scan.result.type.shape) for scan in loop.scanned]
@@ -98,11 +114,21 @@ def _has_far_reads(loop: Loop) -> bool:
     return bool(indices) and not any(isinstance(gap, int) and 0 < abs(gap) <= _NEAR for gap in gaps)
 
 
-def _first_stale(sink: Sink, trips: Trips) -> Tensor:
-    """The first trip that read a cell which an earlier one wrote, or the number of trips."""
+def _first_stale(sink: Sink, trips: Trips, levels: int) -> Tensor:
+    """The first trip that read a cell which had been written before, or the number of trips."""
     expect(sink.updates)
-    places, _, writers = in_order(sink.updates, by_trip=True)
-    never = op.full([Tensor(sink.initial).size_of(0)], 1, np.int32) * trips.count.astype(np.int32)
-    earliest = op.ScatterND(never, places[::-1], writers.astype(np.int32)[::-1])  # the last write stays
-    stale = [op.Where(op.Gather(earliest, at).astype(np.int64) < by, by, trips.count) for at, by in sink.reads]
+
+    def earliest(writes: list[tuple[Tensor, Tensor]]) -> Tensor:
+        places, times = (op.Concat(parts, 0) for parts in zip(*writes))
+        never = op.full([Tensor(sink.initial).size_of(0)], np.iinfo(np.int32).max, np.int32)
+        return op.ScatterND(never, places, times.astype(np.int32), "min")
+
+    first_trips = earliest([(x.places, x.trips) for x in sink.updates])
+    inner = [(x.places, x.steps) for x in sink.updates if x.repeated and levels > 1]
+    stale = []
+    for at, by, steps in sink.reads:
+        is_stale = op.Gather(first_trips, at) < by
+        if inner and steps is not None:  # by an earlier trip of the same inner loop
+            is_stale = op.Or(is_stale, op.Gather(earliest(inner), at) < steps)
+        stale.append(op.Where(is_stale, by, trips.count))
     return op.ReduceMin(op.Concat([*stale, op.Unsqueeze(trips.count, [0])]), keepdims=0)

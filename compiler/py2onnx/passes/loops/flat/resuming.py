@@ -40,14 +40,18 @@ def resumed(
     return node, [*map(bare, last), *(op.Concat(parts, 0).value for parts in zip(so_far[carried:], stacks))]
 
 
+def _stays_lowered(flag: Carried) -> bool:
+    both = made_by(flag.result, "And")
+    return flag.parameter in both.inputs if both else flag.result.const is not None and not flag.result.const
+
+
 def fill_dicts_first(node: Node) -> bool:
     """Loop(If(is_empty, start a dict, search it)) -> Loop(the same, while is_empty), Loop(search it)
 
     A dict has no lists until its first key, so a loop that may not add one on its first trip carries a flag.
     """
     loop = Loop(node)
-    flags = [x for x in loop.carried if (both := made_by(x.result, "And")) and x.parameter in both.inputs]
-    flags = [slot for slot in flags if not slot.parameter.type.rank]
+    flags = [slot for slot in loop.carried if slot.parameter.type == loop.go_on.type and _stays_lowered(slot)]
     if not flags or not loop.is_counted or node.attributes.get(PLAIN):
         return False
     if any(inner.op == "Loop" for inner in loop.body.walk()) or not all(is_small(x.result) for x in loop.scanned):

@@ -27,6 +27,7 @@ class Update:
     terms: Tensor
     batch: RaggedBatch
     trips: Tensor  # the loop's trip for each row
+    steps: Tensor  # see `Writer.steps`
     repeated: bool  # whether it is in an inner loop, where the trip does not tell the order of statements
 
 
@@ -37,7 +38,8 @@ class Sink:
     latest: Value  # the only version that the body may go on with
     updates: list[Update] = field(default_factory=list)
     pieces: list[Ragged] = field(default_factory=list)
-    reads: list[tuple[Tensor, Tensor]] = field(default_factory=list)  # cells taken from `initial`, and by which trips
+    # The cells taken from `initial`, by which trips, and in an inner loop at which steps.
+    reads: list[tuple[Tensor, Tensor, Tensor | None]] = field(default_factory=list)
     exact: bool = False  # whether it holds Python's ints, whose overflow is an error
 
     def scattered(self, attempt: Attempt, taken: Tensor | None = None) -> Value:
@@ -82,11 +84,11 @@ def require_small_sum(x: Tensor, terms: Tensor, attempt: Attempt) -> None:
     attempt.require(totals[0] + totals[1] < 2.0**62)
 
 
-def in_order(updates: list[Update], by_trip: bool = False) -> list[Tensor]:
-    """The places, terms and trips of several statements: trip by trip, if that matters or is asked for."""
+def in_order(updates: list[Update]) -> list[Tensor]:
+    """The places, terms and trips of several statements: trip by trip, if that matters."""
     expect(len({(update.kind, update.terms.ndim) for update in updates}) == 1)
     first, columns = updates[0], list(zip(*((x.places, x.terms, x.trips) for x in updates)))
-    if len(updates) == 1 or not (by_trip or first.kind == "none" or first.terms.dtype.kind == "f"):
+    if len(updates) == 1 or not (first.kind == "none" or first.terms.dtype.kind == "f"):
         return [op.Concat(parts, 0) for parts in columns]
     if all(update.batch is first.batch for update in updates):
         count = first.batch.count * len(updates)

@@ -32,10 +32,15 @@ def _term(slot: Carried) -> Value | None:
 class Trips(Writer):
     @classmethod
     def through(
-        cls, loop: Loop, numbers: Tensor, state: Mapping[Carried, Value], attempt: Attempt, guessing: bool = False
+        cls, loop: Loop, numbers: Tensor, state: Mapping[Carried, Value], attempt: Attempt, guessing: int = 0
     ) -> Trips:
-        """Run the trips `numbers` from `state`. Each carried value must be a running total or a sink."""
-        count, body = op.tensor(numbers.size_of(0)), Body(set(nested(loop.body)), readers(loop.body), guessing)
+        """Run the trips `numbers` from `state`. Each carried value must be a running total or a sink.
+
+        `guessing` is how many levels of the nest may read a sink as `state` has it.
+        """
+        count, body = op.tensor(numbers.size_of(0)), Body(set(nested(loop.body)), readers(loop.body), guessing > 0)
+        for inner in (Loop(x) for x in loop.body.walk() if x.op == "Loop" and guessing > 1):
+            body.unwritten.update(slot.parameter for slot in inner.carried if slot.initial in loop.body.parameters)
         trips = cls(count, attempt, body, op.arange(count))
         trips.stacks[loop.trip] = numbers
         totals = {slot: state[slot] for slot in loop.carried if _term(slot) is not None}
@@ -132,6 +137,7 @@ class Trips(Writer):
         """The trips `rows`, for the nodes of `region`."""
         part = Trips(op.tensor(rows.size_of(0)), self.attempt, self.body, op.Gather(self.trips, rows))
         part.copies, part.repeated = dict(self.copies), self.repeated or repeated
+        part.steps = op.arange(part.count) if repeated else op.Gather(self.steps, rows)
         for value in values_read(region):
             if value in self.stacks:
                 if value.type.rank and repeated:
@@ -208,6 +214,7 @@ class Trips(Writer):
     def _end_to_end(self, loop: Loop, segments: Segments, passed: Mapping[Carried, Sink]) -> list[Tensor]:
         """Every trip of every run of an inner loop that only adds."""
         body, part = self.body, self.part(segments.owners, loop.body, repeated=True)
+        expect(not self.repeated or body.unwritten.isdisjoint(loop.body.parameters))
         part.stacks[loop.trip] = segments.count_from(0)
         before = {sink: sink.latest for sink in body.sinks.values()}
         for slot, sink in passed.items():

@@ -50,6 +50,7 @@ class Body:
     regions: set[Region]
     uses: dict[Value, list[Node | Region]]
     guessing: bool = False  # whether trips may read a vector's cells as they were before all of them
+    unwritten: set[Value] = field(default_factory=set)  # the versions that an inner loop may read likewise
     sinks: dict[Value, Sink] = field(default_factory=dict)  # by each of their versions
     cells: dict[Value, _Cell] = field(default_factory=dict)
     windows: dict[Value, _Window] = field(default_factory=dict)
@@ -79,6 +80,7 @@ class Writer(RaggedBatch):
         """`trips` tells which of the outermost loop's trips each row belongs to."""
         super().__init__(count, attempt)
         self.body, self.trips, self.repeated = body, trips, False
+        self.steps = trips  # in an inner loop, the rows in the order of time
 
     def knows(self, value: Value) -> bool:
         if value.region not in self.body.regions:
@@ -126,8 +128,11 @@ class Writer(RaggedBatch):
     def _note(self, x: Value, kind: str, places: Tensor, terms: Tensor, pieces: Segments | None = None) -> None:
         """An update with a row for each trip, or for each element of `pieces`."""
         batch = self if pieces is None else RaggedBatch(pieces.total, self.attempt)
-        trips = self.trips if pieces is None else pieces.spread(self.trips)
-        self.body.sinks[x].updates.append(Update(kind, places, terms, batch, trips, self.repeated))
+        trips, steps = self._times(pieces)
+        self.body.sinks[x].updates.append(Update(kind, places, terms, batch, trips, steps, self.repeated))
+
+    def _times(self, pieces: Segments | None) -> list[Tensor]:
+        return [each if pieces is None else pieces.spread(each) for each in (self.trips, self.steps)]
 
     def keeps_the_extreme(self, node: Node) -> bool:
         """Take `if v > x[i]: x[i] = v`, if that is what `node` is."""
@@ -151,7 +156,7 @@ class Writer(RaggedBatch):
         if node.op == "Shape":
             expect(is_visible(x.type.shape))  # or it grows
             self.copies[output] = op.rebuild(node, [sink.initial])[0]
-        elif node.op == "Gather" and self.body.guessing and x.type.rank == 1 and x is sink.first:
+        elif node.op == "Gather" and self.body.guessing and x.type.rank == 1 and self._is_unwritten(x):
             self._guess(sink, rest[0], output)
         elif node.op == "Gather":
             self._index(node, _Cell(x, []))
@@ -175,13 +180,17 @@ class Writer(RaggedBatch):
             sink.pieces.append(self.ragged[rest[0]])
             self._advance(x, output)
 
+    def _is_unwritten(self, x: Value) -> bool:
+        return x is self.body.sinks[x].first or x in self.body.unwritten
+
     def _guess(self, sink: Sink, index: Value, output: Value) -> None:
         pieces = self.ragged.get(index)
         expect(index.type.rank == (pieces is not None))
         at = self.even(index) if pieces is None else pieces.data
         self.attempt.require_inside(at, Tensor(sink.initial).size_of(0))
         self.attempt.settle()
-        sink.reads.append((at, self.trips if pieces is None else pieces.segments.spread(self.trips)))
+        trips, steps = self._times(None if pieces is None else pieces.segments)
+        sink.reads.append((at, trips, steps if self.repeated else None))
         if pieces is None:
             self.stacks[output] = op.Gather(sink.initial, at)
         else:
