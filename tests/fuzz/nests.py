@@ -26,7 +26,7 @@ def source(random):
         text += _POISON.format(array=random.choice("at"), column=random.choice([0, -1]))
     kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path, _escape]
     kinds += [_fold] * 3 + [_trailing, _rectangle, _window, _window, _turn] + [_abreast] * 3
-    kinds += [_champion, _restarting, _listed, _sieve, _tally]
+    kinds += [_champion, _restarting, _listed, _sieve, _tally, _journalled]
     return text + "".join(f"    {line}\n" for line in random.choice(kinds)(random)) + "    return t, v, s\n"
 
 
@@ -422,4 +422,31 @@ def _tally(random):
         f"    for j in range({random.choice(_INNER_RANGES)}):",
         f"        {random.choice(['', '', 'if a[i, j] >= 0: '])}{write}",
         "s = np.array([0, *d.values()])",
+    ]
+
+
+def _journalled(random):
+    """Each trip depends on the last, and changes a few entries of a large array or list."""
+    if random.random() < 0.25:
+        return [
+            "w = [int(k) for k in np.arange(70000) % 5]",
+            "for i in range(3 * size * size):",
+            f"    w.append((w[-1] * 3 + w[{random.choice(['-2 - i', 'i', '69999 + i + n // 3'])}]) % 11)",
+            *random.choice([[], ["    w[-2 - w[-1]] = i"]]),
+            "v = np.array(w[69980:])",
+        ]
+    shape, place = random.choice([("70000", "{}"), ("(300, 300)", "{}, k % 3 - 1"), ("(300, 300)", "{}")])
+    first, second = (place.format(random.choice(["k", "-k", "i % 9", "k + 290 + n"])) for _ in range(2))
+    steps = [
+        [f"w[{first}] = (w[{second}] + i) % 13"],
+        [f"if np.sum(w[{first}]) % 2:", f"    w[{second}], w[{first}] = w[{first}] + 1, i"],
+        [f"while k > 0 and np.sum(w[{first}]) % 3:", f"    w[{first}] = k", "    k //= 2"],
+        [f"if i > 200 and np.sum(w[{second}]) % 9 == 4:", "    break"],
+    ]
+    return [
+        f"w, k = np.ones({shape}, np.int64), 1",
+        "for i in range(3 * size * size):",
+        *(f"    {line}" for step in (steps[0], *random.sample(steps, 2)) for line in step),
+        f"    k = int(k + np.sum(w[{first}])) % 7",
+        "v = w.ravel()[w.ravel() != 1]",
     ]

@@ -23,6 +23,7 @@ from py2onnx.passes.loops.exits import find_the_exit_first
 from py2onnx.passes.loops.flat import collapse_nest, flatten_loops, flatten_nests, flatten_writes
 from py2onnx.passes.loops.hoisting import hoist_invariants
 from py2onnx.passes.loops.joining import cut_afterwards, join_as_it_goes
+from py2onnx.passes.loops.journals import keep_journals
 from py2onnx.passes.loops.keeping import keeping_trips
 from py2onnx.passes.loops.keys import carry_the_key
 from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
@@ -111,6 +112,7 @@ def _take_the_loops_left(pipeline: Pipeline, move_out: Pass) -> None:
     pipeline.run(Pass("join_as_it_goes", join_as_it_goes))
     if pipeline.run(Pass("write_columns_directly", write_columns_directly)):
         pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants))
+    pipeline.once(Pass("keep_journals", keep_journals))
 
 
 def _on_loops(rule: Callable[[Node], bool]) -> Pass:
