@@ -103,3 +103,21 @@ def test_a_partition_warns_of_its_order():
 def test_known_arguments_leave_no_nodes():
     program = assert_agrees(lambda a: a @ np.linalg.inv(np.eye(3, dtype=np.float32) + 1), (floats(2, 3),))
     assert sum(operators(program).values()) == 1
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_small_powers_at_the_ends_of_the_range(dtype):
+    def f(x):
+        powers = [np.power(x, exponent) for exponent in (-5.5, -3.0, -1.5, -0.5, 1.5, 4.0, 5.0)]
+        return powers, [np.signbit(np.where(np.isnan(y), 0, y)) for y in powers]
+
+    edges = np.array([-np.inf, np.inf, 0.0, -0.0, np.nan, -2, 0.3, 1e-30, 1e30, np.finfo(dtype).min], dtype)
+    assert_agrees(f, (edges,), (abs(floats(70, dtype=dtype)),))
+
+
+def test_a_vector_times_a_matrix_too_large_for_the_cache():
+    shapes = [(3, 4), (1500, 1400), (1499, 1400), (1, 1 << 21), (1 << 21, 1)]
+    inputs = [(floats(n, dtype=np.float64), floats(n, m, dtype=np.float64)) for n, m in shapes]
+    failing = [(inputs[2][0], inputs[1][1])]
+    assert_agrees(lambda v, a: v @ a, *inputs, failing=failing)

@@ -212,3 +212,49 @@ def test_array_that_only_an_early_return_sets():
         return 3, x
 
     assert_agrees(f, *[(np.arange(3.0), n, limit) for n in (5, 0, 50) for limit in (40, 2)])
+
+
+def best_stretch(x):
+    best = total = 0.0
+    for value in x * 0.1:
+        total = max(value, total + value)
+        best = max(best, total)
+    return best, best * 10 == round(best * 10) if np.isfinite(best) else False
+
+
+def waiting_times(x):
+    waits = np.zeros(len(x))
+    for i in range(1, len(x)):
+        waits[i] = max(0.0, waits[i - 1] + x[i - 1] * 0.3 - x[i] * 0.2 - 0.1)
+    return waits, waits * 10 == np.round(waits * 10)  # which shows the last bit
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("function", [best_stretch, waiting_times])
+def test_a_float_sum_that_restarts_rounds_as_python_does(function):
+    long = ints(900, low=-4, high=5).astype(float)
+    spoiled = [(np.where(np.arange(900) == 400, odd, long),) for odd in (NAN, INF, -INF)]
+    assert "fold_at_once" in check(function, [*VECTORS, (long,), *spoiled])
+
+
+def test_a_search_for_the_best_position_carries_its_key():
+    def f(x, first):
+        best = first
+        for i in range(len(x)):
+            if abs(x[i]) > abs(x[best]):
+                best = i
+        return best
+
+    assert {"carry_the_key", "fold_at_once"} <= check(f, [(*x, first) for x in VECTORS for first in (0, -1, 7)])
+
+
+def test_a_search_with_any_test_leaps_from_change_to_change():
+    def f(x):
+        best = None
+        for i in range(len(x)):
+            if i % 3 and (best is None or (x[i], i % 2) < (x[best], best % 2)):
+                best = i
+        return -1 if best is None else best
+
+    numbers = [x for x in VECTORS if not np.isnan(x[0]).any()]
+    assert "fold_at_once" in check(f, [*numbers, (ints(300).astype(float),), (-np.arange(300.0),)])

@@ -177,3 +177,30 @@ def test_a_while_loop_with_a_run_time_stride_is_counted():
     far = 2**62 * 3 // 2
     cases = [(0, 10, 3), (0, 9, 3), (5, 5, 1), (0, 1, 7), (far, -far, 3), (-far, far, 2**60), (0, 9, 0)]
     assert "count_trips" in check(strides, cases)
+
+
+def test_a_nest_that_fills_a_dict_becomes_one_loop():
+    def f(documents):
+        found = {}
+        for document in documents:
+            for at in range(1, len(document)):
+                pair = document[at - 1], document[at]
+                found[pair] = found.get(pair, 0) + at
+        return list(found.items())
+
+    inputs = [([arguments(length, 0, 9)[0] for length in lengths],) for lengths in ([3, 4], range(40), [0, 1], [1, 5])]
+    assert "collapse_nest" in check(f, inputs)
+
+
+@pytest.mark.parametrize("reach", [0, 1])
+def test_a_sieve_whose_inner_loop_reads(reach):
+    def totients(n):
+        found, primes = np.arange(n), 0
+        for i in range(2, n):
+            if found[i] == i:
+                primes += 1
+                for j in range(i, n, i):
+                    found[j] -= found[j - reach * i] // i
+        return found, primes
+
+    assert "flatten_nests" in check(totients, [(9,), (0,), (200,), (3000,)])

@@ -222,3 +222,20 @@ def test_a_minimum_of_zeros_or_of_nan_is_pythons():
     for values in ([0.0, -0.0, 1], [np.nan, 1, 1, -1]):
         x = np.random.default_rng(0).choice(values, (7, 7)).astype(np.float32)
         assert repr(program(x).tolist()) == repr(cheapest_corner(x).tolist())
+
+
+@pytest.mark.parametrize("start", [0, 0.0, np.inf])
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_a_list_of_lists_is_filled_by_diagonals_whatever_kinds_of_number_it_holds(start, dtype):
+    def f(a, b):
+        cost = [[start for _ in range(len(b) + 1)] for _ in range(len(a) + 1)]
+        cost[0][0] = start * 0 if start == 0 else 0.0
+        for i in range(1, len(a) + 1):
+            for j in range(1, len(b) + 1):
+                cost[i][j] = abs(a[i - 1] - b[j - 1]) + min(cost[i - 1][j], cost[i][j - 1])
+        return float(cost[-1][-1]), [[isinstance(x, np.generic) for x in row] for row in cost]
+
+    pairs = [
+        (np.arange(n, dtype=dtype) % 4, np.arange(m, dtype=dtype) % 3) for n, m in [(3, 4), (12, 9), (0, 2), (2, 0)]
+    ]
+    assert "fill_by_diagonals" in check(f, pairs)

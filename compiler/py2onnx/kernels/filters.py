@@ -12,6 +12,9 @@ from py2onnx import ops as op
 from py2onnx.kernels.axes import moved
 from py2onnx.kernels.ordering import ordered
 from py2onnx.ops import Tensor
+from py2onnx.ops.sliding import blocks_pay, is_finite, products_by_blocks
+
+_LONG_SIGNAL = 512  # beyond this, a loop over the taps is faster than a matrix of all the windows
 
 Index: TypeAlias = int | Tensor
 # What lies beyond `a b c`:  symmetric `c b a`, reflect `b a`, edge `c c c`, wrap `a b c`. The names are NumPy's.
@@ -62,6 +65,38 @@ def fold(x: Tensor, weights: Tensor, start: op.Operand, combine: Callable[[Tenso
 
 def correlation(x: Tensor, weights: Tensor) -> Tensor:
     return fold(x, weights, 0, lambda total, element, weight: total + element * weight)
+
+
+def line_correlation(x: Tensor, taps: Tensor, before: Index, count: Index) -> Tensor:
+    """For `count` windows along the last axis, of which the first starts `before` it. Taps outside `x` add nothing."""
+    length, none, shape = taps.size_of(0), [0] * (x.ndim - 1), [*x.shape[:-1], count]
+    margins = [*none, before, *none, count + length - 1 - before - x.size_of(-1)]
+    padded = op.Pad(x, margins, 0)
+
+    def tap_by_tap(term: Callable[[Tensor], Tensor]) -> Any:
+        def add(at: Tensor, so_far: Tensor) -> Any:
+            return None, [op.Reshape(so_far + term(at), shape)], []
+
+        return op.loop(length, None, [op.full(shape, 0, x.dtype)], add)[0][0]
+
+    def all_at_once() -> Tensor:
+        return op.Gather(padded, op.Unsqueeze(op.arange(count), [1]) + op.arange(length), -1) @ taps
+
+    def with_padding() -> Any:
+        if x.dtype == np.float32 and x.ndim == 1:
+            return op.Reshape(op.Conv(padded[None, None], taps[None, None]), shape)
+        is_long = op.tensor(math.prod(shape)) > _LONG_SIGNAL
+        return op.cond(is_long, lambda: tap_by_tap(lambda at: padded[..., at : at + count] * taps[at]), all_at_once)
+
+    def by_windows() -> Any:
+        def padded_last(at: Tensor) -> Tensor:  # an infinite tap would turn the padding into NaN
+            return op.Pad(x * taps[at], margins, 0)[..., at : at + count]
+
+        return op.cond(is_finite(taps), with_padding, lambda: tap_by_tap(padded_last))
+
+    is_plain = x.dtype.kind == "f" and x.ndim == 1
+    by_blocks = op.And(blocks_pay(length, count), op.And(is_finite(x), is_finite(taps))) if is_plain else False
+    return op.Reshape(op.cond(by_blocks, lambda: products_by_blocks(padded, taps, op.tensor(count)), by_windows), shape)
 
 
 def ranked(x: Tensor, footprint: Tensor, rank: Index) -> Tensor:

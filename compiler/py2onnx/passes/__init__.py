@@ -26,6 +26,7 @@ from py2onnx.passes.loops.joining import cut_afterwards, join_as_it_goes
 from py2onnx.passes.loops.journals import keep_journals
 from py2onnx.passes.loops.keeping import keeping_trips
 from py2onnx.passes.loops.keys import carry_the_key
+from py2onnx.passes.loops.lags import take_all_lags
 from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
 from py2onnx.passes.loops.margins import keep_margins
 from py2onnx.passes.loops.peeling import peel_last_trip, split_at_the_turn
@@ -71,6 +72,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     pipeline.run(*write_less)
     if fuse:
         pipeline.run(_on_loops(fuse_recurrence), Pass("sum_as_it_goes", sum_as_it_goes))
+        pipeline.run(_on_loops(take_all_lags))
         pipeline.run(Pass("flatten_nests", flatten_nests))
         pipeline.run(_on_loops(fold_at_once))
         pipeline.run(_FLATTEN_WRITES)

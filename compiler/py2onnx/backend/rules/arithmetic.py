@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure, may_be_negative_zero
-from py2onnx.backend.rules.call import Call, Rule, follows_transpose, is_positive
+from py2onnx.backend.rules.call import Call, Rule, follows_transpose, is_in_a_loop, is_positive
 from py2onnx.ir import Failure, TensorType
+from py2onnx.ir.queries import is_small
 from py2onnx.ops import Tensor
 from py2onnx.ops.fitting import MISMATCH
+
+_SMALL_POWERS = frozenset(halves / 2 for halves in range(-12, 13)) - {0, 1, 2, 3}
 
 
 def _may_be(x: Tensor, number: int) -> bool:
@@ -83,11 +87,26 @@ def _mod(call: Call) -> Tensor | None:
     return call.on(a, op.Where(op.Equal(b, 0), 1, b)).native()[0] if _may_be(b, 0) else None
 
 
+def _by_products(x: Tensor, exponent: Tensor) -> Tensor | None:
+    """The kernel takes thirty times as long as a product, but for squares and cubes."""
+    power = None if exponent.const is None or exponent.ndim else float(exponent.const)
+    if power not in _SMALL_POWERS or is_small(x.value) or (x.ndim == 1 and is_in_a_loop()):
+        return None
+    assert power is not None
+    whole, is_half = divmod(int(abs(2 * power)), 2)
+    factors = []
+    if is_half:  # unlike a root, such a power of -inf is that of inf, and none is -0.0
+        x = op.Max(x, x * -0.5 - float(np.finfo(x.dtype).max))
+        factors, x = [abs(op.Sqrt(x))], abs(x)
+    product = reduce(op.Mul, factors + [x * x] * (whole // 2) + [x] * (whole % 2))
+    return op.Reciprocal(product) if power < 0 else product
+
+
 def _pow(call: Call) -> Tensor | None:
     """The runtime computes integer powers in float64, so square and multiply."""
     base, exponent = call[0], call[1]
     if base.dtype.kind == "f":
-        return None
+        return _by_products(base, exponent)
     ones = op.full(op.Shape(op.Add(base, exponent)), 1, base.dtype)
     if exponent.const is not None and not exponent.ndim:
         result = None

@@ -9,6 +9,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.errors import Raised
 from py2onnx.kernels.axes import at, flat
+from py2onnx.kernels.filters import line_correlation
 from py2onnx.kernels.ordering import search
 from py2onnx.libraries import conversions
 from py2onnx.libraries.numpy.casting import strong
@@ -16,8 +17,6 @@ from py2onnx.libraries.numpy.defining import only
 from py2onnx.libraries.numpy.library import as_result, library
 from py2onnx.ops import Tensor
 from py2onnx.parser.interface import Interpreter, PyValue
-
-_LONG_SIGNAL = 512  # beyond this, a loop over the taps is faster than a matrix of all the windows
 
 
 @library.define(np.diff)
@@ -127,20 +126,7 @@ def _sliding_products(a: Tensor, v: Tensor, mode: str, flipped: bool) -> Tensor:
         skipped, count = short - 1, long - short + 1
     else:
         skipped, count = (short - op.where(op.greater_equal(n, m) | flipped, 1, 0)) // 2, long
-    padded = op.Pad(a, [m - 1 - skipped, count + skipped - n], 0)
-    if a.dtype == np.float32:
-        return op.Reshape(op.Conv(padded[None, None], v[None, None]), [count])
-
-    def all_at_once() -> Tensor:
-        return op.Gather(padded, op.Unsqueeze(op.arange(count), [1]) + op.arange(m)) @ v
-
-    def add_tap(tap: Tensor, so_far: Tensor) -> Any:
-        return None, [op.Reshape(so_far + padded[tap : tap + count] * v[tap], [count])], []
-
-    def tap_by_tap() -> Any:
-        return op.loop(m, None, [op.full([count], 0, a.dtype)], add_tap)[0][0]
-
-    return op.Reshape(op.cond(count > _LONG_SIGNAL, tap_by_tap, all_at_once), [count])
+    return line_correlation(a, v, m - 1 - skipped, count)
 
 
 def _line(x: Tensor) -> Tensor:

@@ -35,10 +35,7 @@ def _lfilter(b: Tensor, a: Tensor, x: Tensor, axis: int = -1, zi: Tensor | None 
     axis = op.normalize_axis(axis, x.ndim)
     b, a, x = b / a[0], a / a[0], moved(op.Cast(x, dtype), axis, -1)
     if zi is None and a.dims == (1,):
-        padded = filters.extended(x, x.ndim - 1, b.size - 1, 0, "constant")
-        return moved(
-            op.Reshape(filters.correlation(padded, op.Unsqueeze(b[::-1], range(x.ndim - 1))), x.shape), -1, axis
-        )
+        return moved(filters.line_correlation(x, b[::-1], b.size - 1, x.size_of(-1)), -1, axis)
     if zi is not None and zi.ndim != x.ndim:
         raise Raised(ValueError("zi must have as many dimensions as x"))
     length = op.known(op.maximum(b.size, a.size))
@@ -156,7 +153,17 @@ def _common(a: Tensor, b: Tensor) -> list[Tensor]:
 @library.define(*named("signal.convolve"))
 def _convolve(in1: Tensor, in2: Tensor, mode: str = "full", method: str = "auto") -> Tensor:
     a, b = _common(in1, in2)
-    return _convolved(a, b, mode)
+    if (a.ndim, b.ndim) != (1, 1) or mode not in ("full", "same"):
+        return _convolved(a, b, mode)
+
+    def as_numpy() -> Tensor:
+        before, count = (b.size - 1, a.size + b.size - 1) if mode == "full" else (b.size // 2, a.size)
+        return filters.line_correlation(a, _flipped(b), before, count)
+
+    # Where SciPy cannot leave it to NumPy it multiplies its padding too, which an infinity shows.
+    is_numpys = op.And(op.minimum(a.size, b.size) > 0, mode == "full" or op.greater_equal(a.size, b.size))
+    result: Tensor = op.cond(is_numpys, as_numpy, lambda: _convolved(a, b, mode))
+    return op.Reshape(result, a.shape) if mode == "same" else result
 
 
 @library.define(*named("signal.correlate"))
