@@ -107,16 +107,22 @@ def _scatter(array: np.ndarray, index: Any, updates: np.ndarray, reduction: str)
 
 @declare(Trait.INDEXES | Trait.PICKS | Trait.JOINS)
 def ScatterND(
-    x: Operand, indices: Operand, updates: Operand, reduction: str = "none", failure: Failure | None = None
+    x: Operand,
+    indices: Operand,
+    updates: Operand,
+    reduction: str = "none",
+    failure: Failure | None = None,
+    distinct: int = 0,
 ) -> Tensor:
-    """`updates` is not broadcast. `reduction` is none, add, mul, max or min."""
+    """`updates` is not broadcast. `reduction` is none, add, mul, max or min. See `ScatterElements` for `distinct`."""
     x = strong(x)
     inputs = [x, integer(indices), tensor(updates, x.dtype)]
 
     def fold(array: np.ndarray, at: np.ndarray, new: np.ndarray) -> np.ndarray:
         return _scatter(array, tuple(np.moveaxis(at, -1, 0)), new, reduction)
 
-    return make("ScatterND", inputs, x.dtype, x.dims, {"reduction": reduction}, fold=fold, failure=failure)
+    attributes = {"reduction": reduction, **({"distinct": 1} if distinct else {})}
+    return make("ScatterND", inputs, x.dtype, x.dims, attributes, fold=fold, failure=failure)
 
 
 @declare(Trait.INDEXES | Trait.PICKS | Trait.JOINS)

@@ -214,7 +214,8 @@ def Squeeze(x: Operand, axes: Any) -> Tensor:
 
 
 @declare(Trait.TAKES_A_LIST | Trait.JOINS | Trait.FINITE_SLOPE)
-def Concat(parts: Sequence[Operand], axis: int = 0) -> Tensor:
+def Concat(parts: Sequence[Operand], axis: int = 0, aligned: int = 0) -> Tensor:
+    """`aligned` promises that the other sizes agree, which saves a test."""
     if not parts:
         raise Raised(ValueError("need at least one array to concatenate"))
     xs = [strong(x) for x in promote(*parts)]
@@ -240,7 +241,8 @@ def Concat(parts: Sequence[Operand], axis: int = 0) -> Tensor:
     if elements is None and xs[0].dtype == INT64 and len(shape) == 1 and any(x.value.sizes for x in xs):
         if isinstance(shape[0], int) and shape[0] <= MAX_SIZES:
             elements = [size for x in xs for size in _elements(x)]
-    return make("Concat", xs, xs[0].dtype, shape, {"axis": axis}, fold=lambda *a: np.concat(a, axis), sizes=elements)
+    attributes = {"axis": axis, **({"aligned": 1} if aligned else {})}
+    return make("Concat", xs, xs[0].dtype, shape, attributes, fold=lambda *a: np.concat(a, axis), sizes=elements)
 
 
 def _elements(x: Tensor) -> tuple[Size, ...]:

@@ -43,6 +43,10 @@ class Call:
         values = [None if x is None else x.value for x in inputs] + self.inputs[len(inputs) :]
         return replace(self, inputs=values, attributes={**self.attributes, **attributes})
 
+    def without(self, promise: str) -> Call:
+        """This call, less an attribute that is ours and not ONNX's."""
+        return replace(self, attributes={key: value for key, value in self.attributes.items() if key != promise})
+
     def giving(self, dtype: np.dtype[Any], count: int = 1) -> Call:
         """This call with another dtype for its first `count` outputs."""
         changed = [replace(type_, dtype=dtype) for type_ in self.types[:count] if not isinstance(type_, OptionalType)]

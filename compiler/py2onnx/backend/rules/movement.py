@@ -41,6 +41,8 @@ def _slices_as_python(length: Size, start: Size, end: Size, step: Size) -> bool:
 
 def _concat(call: Call) -> Tensor | None:
     """The runtime does not compare the shape of a part that has no elements, and may leave its place unwritten."""
+    if call.attributes.get("aligned"):
+        return call.without("aligned").native()[0]
     first, *others = parts = [call[position] for position in range(len(call.inputs))]
     axes = [axis for axis in range(first.ndim) if axis != call.attributes["axis"]]
     doubtful = {(x.dims[axis], axis): x for x in others for axis in axes if x.dims[axis] != first.dims[axis]}

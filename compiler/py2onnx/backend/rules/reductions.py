@@ -36,9 +36,8 @@ def _unless_tested(rule: Rule) -> Rule:
     """Where the operand is known to hold no NaN, the runtime's kernel is right."""
 
     def apply(call: Call) -> Tensor | None:
-        attributes = dict(call.attributes)
-        if attributes.pop("tested", 0):
-            return replace(call, attributes=attributes).native()[0]
+        if call.attributes.get("tested"):
+            return call.without("tested").native()[0]
         return rule(call)  # type: ignore[return-value]
 
     return apply

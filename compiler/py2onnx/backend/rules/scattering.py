@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,8 +17,8 @@ _SUBSETS = frozenset({"Compress", "Identity", "Reshape", "Slice", "Squeeze", "Tr
 def _scatter_nd(call: Call) -> Tensor | None:
     """With a reduction, the runtime's threads race where indices repeat. ScatterElements takes them in order."""
     x, indices, updates, reduction = call[0], call[1], call[2], call.attributes["reduction"]
-    if _are_distinct_tuples(indices):
-        return None
+    if call.attributes.get("distinct") or _are_distinct_tuples(indices):
+        return call.without("distinct").native()[0]
     depth = int(indices.size_of(-1))
     leading, row, count = x.shape[:depth], x.shape[depth:], math.prod(indices.shape[:-1])
     rows = x
@@ -34,9 +33,9 @@ def _scatter_nd(call: Call) -> Tensor | None:
 
 
 def _scatter_elements(call: Call) -> Tensor | None:
-    x, indices, axis, attributes = call[0], call[1], call.attributes["axis"], dict(call.attributes)
-    if attributes.pop("distinct", 0):
-        return replace(call, attributes=attributes).native()[0]
+    x, indices, axis, attributes = call[0], call[1], call.attributes["axis"], call.attributes
+    if attributes.get("distinct"):
+        return call.without("distinct").native()[0]
     if attributes["reduction"] != "none" or indices.dims[axis] == 1 or _are_distinct(indices.value, axis):
         return None
     if x.ndim > 1:

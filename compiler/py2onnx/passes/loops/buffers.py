@@ -231,7 +231,7 @@ def scan_rows(node: Node, also_diagonals: bool = False) -> bool:
         op.current().location = table.writes[0].location
         first = compute(start)
         indices = op.Unsqueeze(op.Range(first, first + rows.size_of(0) * step, step), [1])
-        define(table.slot.output, op.ScatterND(table.slot.initial, indices, rows, failure=failure))
+        define(table.slot.output, op.ScatterND(table.slot.initial, indices, rows, failure=failure, distinct=1))
     return bool(finished)
 
 

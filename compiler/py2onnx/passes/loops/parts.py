@@ -48,7 +48,7 @@ def put(x: Tensor, box: Box, new: Tensor, axis: int = 0) -> Tensor:
     new = put(along(Span(span.start, span.stop)), box[1:], op.Unsqueeze(new, [axis] * span.is_point), axis + 1)
     pieces = [along(Span(0, span.start))] if span.start != 0 else []
     pieces += [new, along(Span(span.stop, size))] if span.stop != size else [new]
-    return sized(op.Concat(pieces, axis), x.dims) if len(pieces) > 1 else new
+    return sized(op.Concat(pieces, axis, aligned=1), x.dims) if len(pieces) > 1 else new
 
 
 class Sweep:
@@ -94,7 +94,7 @@ class Sweep:
             return put(x, self.hull, self.to_hull(stack))
         insist(self._points)
         order = [self._axes.index(axis) for axis in (*self.moving, *self.part.order)]
-        changed = op.ScatterND(op.Transpose(cut(x, self.hull), order), self._indices(), stack)
+        changed = op.ScatterND(op.Transpose(cut(x, self.hull), order), self._indices(), stack, distinct=1)
         return put(x, self.hull, op.Transpose(changed, [order.index(k) for k in range(len(order))]))
 
     def _in_trip_order(self, x: Tensor, axis: int) -> Tensor:

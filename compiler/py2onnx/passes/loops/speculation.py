@@ -17,7 +17,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, TensorType, Value
 from py2onnx.ir.loops import PLAIN, Carried, Loop
-from py2onnx.ir.queries import made_by, needed_nodes, operands
+from py2onnx.ir.queries import is_true, made_by, needed_nodes, operands
 from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.inserting import define
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, may_wrap, number
@@ -75,6 +75,7 @@ class Straight:
     _values: dict[Value, Value] = field(default_factory=dict)
     _elements: dict[Hashable, Value] = field(default_factory=dict)  # the values of `reads`, by their places
     _expected: set[Value] = field(default_factory=set)  # the conditions under which an inner loop has its fast form
+    _required: dict[Value, list[set[Value]]] = field(default_factory=dict)  # under which conditions
     _views: dict[Value, _View] = field(default_factory=dict)
     _rows: dict[Value, tuple[Tensor, Tensor]] = field(default_factory=dict)  # the array and index of each
 
@@ -105,6 +106,10 @@ class Straight:
                 self._add(node, op.tensor(True))
 
     def require(self, ok: Tensor, reached: Tensor) -> None:
+        conditions, earlier = _conjuncts(reached.value), self._required.setdefault(ok.value, [])
+        if any(each <= conditions for each in earlier):
+            return
+        earlier.append(conditions)
         met = op.Or(ok, op.Not(reached))
         if met.const is None or not met.const:
             self.requirements.append(met.value)
@@ -299,6 +304,12 @@ class Straight:
                 self._views[output] = self._views[result]
             else:
                 self._values[output] = self.value(result)
+
+
+def _conjuncts(condition: Value) -> set[Value]:
+    if both := made_by(condition, "And"):
+        return set().union(*map(_conjuncts, operands(both)))
+    return set() if is_true(condition) else {condition}
 
 
 def are_identical(a: Tensor, b: Tensor) -> Tensor:

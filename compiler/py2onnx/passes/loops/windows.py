@@ -173,7 +173,8 @@ class _Plan(Subscripts):
                 source = Write(replace(write.part, box=here(write.part.box)), value(write.value))
                 return _cut(source, here(box))
             axis, *boxes = halves
-            joined = op.Concat([piece(writes, each) for each in boxes], sum(not span.is_point for span in box[:axis]))
+            position = sum(not span.is_point for span in box[:axis])
+            joined = op.Concat([piece(writes, each) for each in boxes], position, aligned=1)
             return sized(joined, [span.length for span in here(box) if not span.is_point])
 
         for slot, x in zip(loop.carried, carried):

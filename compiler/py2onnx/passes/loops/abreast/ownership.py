@@ -77,7 +77,7 @@ def _by_parts(loop: Loop, owned: list[_Part], count: Size) -> list[Value]:
         start, step = part.line
         places = op.Unsqueeze(op.Range(compute(start), compute(start + count * step), step), [1])
         turned = move_axis(Tensor(part.slot.initial), part.axis, 0)
-        written[part.slot] = move_axis(op.ScatterND(turned, places, stack), 0, part.axis).value
+        written[part.slot] = move_axis(op.ScatterND(turned, places, stack, distinct=1), 0, part.axis).value
     return [written.get(slot, slot.output) for slot in slots]
 
 

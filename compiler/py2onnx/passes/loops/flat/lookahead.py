@@ -26,7 +26,7 @@ from py2onnx.passes.simplify.loops import no_rows
 
 _FEWEST_TRIPS = 128  # for which it is worth trying
 _CELLS_OF_A_TRIP = 64  # with more, trips that write many cells each do better to copy the array
-_FIRST_STRETCH = 4
+_SHORTEST_WIDE_STRETCH, _SHORTEST_STRETCH = 4, 128  # trips; that many narrow ones cost less than the nodes do
 _LONGEST_STRETCH = 4096  # beyond the size of the arrays
 _TRIPS_OF_A_STRETCH = 12  # that must count, on average, for it to be quicker than the loop
 _FREE_STRETCHES = 10
@@ -58,7 +58,8 @@ def _in_stretches(loop: Loop, levels: int) -> list[Value]:
     expect(all(isinstance(type_, TensorType) and is_visible(type_.shape) for type_ in types))
     expect(all(is_small(scan.result) for scan in loop.scanned) and _has_far_reads(loop))
     size = sum(Tensor(slot.initial).size for slot in loop.carried)
-    longest = size + _LONGEST_STRETCH
+    is_wide = any(x.op == "Loop" or (x.op == "ScatterND" and not is_small(operands(x)[1])) for x in loop.body.walk())
+    shortest, longest = _SHORTEST_WIDE_STRETCH if is_wide else _SHORTEST_STRETCH, size + _LONGEST_STRETCH
     # Inner loops that stride through an array meet each other until their strides pass the root of its size.
     free = _FREE_STRETCHES + (op.Sqrt(op.Cast(size, np.float32)).astype(np.int64) if levels > 1 else 0)
 
@@ -83,11 +84,14 @@ def _in_stretches(loop: Loop, levels: int) -> list[Value]:
         ok, (end, *new) = attempt.finish([(start + taken).value, *new], [x.value for x in (start, *old)])
         stop = Tensor(end)
         pays = (made - free) * _TRIPS_OF_A_STRETCH < stop
-        return op.And(op.And(ok, pays), stop < count), [stop, op.Min(2 * (stop - start) + 2, longest), *new], []
+        return (
+            op.And(op.And(ok, pays), stop < count),
+            [stop, op.Min(2 * (stop - start) + shortest // 2, longest), *new],
+            [],
+        )
 
     empty = [no_rows(scan.result.type.dtype, scan.result.type.shape) for scan in loop.scanned]
-    first = [op.tensor(0, np.int64), op.tensor(_FIRST_STRETCH, np.int64), *(x.initial for x in loop.carried), *empty]
-    is_wide = any(x.op == "Loop" or (x.op == "ScatterND" and not is_small(operands(x)[1])) for x in loop.body.walk())
+    first = [op.tensor(0, np.int64), op.tensor(shortest, np.int64), *(x.initial for x in loop.carried), *empty]
     fewest = op.Max(size // _CELLS_OF_A_TRIP, _FEWEST_TRIPS) if is_wide else _FEWEST_TRIPS
     (start, _, *state), _ = op.loop(None, count >= fewest, first, stretch)
     rest, results = resumed(loop, start, state)
