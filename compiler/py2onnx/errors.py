@@ -112,11 +112,16 @@ class Raised(Exception):
     `CompileError`. Any other exception inside the compiler is a fault of ours, and is never taken for the program's.
     """
 
-    def __init__(self, exception: BaseException, deliberate: bool = False) -> None:
+    def __init__(self, exception: BaseException, deliberate: bool = False, doubt: str | None = None) -> None:
         super().__init__(exception)
         self.exception = exception
+        self.doubt = doubt  # what Python may do instead. The program must then not catch it
         self.deliberate = deliberate  # from a `raise` or an `assert`
         self.stack: tuple[Location, ...] = ()
+
+    def refuse_if_doubtful(self) -> None:
+        if self.doubt is not None:
+            raise Refusal(str(self.exception), self.doubt, self.stack)
 
 
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:

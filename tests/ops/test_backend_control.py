@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from ops.graphs import Compiled, Sketch, all_nodes, assert_matches, assert_same, compiled, sample
-from oracle import assert_agrees, floats
+from oracle import assert_agrees, floats, operators
 from passes.inspection import in_loops
 
 from py2onnx import ops as op
@@ -257,3 +257,13 @@ def test_a_part_without_elements_must_fit_inside_a_loop():
 def test_a_masked_log_sum_exp_does_not_underflow():
     rows = np.float32([[-np.inf, -500, -501], [-np.inf] * 3, [np.inf, 1, 2], [np.inf, np.nan, 0], [-np.inf, 500, 1]])
     assert_agrees(lambda x: torch.from_numpy(x).logsumexp(1), (rows,), (rows[:, :0],), (rows[:0],))
+
+
+def test_a_branch_that_an_older_opset_s_rule_has_settled():
+    def f(x, n):
+        if (0 & n) == 1:
+            return x
+        return x[1:] if (x.sum() > 0 if (0 & n) < 1 else x[n] > 0) else x[:1]
+
+    program = assert_agrees(f, (np.ones(3), 1), (-np.ones(4), 9), opset=13, settings=(False,))
+    assert operators(program)["If"] == 1

@@ -9,6 +9,8 @@ import pytest
 import torch
 from oracle import assert_agrees, assert_refused, floats, ints, operators
 
+import py2onnx
+
 SPECIALS = (np.nan, np.inf, -np.inf)
 
 
@@ -231,6 +233,9 @@ def test_sampling_at_points_that_are_far_out_or_not_finite(padding):
         return flat, torch.nn.functional.grid_sample(image[:, :, None], deep, "bilinear", padding, False)
 
     assert_agrees(sample, (image, grid), settings=(True,))
+    if padding == "reflection":
+        with pytest.raises(py2onnx.RunError, match="so far out"):
+            py2onnx.compile_model(sample, (image, grid))(image, torch.full_like(grid, 1.3e7))
     far_from_infinities = [(torch.full_like(image, np.inf), grid[:, :, -2:])] if padding == "zeros" else []
     assert_agrees(sample, (image, grid), *far_from_infinities, settings=(True,), opset=13)  # which has no GridSample
     assert_agrees(F.spatial_transformer_sampler, (image.numpy(), grid.numpy().transpose(0, 3, 1, 2)), settings=(True,))

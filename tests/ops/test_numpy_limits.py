@@ -1,5 +1,7 @@
 """NumPy's callables without a definition, those that depend on memory, and what is refused."""
 
+import contextlib
+
 import chainer.functions as F
 import numpy as np
 import pytest
@@ -121,3 +123,26 @@ def test_a_vector_times_a_matrix_too_large_for_the_cache():
     inputs = [(floats(n, dtype=np.float64), floats(n, m, dtype=np.float64)) for n, m in shapes]
     failing = [(inputs[2][0], inputs[1][1])]
     assert_agrees(lambda v, a: v @ a, *inputs, failing=failing)
+
+
+def appends_none(a):
+    return len(np.append(a, None))
+
+
+def catches_what_numpy_does_not_raise(a):
+    try:
+        return np.array([a[0], None], float)
+    except TypeError:
+        return a
+
+
+def suppresses_it(a):
+    with contextlib.suppress(TypeError):
+        return len(np.where(a > 0, a, None))
+    return -1
+
+
+@pytest.mark.parametrize("function", [appends_none, catches_what_numpy_does_not_raise, suppresses_it])
+def test_none_as_an_element_is_refused_and_not_taken_for_python_s_error(function):
+    with pytest.raises(py2onnx.CompileError, match="NumPy may turn None"):
+        py2onnx.compile_model(function, (floats(3),))

@@ -89,3 +89,15 @@ def test_a_list_that_is_read_afterwards_is_cut_again():
     assert in_loops(program)["ConcatFromSequence"]
     program = assert_gradients(read_back, *map(arguments, (5, 0, 32, 80)), names=["x"], settings=(True,))
     assert in_loops(program)["SplitToSequence"]
+
+
+def test_a_state_whose_size_changes_beside_the_pieces():
+    def f(x, widths):
+        queue, pieces = x[:1].repeat(3), [x[:1]]
+        for index, width in enumerate(widths):
+            queue = queue[1:] if width > 2 and len(queue) > 1 else np.append(queue, x[index])
+            pieces.append(x[index : index + width] * queue[0])
+        return np.concatenate(pieces), queue, len(queue)
+
+    program = assert_agrees(f, *map(arguments, (5, 0, 1, 33, 1100)), settings=(True,))
+    assert in_loops(program)["ConcatFromSequence"]

@@ -18,7 +18,7 @@ from py2onnx.backend.targets.sequences import require_tensors, without_sequences
 from py2onnx.errors import CompileError, Location, Raised, Refusal
 from py2onnx.ir import Failure, Graph, Node, Region, Type, Value
 from py2onnx.ir.liveness import live_nodes
-from py2onnx.ops import Tensor
+from py2onnx.ops import Tensor, Trait
 
 CHECKS_OUTPUT = "checks"
 
@@ -72,10 +72,13 @@ class _Copier:
             is_hidden = self.builder.target.shields_regions and region.parameters
             self.builder.zero = hidden_zero(Tensor(region.parameters[0])) if is_hidden else op.tensor(0, np.int64)
             self.ordering.token = Token(self.builder.zero)
+        region.results = self._copy_nodes(source)
+
+    def _copy_nodes(self, source: Region) -> list[Value]:
         for node in source.nodes:
             if node in self._live:
                 self._copy_node(node)
-        region.results = [self._copies.get(result, result) for result in source.results]
+        return [self._copies.get(result, result) for result in source.results]
 
     def _copy_node(self, node: Node) -> None:
         self.builder.location = node.location
@@ -99,8 +102,14 @@ class _Copier:
             self.ordering.anchor(outputs[0])
 
     def _lower(self, node: Node, inputs: list[Value | None]) -> list[Value]:
+        # A rule may have given a constant. The runtime can fail to load a branch that it has to fold itself.
+        is_settled = all(x is not None and x.const is not None for x in inputs)
+        if node.op == "If" and is_settled and not node.attributes:
+            return self._copy_nodes(node.regions[0 if inputs[0] and inputs[0].const else 1])
         if node.op == "If":
             return self._copy_if(node, inputs)
+        if is_settled and op.has(node, Trait.ELEMENTWISE) and not node.failure and not node.outputs[0].type.rank:
+            return op.rebuild(node, inputs)
         if node.op == "Loop":
             return self._copy_loop(node, inputs)
         if node.op == "Check":

@@ -217,9 +217,8 @@ def reporting(model: Callable[..., Any]) -> Iterator[Progress]:
     except Raised as raised:
         error = raised.exception
         cause = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-        raise CompileError(
-            cause, raised.stack or definition(model), "Python raises this too, whatever the data"
-        ) from None
+        hint = raised.doubt or "Python raises this too, whatever the data"
+        raise CompileError(cause, raised.stack or definition(model), hint) from None
     except (CompileError, MemoryError, Warning):
         raise
     except Exception as error:

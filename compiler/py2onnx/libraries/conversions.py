@@ -51,7 +51,8 @@ def to_tensor(vm: Interpreter, value: PyValue, dtype: np.dtype[Any] | None = Non
     if items is not None:
         return _from_items(vm, items, dtype)
     if value is None:
-        raise Raised(TypeError("expected an array or a number, not 'NoneType'"))
+        doubt = "NumPy may turn None into an object or NaN here, which a graph does not; write `np.nan`"
+        raise Raised(TypeError("expected an array or a number, not 'NoneType'"), doubt=doubt)
     if parser.lookup(vm, vm.type_of(value), "__array__") is not None:
         return to_tensor(vm, vm.call_method(value, "__array__"), dtype)
     kind = "string" if isinstance(value, (str, bytes, Text)) else "object"

@@ -18,12 +18,14 @@ from py2onnx.parser.interface import Interpreter, PyValue
 
 
 @library.define(np.where)
-def _where(vm: Interpreter, condition: Tensor, x: Tensor | None = None, y: Tensor | None = None, /) -> PyValue:
-    if x is None and y is None:
+def _where(vm: Interpreter, condition: Tensor, /, *options: Tensor) -> PyValue:
+    if not options:
         return tuple(with_gaps(vm, found) for found in nonzero(condition))
-    if x is None or y is None:
+    if len(options) > 2:
+        raise Raised(TypeError("where() takes from 1 to 3 positional arguments"))
+    if len(options) == 1:
         raise Raised(ValueError("either both or neither of x and y should be given"))
-    return as_array(vm, op.Where(condition, x, y))
+    return as_array(vm, op.Where(condition, *options))
 
 
 @library.define(np.nonzero, np.ndarray.nonzero, wrap=with_gaps)

@@ -219,6 +219,7 @@ class _Handlers:
         if isinstance(ending, Raised):
             if self._handler_for(type(ending.exception)) is None:
                 raise ending
+            ending.refuse_if_doubtful()
             return self._handle(ending.exception)
 
         def handled() -> Outcome:
@@ -304,6 +305,7 @@ def execute_with(vm: Interpreter, node: ast.With, first: int = 0) -> Outcome:
             vm.truth(operators.special(vm, "__exit__", manager, type(error), error, None)), "`__exit__`"
         ):
             raise
+        raised.refuse_if_doubtful()
         return Exit.NORMAL
     frame.node = node
     verdicts: dict[type, bool] = {}

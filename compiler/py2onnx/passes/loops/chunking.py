@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from py2onnx import ops as op
 from py2onnx.ir import Dim, Graph, Node, Region, Symbol, TensorType, Value, dims
-from py2onnx.ir.editing import replace_node
+from py2onnx.ir.editing import replace_node, with_sizes
 from py2onnx.ir.loops import ENTERED, FITS, PLAIN, Loop
 from py2onnx.ir.queries import operands, readers
 from py2onnx.ops import Tensor
@@ -70,9 +70,10 @@ def split_into_chunks(loop: Loop) -> bool:
 
 
 def fresh_like(value: Value) -> Value:
-    size = number(value)
+    """Another value of its kind. It shares only the sizes that the current region knows."""
+    size, shape = number(value), [size if is_visible([size]) else None for size in value.type.shape]
     sizes = None if size is None else (dims.fresh(nonnegative=dims.is_nonnegative(size)),)
-    return Value(value.type, value.name, sizes=sizes)
+    return Value(with_sizes(value.type, shape), value.name, sizes=sizes)
 
 
 def sum_as_it_goes(graph: Graph) -> bool:

@@ -160,7 +160,7 @@ def _split(loop: Loop, lists: dict[Carried, int], picks: list[Node], level: int)
             pick.inputs = [op.SplitToSequence(piece, widths[first : first + _GROUP], cut.attributes["axis"]), loop.trip]
         for slot, parameter in state.items():
             slot.initial = op.SequenceEmpty(parameter.type.dtype, parameter.type.shape) if slot in lists else parameter
-            slot.output = fresh_like(slot.output)
+            slot.output = fresh_like(slot.parameter)
         if not is_true(loop.go_on):
             flag = loop.carry(go_on)
             flag.result, loop.condition, go_on = loop.go_on, go_on, flag.output

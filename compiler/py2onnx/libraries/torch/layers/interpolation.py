@@ -209,6 +209,11 @@ def grid_sampler(
     require(mode != "cubic" or input.ndim == 4, "bicubic interpolation only supports 4D input")
     require(op.equal(grid.size_of(-1), input.ndim - 2), "the grid must have a coordinate for each spatial dimension")
     require(op.equal(grid.size_of(0), input.size_of(0)), "expected grid and input to have same batch size")
+    if padding == "reflection":
+        pixels = abs(op.Cast(grid, np.float64)) * op.Cast(op.Shape(input, 2)[::-1], np.float64)
+        is_lost = (pixels * float(np.finfo(np.result_type(grid.dtype, np.float32)).eps) > 0.5) & (pixels < math.inf)
+        message = "a point is so far out that rounding decides which pixel it reflects to"
+        op.check(op.Not(op.ReduceMax(is_lost, keepdims=0)), NotImplementedError, message)
     points = grid if padding == "reflection" else resampling.within_reach(grid)
     is_spoiled = mode == "cubic" or (mode, padding, input.ndim) == ("linear", "zeros", 4)
     if not is_spoiled and (padding == "zeros" or input.ndim == 5):  # otherwise torch too reads the first pixel
