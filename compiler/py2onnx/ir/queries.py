@@ -19,6 +19,13 @@ def made_by(value: Value | None, *names: str) -> Node | None:
     return node if node is not None and node.op in names else None
 
 
+def conjuncts(condition: Value) -> set[Value]:
+    """The conditions that must all hold for `condition` to."""
+    if both := made_by(condition, "And"):
+        return set().union(*map(conjuncts, operands(both)))
+    return set() if is_true(condition) else {condition}
+
+
 def operands(node: Node) -> list[Value]:
     return [value for value in node.inputs if value is not None]
 

@@ -12,7 +12,7 @@ from py2onnx import ops as op
 from py2onnx.backend.exposure import Exposure, may_be_negative_zero
 from py2onnx.backend.rules.call import Call, Rule, follows_transpose, is_in_a_loop, is_positive
 from py2onnx.ir import Failure, TensorType
-from py2onnx.ir.queries import is_small, made_by
+from py2onnx.ir.queries import conjuncts, is_small, made_by
 from py2onnx.ops import Tensor
 from py2onnx.ops.fitting import MISMATCH
 
@@ -154,10 +154,13 @@ def _where(call: Call) -> Tensor | None:
     [opposite] = Call("Xor", [condition.value, op.tensor(True).value], [condition.value.type], {}).native()
     if not may_be_negative_zero(b.value):
         return unless(opposite, b, a)
-    test = made_by(condition.value, "Less", "Greater")
-    if test is not None and set(test.inputs) == {a.value, b.value}:  # Python's `min` or `max`
-        is_min = (test.op == "Less") == (test.inputs[0] is a.value)
-        return (op.Min if is_min else op.Max)(unless(opposite, op.tensor(np.inf if is_min else -np.inf, a.dtype), a), b)
+    tests = filter(None, (made_by(x, "Less", "Greater") for x in conjuncts(condition.value)))
+    ways = {
+        (test.op == "Less") == (test.inputs[0] is a.value) for test in tests if {*test.inputs} == {a.value, b.value}
+    }
+    if len(ways) == 1:  # as in Python's `min` or `max`, `a` is taken only if it beats `b`
+        extreme, never = (op.Min, np.inf) if ways.pop() else (op.Max, -np.inf)
+        return extreme(unless(opposite, op.tensor(never, a.dtype), a), b)
     one = op.tensor(1, call.dtype)
     return unless(opposite, one, a) * unless(condition, one, b)
 

@@ -16,7 +16,7 @@ from py2onnx import ops as op
 from py2onnx.errors import Raised, Refusal
 from py2onnx.ir import Dim, Node, Region, Size, Value
 from py2onnx.ir.loops import PLAIN, Carried, Loop
-from py2onnx.ir.queries import contains, is_small, made_by
+from py2onnx.ir.queries import conjuncts, contains, is_small, made_by
 from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import compute, compute_shape
 from py2onnx.passes.loops.batching import Batch
@@ -120,7 +120,7 @@ class _Cells:
                 self.states[table.slot] = State(code.own_cell(table), self.cells[table])
             for read in [read for read in code.reads if read.table is table and read.place != table.place]:
                 self.positions[read] = self._position(read).value
-                if lattice.misses(read):
+                if lattice.misses(read) or any(_covers(earlier, read) for earlier in self.doubtful):
                     continue
                 if table in self.lattices:
                     self.doubtful.append(read)
@@ -171,7 +171,10 @@ class _Cells:
         for read in code.reads:  # a subscript may follow from an earlier read
             if read in self.positions:
                 code.run(batch, [self.positions[read]])
-                batch.stacks[read.value] = op.Gather(flat[read.table], batch.whole(self.positions[read]))
+                if batch.varies(self.positions[read]) or read in self.lagging:
+                    batch.stacks[read.value] = op.Gather(flat[read.table], batch.whole(self.positions[read]))
+                else:
+                    batch.copies[read.value] = op.Gather(flat[read.table], batch.aligned(self.positions[read], 0)).value
             elif read.table in own:
                 batch.stacks[read.value] = op.Gather(flat[read.table], own[read.table])
         values = {state: batch.stacks.pop(read.value) for read, state in self.lagging.items()}
@@ -193,13 +196,19 @@ class _Cells:
 
     def _was_fresh(self, read: Read, batch: Batch, places: Tensor, filled: Tensor) -> Tensor:
         """Whether no trip missed a change that had been made to a cell that it read."""
-        position, seen, trips = batch.whole(self.positions[read]), batch.stacks[read.value], op.arange(batch.count)
+        position, seen, trips = batch.whole(self.positions[read]), batch.whole(read.value), op.arange(batch.count)
         writers = op.ScatterElements(op.Expand(batch.count, [filled.size]), places, trips, distinct=1)
         is_earlier = op.LessOrEqual if read.follows_the_write else op.Less
         was_written = is_earlier(op.Gather(writers, position), op.Unsqueeze(trips, range(1, seen.ndim)))
         same = are_identical(seen, op.Gather(op.Reshape(filled, [-1]), position))
         counts = op.And(was_written, batch.aligned(read.reached.value, seen.ndim - 1))
         return op.ReduceMin(op.Or(same, op.Not(counts)), keepdims=0)
+
+
+def _covers(earlier: Read, read: Read) -> bool:
+    """Whether `read` is fresh wherever `earlier` is."""
+    is_alike = (earlier.value, earlier.follows_the_write) == (read.value, read.follows_the_write)
+    return is_alike and conjuncts(earlier.reached.value) <= conjuncts(read.reached.value)
 
 
 def _is_written(slot: Carried) -> bool:

@@ -118,12 +118,11 @@ class Lattice:
         return lags if is_on_it else [None] * len(self.steps)
 
     def misses(self, read: Read) -> bool:
-        """Whether `read` is sure to lie beside all cells, along an axis that no trip moves on."""
+        """Whether `read` is sure to lie beside all cells: on a side of the first that no trip moves towards."""
         known = op.current().is_nonnegative
-        return any(
-            not any(column)
-            and index is not None
+        return len(read.place) == len(self.starts) and any(
+            index is not None
             and known(index)
-            and (known(index - start - 1) or known(start - index - 1))
+            and ((max(column) <= 0 and known(index - start - 1)) or (min(column) >= 0 and known(start - index - 1)))
             for index, start, column in zip(read.place, self.starts, zip(*self.steps))
         )

@@ -17,7 +17,7 @@ import numpy as np
 from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, TensorType, Value
 from py2onnx.ir.loops import PLAIN, Carried, Loop
-from py2onnx.ir.queries import is_true, made_by, needed_nodes, operands
+from py2onnx.ir.queries import conjuncts, made_by, needed_nodes, operands
 from py2onnx.ops import Tensor, Trait
 from py2onnx.ops.inserting import define
 from py2onnx.ops.sizes import compute, compute_shape, is_visible, may_wrap, number
@@ -106,7 +106,7 @@ class Straight:
                 self._add(node, op.tensor(True))
 
     def require(self, ok: Tensor, reached: Tensor) -> None:
-        conditions, earlier = _conjuncts(reached.value), self._required.setdefault(ok.value, [])
+        conditions, earlier = conjuncts(reached.value), self._required.setdefault(ok.value, [])
         if any(each <= conditions for each in earlier):
             return
         earlier.append(conditions)
@@ -304,12 +304,6 @@ class Straight:
                 self._views[output] = self._views[result]
             else:
                 self._values[output] = self.value(result)
-
-
-def _conjuncts(condition: Value) -> set[Value]:
-    if both := made_by(condition, "And"):
-        return set().union(*map(_conjuncts, operands(both)))
-    return set() if is_true(condition) else {condition}
 
 
 def are_identical(a: Tensor, b: Tensor) -> Tensor:
