@@ -57,6 +57,11 @@ KERNELS = [  # the kernel, its arguments for a size, and the timed size
     (nests.ways_to_pay, lambda n: (np.array([1, 5, 10, 25, 50]), n), 3000),
     (nests.edit_distance_by_rows, lambda n: (randint(0, 4, n), randint(0, 4, n + 1)), 100),
     (nests.dijkstra, lambda n: (rand(n, n),), 100),
+    (nests.tridiagonal_rows, lambda n: (rand(n, n + 1),), 60),
+    (nests.elimination_with_pivots, lambda n: (rand(n, n),), 40),
+    (nests.warping_in_lists, lambda n: (rand(n), rand(n + 1)), 100),
+    (nests.waiting_times, lambda n: (rand(n), rand(n)), 5000),
+    (nests.autocorrelation, lambda n: (rand(n),), 3000),
 ]
 
 

@@ -382,3 +382,51 @@ def dijkstra(weights):
             if not done[v] and distance[nearest] + weights[nearest, v] < distance[v]:
                 distance[v] = distance[nearest] + weights[nearest, v]
     return distance
+
+
+def tridiagonal_rows(right):
+    x, n = np.zeros_like(right), right.shape[1]
+    for row in range(len(right)):
+        upper, d = np.full(n, 0.25), right[row] / 4
+        for i in range(1, n):
+            upper[i] = 1 / (4 - upper[i - 1])
+            d[i] = (right[row, i] - d[i - 1]) * upper[i]
+        x[row, -1] = d[-1]
+        for i in range(n - 2, -1, -1):
+            x[row, i] = d[i] - upper[i] * x[row, i + 1]
+    return x
+
+
+def elimination_with_pivots(a):
+    n = len(a)
+    for k in range(n):
+        pivot = k
+        for i in range(k + 1, n):
+            if abs(a[i, k]) > abs(a[pivot, k]):
+                pivot = i
+        a[[k, pivot]] = a[[pivot, k]]
+        for i in range(k + 1, n):
+            factor = a[i, k] / a[k, k]
+            for j in range(k, n):
+                a[i, j] -= factor * a[k, j]
+    return a
+
+
+def warping_in_lists(a, b):
+    cost = [[float("inf")] * (len(b) + 1) for _ in range(len(a) + 1)]
+    cost[0][0] = 0.0
+    for i in range(1, len(a) + 1):
+        for j in range(1, len(b) + 1):
+            cost[i][j] = abs(a[i - 1] - b[j - 1]) + min(cost[i - 1][j], cost[i][j - 1], cost[i - 1][j - 1])
+    return cost[-1][-1]
+
+
+def waiting_times(service, gaps):
+    waits = np.zeros(len(service))
+    for i in range(1, len(service)):
+        waits[i] = max(0.0, waits[i - 1] + service[i - 1] - gaps[i])
+    return waits
+
+
+def autocorrelation(x):
+    return np.array([x[: len(x) - lag] @ x[lag:] for lag in range(len(x) // 2)])

@@ -32,6 +32,35 @@ def count_in_a_dict(keys):
     return np.array(list(counts.values()))
 
 
+def count_in_documents(keys):
+    counts = {}
+    for document in keys.reshape(-1, min(len(keys), 50)):
+        for key in document:
+            counts[key] = counts.get(key, 0) + 1
+    return np.array(list(counts.values()))
+
+
+def totients(keys):
+    found = np.arange(len(keys))
+    for number in range(2, len(keys)):
+        if found[number] == number:
+            for multiple in range(number, len(keys), number):
+                found[multiple] -= found[multiple] // number
+    return found
+
+
+def join_sets(size, pairs):
+    parents = np.arange(size)
+    for a, b in pairs:
+        while parents[a] != a:
+            parents[a] = parents[parents[a]]
+            a = parents[a]
+        while parents[b] != b:
+            b = parents[b]
+        parents[a] = b
+    return parents
+
+
 def sieve(keys):
     is_prime = np.ones(len(keys), bool)
     for number in range(2, len(keys)):
@@ -82,7 +111,9 @@ PROGRAMS = {
     "`counts[key] += 1`": count_in_an_array,
     "The same with a `break`": count_until_a_break,
     "Counting in a dict": count_in_a_dict,
+    "The same in a nest": count_in_documents,
     "A sieve": sieve,
+    "A sieve of totients": totients,
     "A shuffle by swaps": shuffle,
     "Joining ragged pieces": pieces,
     "Joining pieces that depend on a state": pieces_with_state,
@@ -98,6 +129,11 @@ def figures(threads):
         short, long, python = best_times(*runs, lambda function=function, many=many: function(many), rounds=3)
         yield Figure(f"{name}, 100,000 trips", long / short, long, "10,000 trips", at_most=13)
         yield Figure(f"{name}, 100,000 trips", python / long, long)
+    program = py2onnx.compile_model(join_sets, (6, np.ones((3, 2), np.int64)))
+    unions = [(size, np.random.randint(0, size, (size // 50, 2))) for size in (100_000, 1_000_000)]
+    np.testing.assert_array_equal(program(*unions[0]), join_sets(*unions[0]))
+    short, long = best_times(*(runner(program, args, threads) for args in unions), rounds=3)
+    yield Figure("Union-find, 20,000 unions of 1,000,000 sets", long / short, long, "a tenth of each", at_most=13)
     cases = [(np.random.rand(8), np.random.randint(1, 8, size)) for size in (1000, 10_000)]
     for name, loss in {"joined pieces": loss_of_pieces, "pieces read one by one": loss_of_each_piece}.items():
         program = py2onnx.compile_gradient(loss, (np.ones(6), np.arange(6)), ["x"])

@@ -26,7 +26,7 @@ def source(random):
         text += _POISON.format(array=random.choice("at"), column=random.choice([0, -1]))
     kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path, _escape]
     kinds += [_fold] * 3 + [_trailing, _rectangle, _window, _window, _turn] + [_abreast] * 3
-    kinds += [_champion, _restarting, _listed, _sieve, _tally, _journalled]
+    kinds += [_champion, _restarting, _listed, _sieve, _tally, _journalled, _lagged]
     return text + "".join(f"    {line}\n" for line in random.choice(kinds)(random)) + "    return t, v, s\n"
 
 
@@ -449,4 +449,23 @@ def _journalled(random):
         *(f"    {line}" for step in (steps[0], *random.sample(steps, 2)) for line in step),
         f"    k = int(k + np.sum(w[{first}])) % 7",
         "v = w.ravel()[w.ravel() != 1]",
+    ]
+
+
+def _lagged(random):
+    """A dot product at one lag after another."""
+    first, second = random.choice(
+        [
+            ("w[: len(w) - k]", "w[k:]"),
+            ("w[k:]", "w[:-k]"),
+            ("w[k : k + 50]", "w[n : 50 + n]"),
+            ("w[k + n - 3 :]", "w[: -k or None]"),
+        ]
+    )
+    product = random.choice(["{} @ {}", "np.sum({} * {})", "({} * {}).mean() > 0"]).format(first, second)
+    return [
+        "w = (a + t).ravel() * 1.0",
+        "s = np.zeros(len(w))",
+        f"for k in range({random.choice(['len(w)', '1, len(w)', 'len(w) - 49', '1, len(w) // 2'])}):",
+        f"    s[k] = {product}",
     ]

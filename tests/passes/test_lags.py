@@ -9,6 +9,7 @@ from passes.rewriting import check
 
 def signals(dtype):
     found = [(floats(n, dtype=dtype), lags) for n, lags in [(9, 4), (200, 200), (333, 50), (97, 16), (60, 70), (0, 0)]]
+    found.append((floats(700, dtype=dtype), 600))
     spoiled = floats(150, dtype=dtype)
     spoiled[[3, 140]] = np.inf, np.nan
     return [*found, (spoiled, 150)]
@@ -26,7 +27,7 @@ def mean_products(x, lags):
 
 
 def matched_filter(x, lags):
-    pattern, scores = x[:50] * 2, np.zeros(lags, x.dtype)
+    pattern, scores = x[: 50 if lags < 600 else 7] * 2, np.zeros(lags, x.dtype)
     for i in range(lags):
         scores[i] = np.sum(x[i : i + len(pattern)] * pattern)
     return scores

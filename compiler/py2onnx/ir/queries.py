@@ -23,7 +23,7 @@ def conjuncts(condition: Value) -> set[Value]:
     """The conditions that must all hold for `condition` to."""
     if both := made_by(condition, "And"):
         return set().union(*map(conjuncts, operands(both)))
-    return set() if is_true(condition) else {condition}
+    return set() if condition.const is not None and condition.const.all() else {condition}
 
 
 def operands(node: Node) -> list[Value]:

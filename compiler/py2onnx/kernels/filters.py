@@ -12,7 +12,7 @@ from py2onnx import ops as op
 from py2onnx.kernels.axes import moved
 from py2onnx.kernels.ordering import ordered
 from py2onnx.ops import Tensor
-from py2onnx.ops.sliding import blocks_pay, is_finite, products_by_blocks
+from py2onnx.ops.sliding import is_finite, products_by_blocks, suit_blocks
 
 _LONG_SIGNAL = 512  # beyond this, a loop over the taps is faster than a matrix of all the windows
 
@@ -95,7 +95,7 @@ def line_correlation(x: Tensor, taps: Tensor, before: Index, count: Index) -> Te
         return op.cond(is_finite(taps), with_padding, lambda: tap_by_tap(padded_last))
 
     is_plain = x.dtype.kind == "f" and x.ndim == 1
-    by_blocks = op.And(blocks_pay(length, count), op.And(is_finite(x), is_finite(taps))) if is_plain else False
+    by_blocks = is_plain and suit_blocks(x, taps, count, even_few_taps=x.dtype != np.float32)
     return op.Reshape(op.cond(by_blocks, lambda: products_by_blocks(padded, taps, op.tensor(count)), by_windows), shape)
 
 

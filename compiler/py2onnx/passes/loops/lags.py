@@ -12,7 +12,7 @@ from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import bare, define
 from py2onnx.ops.sizes import compute
-from py2onnx.ops.sliding import blocks_pay, is_finite, products_by_blocks
+from py2onnx.ops.sliding import products_by_blocks, suit_blocks
 from py2onnx.passes.loops.boxes import Span, Trips
 from py2onnx.passes.loops.premises import Unsuitable, are_nonnegative, insist
 from py2onnx.passes.loops.subscripts import Part, Subscripts
@@ -84,9 +84,8 @@ class _Lagged:
         return cls(loop, product, trips, hull(x, still), hull(y, moving), still.length)
 
     def is_possible(self) -> Tensor:
-        pays = blocks_pay(self.taps.size_of(0), compute(self.trips.count))
-        fits = op.And(are_nonnegative(self.trips.premises), pays)
-        return op.tensor(op.cond(fits, lambda: op.And(is_finite(self.taps), is_finite(self.sliding)), lambda: False))
+        suits = suit_blocks(self.sliding, self.taps, compute(self.trips.count))
+        return op.And(are_nonnegative(self.trips.premises), suits)
 
     def run(self) -> list[Any]:
         loop, count = self.loop, compute(self.trips.count)
