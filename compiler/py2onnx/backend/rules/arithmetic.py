@@ -90,7 +90,8 @@ def _mod(call: Call) -> Tensor | None:
 def _by_products(x: Tensor, exponent: Tensor) -> Tensor | None:
     """The kernel takes thirty times as long as a product, but for squares and cubes."""
     power = None if exponent.const is None or exponent.ndim else float(exponent.const)
-    if power not in _SMALL_POWERS or is_small(x.value) or (x.ndim == 1 and is_in_a_loop()):
+    is_short = is_small(x.value) or (x.ndim == 1 and is_in_a_loop() and not made_by(x.value, "Compress"))
+    if power not in _SMALL_POWERS or is_short:
         return None
     assert power is not None
     whole, is_half = divmod(int(abs(2 * power)), 2)

@@ -14,6 +14,7 @@ from py2onnx.backend.rules.call import Call, Rule, by_definition
 from py2onnx.ops import Tensor
 
 _HUGE = 1e8  # from here on, x * x + 1 is x * x
+_NEAR_A_ZERO = 1e-6  # further off, the kernels of `Sin` and `Cos` are good to ten digits
 _ERF_POINTS = 24
 _ODD = frozenset({"Asin", "Asinh", "Atan", "Atanh", "Erf"})
 _PI_IN_PARTS = (3.1415926534682512, 1.2154201012607932e-10, 4.044532497591901e-21)  # the first two have 33 bits each
@@ -44,7 +45,11 @@ def _sine(name: str, x: Tensor) -> Tensor:
 
 
 def _sine_where_magnified(call: Call) -> Tensor | None:
-    return _sine(call.name, call[0]) if Exposure.DIGITS in call.exposure else None
+    if Exposure.DIGITS not in call.exposure:
+        return None
+    x, [y] = call[0], call.native()
+    clearance = op.ReduceMin(op.Max(abs(y), 1 - abs(x)), keepdims=0)  # from the zeros, but for that of `sin(0)`
+    return op.tensor(op.cond(clearance > _NEAR_A_ZERO, lambda: y, lambda: _sine(call.name, x)))
 
 
 def _log1p(x: Tensor) -> Tensor:
