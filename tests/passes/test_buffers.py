@@ -200,3 +200,19 @@ def overwritten_cell(x, start):
 @pytest.mark.parametrize("function", [overwritten_element, overwritten_cell])
 def test_value_that_is_written_over_still_fails(function):
     check(function, [(np.arange(n, dtype=float), start) for n in (4, 20, 0) for start in (0, 2)])
+
+
+@pytest.mark.parametrize("looks_elsewhere", [False, True])
+def test_the_inner_loops_of_a_tiled_product_carry_one_band(looks_elsewhere):
+    def f(a, tile):
+        c = np.zeros((len(a), len(a)), a.dtype)
+        for i in range(-2 * tile, len(a), tile):
+            for j in range(0, len(a), tile):
+                for k in range(0, a.shape[1], tile):
+                    other = c[:1].sum() / 9 if looks_elsewhere else 0
+                    product = a[i : i + tile, k : k + tile] @ a[j : j + tile, k : k + tile].T
+                    c[i : i + tile, j : j + tile] += product + other
+        return c
+
+    inputs = [(floats(n, m), tile) for n, m, tile in [(4, 4, 2), (7, 5, 3), (3, 0, 2), (0, 2, 1), (5, 6, 9)]]
+    assert ("carry_one_band" in check(f, inputs)) != looks_elsewhere

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.kernels.axes import fit_like
+from py2onnx.kernels.axes import fit_like, moved
+from py2onnx.kernels.elimination import BLOCK, LARGE, solve_triangular
 from py2onnx.kernels.matrices import diagonal, identity, identity_like, shaped, transposed
 from py2onnx.kernels.ordering import ordered
 from py2onnx.ops import Tensor, signs
@@ -31,27 +32,70 @@ def _scale(a: Tensor) -> Tensor:
 def qr(a: Tensor, complete: bool = False) -> tuple[Tensor, Tensor]:
     """By Householder's reflections."""
     height, steps, scale = a.size_of(-2), _shorter_side(a), _scale(a)
-    numbers = op.arange(height)[:, None]
-
-    def reflected(x: Tensor, normal: Tensor) -> Tensor:
-        return fit_like(x - normal * op.ReduceSum(normal * x, [-2]), x)
-
-    def reduce(index: Tensor, rest: Tensor) -> Any:
-        column = op.Gather(rest, index[None], -1)
-        head, tail = op.Gather(column, index[None], -2), op.Where(numbers > index, column, 0.0)
-        below = op.ReduceSumSquare(tail, [-2])
-        is_done = op.equal(below, 0)
-        below = op.Where(is_done, 1.0, below)
-        lead = head + signs.copy_sign(op.Sqrt(head * head + below), op.StopGradient(head))
-        length = op.Sqrt((lead * lead + below) / 2)
-        normal = op.Where(is_done, 0.0, op.Where(op.equal(numbers, index), lead, tail) / length)
-        return None, [reflected(rest, normal)], [normal]
-
-    [r], [normals] = op.loop(steps, None, [a / scale], reduce)
     width = height if complete else steps
     start = op.Expand(identity(height, width), [*a.shape[:-1], width])
-    [q], _ = op.loop(steps, None, [start], lambda i, q: (None, [reflected(q, normals[steps - 1 - i])], []))
+    q, r = op.cond(
+        op.greater(steps, LARGE), lambda: _qr_in_blocks(a / scale, start), lambda: _qr_whole(a / scale, start)
+    )
     return shaped(q, a, height, width), shaped(op.Trilu(r[..., :width, :]) * scale, a, width, a.size_of(-1))
+
+
+def _reflected(x: Tensor, normal: Tensor) -> Tensor:
+    return fit_like(x - normal * op.ReduceSum(normal * x, [-2]), x)
+
+
+def _normal(column: Tensor, index: Tensor, axis: int) -> Tensor:
+    """Of the reflection that clears `column` past `index`. Its square is 2, or 0 if there is nothing to clear."""
+    numbers = op.Unsqueeze(op.arange(column.size_of(axis)), range(1, -axis))
+    head, tail = op.Gather(column, index[None], axis), op.Where(numbers > index, column, 0.0)
+    below = op.ReduceSumSquare(tail, [axis])
+    is_done = op.equal(below, 0)
+    below = op.Where(is_done, 1.0, below)
+    lead = head + signs.copy_sign(op.Sqrt(head * head + below), op.StopGradient(head))
+    length = op.Sqrt((lead * lead + below) / 2)
+    return op.Where(is_done, 0.0, op.Where(op.equal(numbers, index), lead, tail) / length)
+
+
+def _qr_whole(a: Tensor, start: Tensor) -> list[Tensor]:
+    steps = _shorter_side(a)
+
+    def reduce(index: Tensor, rest: Tensor) -> Any:
+        normal = _normal(op.Gather(rest, index[None], -1), index, -2)
+        return None, [_reflected(rest, normal)], [normal]
+
+    [r], [normals] = op.loop(steps, None, [a], reduce)
+    [q], _ = op.loop(steps, None, [start], lambda i, q: (None, [_reflected(q, normals[steps - 1 - i])], []))
+    return [q, r]
+
+
+def _qr_in_blocks(a: Tensor, start: Tensor) -> list[Tensor]:
+    """On the transpose, where columns are contiguous. A panel's reflections are then two products on all the rest."""
+    steps, batch, height = _shorter_side(a), a.shape[:-2], a.size_of(-2)
+    blocks = (steps + BLOCK - 1) // BLOCK
+
+    def block(number: Tensor, columns: Tensor) -> Any:
+        first = number * BLOCK
+        size = op.Min(steps - first, BLOCK)
+
+        def reduce(index: Tensor, panel: Tensor) -> Any:
+            normal = _normal(op.Gather(panel, index[None], -2), first + index, -1)
+            return None, [fit_like(panel - (panel @ transposed(normal)) * normal, panel)], [normal]
+
+        [stack] = op.loop(size, None, [columns[..., first : first + size, :]], reduce)[1]
+        normals = moved(op.Reshape(stack, [size, *batch, height]), 0, -2)
+        normals = shaped(op.Pad(normals, [0] * (2 * a.ndim - 2) + [BLOCK - size, 0]), a, BLOCK, height)
+        overlaps = op.Trilu(normals @ transposed(normals), -1, upper=0) + identity(BLOCK, BLOCK)
+        duals, rest = solve_triangular(overlaps, normals, lower=True), columns[..., first:, :]
+        joined = op.Concat([columns[..., :first, :], rest - (rest @ transposed(duals)) @ normals], -2)
+        return None, [op.Reshape(joined, columns.shape)], [normals, duals]
+
+    [columns], [normals, duals] = op.loop(blocks, None, [transposed(a)], block)
+
+    def undo(number: Tensor, q: Tensor) -> Any:
+        at = blocks - 1 - number
+        return None, [fit_like(q - transposed(duals[at]) @ (normals[at] @ q), q)], []
+
+    return [op.loop(blocks, None, [start], undo)[0][0], transposed(columns)]
 
 
 def _orthogonal_rows(a: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """What elimination gives, for batches of float64 matrices: solutions, determinants and Cholesky's factor.
 
-A step changes the whole matrix. So a large one goes by blocks: the steps change only a panel of `_BLOCK` columns, and
+A step changes the whole matrix. So a large one goes by blocks: the steps change only a panel of `BLOCK` columns, and
 one matrix product then does their work on the rest.
 """
 
@@ -16,12 +16,12 @@ from py2onnx.kernels.axes import diagonal_of, every, fit_like, moved
 from py2onnx.kernels.matrices import identity, shaped, transposed, triangle
 from py2onnx.ops import Tensor
 
-_BLOCK = 32
-_LARGE = 96  # rows, past which blocks are faster
+BLOCK = 32
+LARGE = 96  # rows, past which blocks are faster
 
 
 def _by_size(a: Tensor, whole: Callable[[], Any], in_blocks: Callable[[], Any]) -> Any:
-    return op.cond(op.greater(a.size_of(-2), _LARGE), in_blocks, whole)
+    return op.cond(op.greater(a.size_of(-2), LARGE), in_blocks, whole)
 
 
 def _by_block(
@@ -29,15 +29,15 @@ def _by_block(
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Repeat `work(start, size, *state) -> (state, rows)` down `a`. Gives the last state, and the rows joined."""
     count, batch = a.size_of(-2), a.shape[:-2]
-    blocks = (count + _BLOCK - 1) // _BLOCK
+    blocks = (count + BLOCK - 1) // BLOCK
 
     def step(trip: Tensor, *carried: Tensor) -> Any:
-        size = op.Min(count - trip * _BLOCK, _BLOCK)
-        after, parts = work(trip * _BLOCK, size, *carried)
-        return None, after, [op.Pad(part, [0] * (2 * a.ndim - 2) + [_BLOCK - size, 0]) for part in parts]
+        size = op.Min(count - trip * BLOCK, BLOCK)
+        after, parts = work(trip * BLOCK, size, *carried)
+        return None, after, [op.Pad(part, [0] * (2 * a.ndim - 2) + [BLOCK - size, 0]) for part in parts]
 
     final, scanned = op.loop(blocks, None, state, step)
-    joined = [op.Reshape(moved(x, 0, -3), [*batch, blocks * _BLOCK, x.size_of(-1)]) for x in scanned]
+    joined = [op.Reshape(moved(x, 0, -3), [*batch, blocks * BLOCK, x.size_of(-1)]) for x in scanned]
     return final, [x[..., :count, :] for x in joined]
 
 

@@ -13,6 +13,7 @@ from py2onnx.passes.canonicalize.stacking import stack_sequences
 from py2onnx.passes.integers import settle_integers
 from py2onnx.passes.loops import backtracking, buffers
 from py2onnx.passes.loops.abreast import hand_out_parts, run_trips_abreast
+from py2onnx.passes.loops.bands import carry_one_band
 from py2onnx.passes.loops.caches import carry_what_is_filled
 from py2onnx.passes.loops.cells import fill_at_once, fill_nests, fold_at_once
 from py2onnx.passes.loops.choices import merge_choices
@@ -72,7 +73,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
     pipeline.run(*write_less)
     if fuse:
         pipeline.run(_on_loops(fuse_recurrence), Pass("sum_as_it_goes", sum_as_it_goes))
-        pipeline.run(_on_loops(take_all_lags))
+        pipeline.run(_on_loops(take_all_lags), _on_loops(carry_one_band))
         pipeline.run(Pass("flatten_nests", flatten_nests))
         pipeline.run(_on_loops(fold_at_once))
         pipeline.run(_FLATTEN_WRITES)
