@@ -176,10 +176,8 @@ class Join:
                 return value
             guards = [DEAD if v is DEAD else m[0] if m else False for v, m in zip(values, members, strict=True)]
             joined.append((self._tensor(guards), value))
-            is_gone = not members[-1] and values[-1] is not DEAD and not (key in twins and groups[twins[key]][-1])
-            # In a nest, a dict is empty only the first time round, and the passes need to see one inner loop.
-            may_be_filled = holds == "entries" and len(options[0]) > 1 if options[0] is not DEAD else False
-            if self.loop and members[0] and members[0][1] is not UNBOUND and is_gone and not may_be_filled:
+            lasts = members[-1] or (key in twins and groups[twins[key]][-1])
+            if self.loop and values[-1] is not DEAD and not lasts and _is_worth_a_trip(members[0], options[0], holds):
                 self.first_trip_differs = True
         from_loop = self.loop or self.peeled or any(isinstance(v, Choice) and v.from_loop for v in values)
         name = f"`{self.name}`" if self.name.isidentifier() else ""
@@ -401,6 +399,14 @@ class Join:
         for pair in pairs:
             heap.link(*pair)
         self._note(frozenset((numbers[cell], numbers.get(partner, partner.serial)) for cell, partner in pairs))
+
+
+def _is_worth_a_trip(entry: Option | None, entries: Sequence[Option], holds: Holds) -> bool:
+    """Whether to peel a trip for one of a loop's `entries`, if it is gone after that trip.
+
+    A dict that may be filled already is empty only the first time round a nest, where the passes need one inner loop.
+    """
+    return entry is not None and entry[1] is not UNBOUND and not (holds == "entries" and len(entries) > 1)
 
 
 def _present(values: Sequence[Any]) -> list[Any]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from py2onnx import ops as op
 from py2onnx.errors import Refusal
 from py2onnx.ir import Failure, SequenceType, Value
+from py2onnx.ir.editing import with_sizes
 from py2onnx.ops import Tensor
 from py2onnx.parser.lists import column_ops, item_aliases, item_types
 from py2onnx.parser.state.heap import Cell
@@ -306,9 +307,7 @@ def _convert(vm: Interpreter, rows: Rows, form: item_types.Form) -> Rows:
         stored = values_of(op.loop(rows.length, None, stored, repack)[0])
         for column, item in zip(stored, items, strict=True):
             if isinstance(column.type, SequenceType):  # it has no other items
-                column.type = replace(
-                    column.type, shape=tuple(n if vm.builder.sees_size(n) else None for n in item.dims)
-                )
+                column.type = with_sizes(column.type, [n if vm.builder.sees_size(n) else None for n in item.dims])
     return Rows(
         form, tuple(stored), rows.length, rows.pool or (item_aliases.new(vm) if item_types.is_mutable(form) else None)
     )

@@ -10,13 +10,14 @@ from py2onnx import ops as op
 from py2onnx.ir import Node, Region, Size, TensorType, Value, dims
 from py2onnx.ir.editing import replace_node
 from py2onnx.ir.loops import PLAIN, Carried, Loop, Scanned
-from py2onnx.ir.queries import operands
+from py2onnx.ir.queries import made_by, operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.inserting import before, define, move_axis
 from py2onnx.ops.sizes import compute, compute_shape, given_positive, is_visible, number, progression
 from py2onnx.passes.loops.premises import Unsuitable, are_nonnegative, insist
 from py2onnx.passes.loops.speculation import trip_count
 from py2onnx.passes.loops.traversal import copy_of, has_room, keeps_its_shape
+from py2onnx.passes.loops.versions import follow
 
 _Edit = Callable[[], Tensor | Value]
 
@@ -86,12 +87,12 @@ class _Part:
 
     def __init__(self, loop: Loop, slot: Carried, axis: int) -> None:
         self.loop, self.slot, self.axis = loop, slot, axis
-        self.is_in_an_inner_loop = False
         self._axes = {slot.parameter: axis}  # of each value that still has the axis
         self._indices: set[Size | None] = set()
         self._edits: list[tuple[Node, Region, _Edit]] = []
         self._replacements = 0
-        self._follow(loop.body)
+        follow(loop.body, self._axes, self._use)
+        self.is_in_an_inner_loop = any(made_by(x, "Loop") for x in self._axes)
         insist(self._axes.get(slot.result) == axis and len(self._indices) == 1)
         insist(sum(result in self._axes for result in loop.body.results) == 1)
         born = (symbol.origin for x in self._axes for size in x.type.shape for symbol in dims.symbols(size))
@@ -119,33 +120,9 @@ class _Part:
         with before(None, self.loop.body):
             define(self.slot.parameter, op.Gather(turned, first + Tensor(self.loop.trip) * step))
 
-    def _follow(self, region: Region) -> None:
-        for node in region.nodes:
-            if node.op == "Loop":
-                self._follow_loop(Loop(node))
-            elif node.op == "If":
-                for arm in node.regions:
-                    self._follow(arm)
-                for output, *results in zip(node.outputs, *(arm.results for arm in node.regions)):
-                    self._pass_on(output, *results)
-            elif any(x in self._axes for x in operands(node)):
-                insist(node.op in _RULES and node.inputs[0] in self._axes)
-                self._edits.append((node, region, _RULES[node.op](self, node, *operands(node))))
-
-    def _follow_loop(self, inner: Loop) -> None:
-        for slot in inner.carried:
-            self._pass_on(slot.parameter, slot.initial)
-            self.is_in_an_inner_loop |= slot.initial in self._axes
-        self._follow(inner.body)
-        for slot in inner.carried:
-            self._pass_on(slot.output, slot.parameter, slot.result)
-        insist(not any(scan.result in self._axes for scan in inner.scanned))
-
-    def _pass_on(self, target: Value, *sources: Value) -> None:
-        [axis, *others] = {self._axes.get(source) for source in sources}
-        insist(not others)
-        if axis is not None:
-            self._axes[target] = axis
+    def _use(self, node: Node, region: Region) -> None:
+        insist(node.op in _RULES and node.inputs[0] in self._axes)
+        self._edits.append((node, region, _RULES[node.op](self, node, *operands(node))))
 
     def _gather(self, node: Node, x: Value, index: Value) -> _Edit:
         own, axis = self._axes[x], node.attributes["axis"]
@@ -165,8 +142,8 @@ class _Part:
 
     def _concat(self, node: Node, *pieces: Value) -> _Edit:
         own, axis = self._axes[pieces[0]], node.attributes["axis"]
-        insist(axis != own)
-        self._pass_on(node.outputs[0], *pieces)
+        insist(axis != own and all(self._axes.get(piece) == own for piece in pieces))
+        self._axes[node.outputs[0]] = own
         return lambda: op.Concat(pieces, axis - (axis > own))
 
     def _transpose(self, node: Node, x: Value) -> _Edit:
