@@ -14,7 +14,7 @@ def test_a_total_that_starts_as_a_python_float_needs_no_first_trip_of_its_own():
             total = np.tanh(total + value)
         return float(total)
 
-    assert operators(assert_agrees(f, *SIGNALS))["Tanh"] == 1
+    assert operators(assert_agrees(f, *SIGNALS, settings=(False, True)))["Tanh"] == 1
 
 
 def test_only_the_python_float_leaves_float32_as_it_is():
