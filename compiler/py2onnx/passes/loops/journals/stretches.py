@@ -56,7 +56,7 @@ def _keep(loop: Loop, tables: list[Table]) -> bool:
 
 def _in_stretches(loop: Loop, tables: list[Table]) -> list[Any]:
     """A loop over stretches of trips. The arrays are as a stretch found them, and its own loop carries the journals."""
-    limits = [op.Sqrt(table.entries.astype(np.float32)).astype(np.int64) for table in tables]
+    limits = [op.Sqrt(table.entries.astype(np.float32) * 4).astype(np.int64) for table in tables]
     count, carried = len(loop.carried), {table.position: table for table in tables}
     places = {size: op.arange(compute(size)) for table in tables for size in table.initial.dims[: table.depth]}
 
