@@ -111,6 +111,17 @@ def test_write_after_a_long_run_of_joins_reaches_the_first_array():
     assert_agrees(f, (floats(2), 3), (floats(3), 0), settings=[True])
 
 
+def test_write_after_a_long_run_of_loops_reaches_the_argument():
+    def f(x, n):
+        for k in tuple(map(str, range(40))):
+            for _ in range(n):
+                x = x * 0.5 + int(k)
+        x += 1
+        return x
+
+    assert_agrees(f, (floats(2), 3), (floats(3), 0), settings=[True])
+
+
 def test_one_of_two_lists_grows():
     def f(x):
         low, high = [], []

@@ -138,6 +138,7 @@ def _run(graph: Graph, request: Request, inputs: Inputs, plan: Plan) -> tuple[Pa
     graph.body.parameters += weights
     carrier = Carrier(vm, graph, plan, {"": model, **inputs.constants})
     carrier.declare()
+    vm.heap.start = vm.heap.tick()
 
     interface, outputs = _call(request, arguments, inputs)
     graph.body.results, graph.output_names = list(outputs.values), outputs.names

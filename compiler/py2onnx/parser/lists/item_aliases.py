@@ -115,7 +115,8 @@ def thin_out(vm: Interpreter, cell: Cell) -> None:
     variables = (vm.heap.get(variable) for frame in vm.frames for variable in frame.needed_later())
     held = {value.storage for value in variables if isinstance(value, Array)}
     forebears = sorted(
-        (a for a in cell.aliases if a.holds == "array" and a.birth and a not in held), key=lambda a: a.birth
+        (a for a in cell.aliases if a.holds == "array" and a.birth > vm.heap.start and a not in held),
+        key=lambda a: a.birth,
     )
     for forebear in forebears[: -_MOST_ALIASES // 4]:
         vm.heap.retire(forebear, Conflict("this array has too many possible aliases", remedy=_ALL_ALIASES))

@@ -80,6 +80,7 @@ class Heap:
 
     def __init__(self) -> None:
         self.clock = 0
+        self.start = 0  # when the program began: the caller sees older cells, such as arguments, after it ends
         self.locate: Callable[[], Hashable] | None = None
         self.rollbacks = 0
         self.alias_log: list[tuple[Cell, Cell]] = []
