@@ -34,7 +34,12 @@ def test_negated_comparison():
 
 def test_selecting_the_smaller():
     assert count(lambda a, b: np.where(a > b, b, a), "Where", (ints(9), ints(9))) == 0
-    assert count(lambda a, b: np.where(a > b, b, a), "Min", (NAN, NAN[::-1])) == 0
+    # Between floats a bare `Min` would differ at a NaN and between the two zeros, so the selection stays.
+    special = np.array([np.nan, -np.inf, -1, -0.0, 0, 1, np.inf], np.float32)
+    pairs = np.repeat(special, len(special)), np.tile(special, len(special))
+    for select in (lambda a, b: np.where(a > b, b, a), lambda a, b: np.where(a > b, a, b)):
+        assert count(select, "Where", (NAN, NAN[::-1]), pairs) == 1
+        assert py2onnx.compile_model(select, pairs)(*pairs).tobytes() == select(*pairs).tobytes()
 
 
 def test_selecting_twice():
