@@ -26,7 +26,7 @@ def source(random):
         text += _POISON.format(array=random.choice("at"), column=random.choice([0, -1]))
     kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path, _escape]
     kinds += [_fold] * 3 + [_trailing, _rectangle, _window, _window, _turn] + [_abreast] * 3
-    kinds += [_champion, _restarting, _listed, _sieve, _tally, _journalled, _lagged]
+    kinds += [_champion, _restarting, _listed, _sieve, _tally, _journalled, _lagged, _sweeps, _sweeps]
     return text + "".join(f"    {line}\n" for line in random.choice(kinds)(random)) + "    return t, v, s\n"
 
 
@@ -112,6 +112,46 @@ def _stencil(random):
     first, second, third = (f"[{random.choice(ways)}, {random.choice(ways)}]" for _ in range(3))
     lines = ["for i in range(n):", f"    t{first} = (t{second} - a{third}) {random.choice(['* 2', '// 2'])}"]
     return lines + random.choice([[], [], ["    t[:, i - 1] = t[0]"], ["    t[1:, 0] += 1"]])
+
+
+def _sweeps(random):
+    """Many steps of a stencil over one grid or two, with boundary conditions."""
+    rank = random.choice([1, 2, 2, 2])
+    ways = [["1:-1", ":-2", "2:"]] * 3 + [
+        ["1:", ":-1"],
+        ["1:size - 1", ":size - 2", "2:size"],
+        ["2:-1", "3:", "1:-2"],
+        [":"],
+    ]
+    start = random.choice(["t.copy()", "a * 2", "a[: size - n // 4] + 0", "np.pad(a, ((0, 1), (0, 0)))[::-1] + 0"])
+    lines = [f"w, z = {start}, a + 1"] if rank == 2 else ["t, w, z, a = t[0] + 0, v + 1, v * v, a[-1]"]
+
+    def update():
+        axes = [random.choice(ways) for _ in range(rank)]
+
+        def view(names="tttwwza"):
+            return f"{random.choice(names)}[{', '.join(map(random.choice, axes))}]"
+
+        form = random.choice(
+            [
+                "({} + {} - {} + {}) % 5",
+                "np.maximum({}, {}) - {} % 3",
+                "np.where({} > {}, {}, i % 3) % 7",
+                "({} * {} + {} // 2) % 4",
+                "({} - {}) % 3 * " + f"v[{axes[-1][0]}]",
+            ]
+        )
+        return f"{view('ttw')} {random.choice(['=', '=', '-='])} {form.format(*(view() for _ in range(4)))}"
+
+    edges = ["t[0] = t[1]", "t[-1] = i", "w[:1] = t[-2:-1]", "t[0] = 2 * t[1] - t[2]", "t[n * 4] = 1", "t[[0, -1]] = 0"]
+    edges += ["t, w = w, t", "z = t.copy()", "z[:] = t", "s = s + t[1:].max()", "t = np.roll(t, 1, 0) - t % 2"]
+    edges += ["if t[1:].min() > i - 30 + 8 * n:\n            break", "assert i < 18 + 3 * n", "z = (t[::-1] + z) % 3"]
+    edges += ["t[:, -1] = t[:, -2]", "t[1:-1, 0] = w[1:-1, 1]", "t[2, 3] += 1", "w[:, 0] = v", "t = t.T + 0"] * (
+        rank - 1
+    )
+    steps = [update() for _ in range(random.choice([1, 1, 2]))] + random.sample(edges, random.choice([0, 1, 2, 3]))
+    random.shuffle(steps)
+    return [*lines, "for i in range(22 + n):", *(f"    {step}" for step in steps), "v = np.append(w, z)"]
 
 
 def _cache(random):

@@ -26,7 +26,7 @@ def schedule(graph: Graph) -> None:
 
 
 def _gather_slices(region: Region) -> None:
-    """List the slices of one array together, as in a stencil.
+    """List the slices or shifts of one array together, as in a stencil.
 
     Of a node's operands the runtime computes the last listed first. So it then cuts each just before its use, and the
     temporaries stay in the cache.
@@ -34,7 +34,7 @@ def _gather_slices(region: Region) -> None:
     groups: dict[Value | None, list[Node]] = {}
     listed: list[list[Node]] = []
     for node in region.nodes:
-        is_fixed_cut = node.op == "Slice" and all(x.region is not region for x in operands(node)[1:])
+        is_fixed_cut = node.op in ("Slice", "Pad") and all(x.region is not region for x in operands(node)[1:])
         if is_fixed_cut and node.inputs[0] in groups:
             groups[node.inputs[0]].append(node)
         else:

@@ -14,6 +14,7 @@ from py2onnx.passes.integers import settle_integers
 from py2onnx.passes.loops import backtracking, buffers
 from py2onnx.passes.loops.abreast import hand_out_parts, run_trips_abreast
 from py2onnx.passes.loops.bands import carry_one_band
+from py2onnx.passes.loops.bounds import check_bounds_once
 from py2onnx.passes.loops.caches import carry_what_is_filled
 from py2onnx.passes.loops.cells import fill_at_once, fill_nests, fold_at_once
 from py2onnx.passes.loops.choices import merge_choices
@@ -22,6 +23,7 @@ from py2onnx.passes.loops.columns import write_columns_directly
 from py2onnx.passes.loops.dependences import run_trips_at_once
 from py2onnx.passes.loops.exits import find_the_exit_first
 from py2onnx.passes.loops.flat import collapse_nest, flatten_loops, flatten_nests, flatten_writes
+from py2onnx.passes.loops.frames import run_in_a_frame
 from py2onnx.passes.loops.hoisting import hoist_invariants
 from py2onnx.passes.loops.joining import cut_afterwards, join_as_it_goes
 from py2onnx.passes.loops.journals import keep_journals
@@ -105,12 +107,15 @@ def _take_the_loops_left(pipeline: Pipeline, move_out: Pass) -> None:
         pipeline.run(_on_loops(fold_at_once), _FLATTEN_WRITES)
         pipeline.run(move_out)
     at_once = (peel_last_trip, run_trips_at_once, fill_at_once, split_at_the_turn, run_trips_at_once)
-    cheaper = (carry_what_is_filled, carry_windows, keep_margins, make_lean, reduce_along_rows)
+    cheaper = (carry_what_is_filled, carry_windows, make_lean, reduce_along_rows)
     for rule in (*at_once, backtracking.follow_by_doubling, *cheaper):
         if pipeline.run(_on_loops(rule)):
             pipeline.run(move_out)
     pipeline.run(Pass("flatten_loops", flatten_loops))
     pipeline.run(Pass.on_each("Loop", "scan_diagonals", partial(buffers.scan_rows, also_diagonals=True)))
+    for rule in (check_bounds_once, keep_margins, run_in_a_frame):
+        if pipeline.run(_on_loops(rule)):
+            pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants))
     pipeline.run(_CUT_AFTERWARDS)
     pipeline.run(Pass("join_as_it_goes", join_as_it_goes))
     if pipeline.run(Pass("write_columns_directly", write_columns_directly)):

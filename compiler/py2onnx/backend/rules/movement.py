@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from py2onnx import ops as op
-from py2onnx.backend.rules.call import Call, Rule, builder, constant_ints, is_positive
-from py2onnx.ir import Failure, OptionalType, Region, SequenceType, Size, TensorType, Value
-from py2onnx.ir.queries import is_small, operands
+from py2onnx.backend.rules.call import Call, Rule, builder, constant_ints, is_in_a_loop, is_positive
+from py2onnx.ir import Failure, OptionalType, Region, SequenceType, Size, TensorType, Value, dims
+from py2onnx.ir.queries import is_small, made_by, operands
 from py2onnx.ops import Tensor
 from py2onnx.ops.sizes import number
 
@@ -55,6 +55,36 @@ def _concat(call: Call) -> Tensor | None:
     return call.on(*parts[:-1], _unchanged(parts[-1], shape)).native()[0]
 
 
+def _reshape(call: Call) -> list[Tensor]:
+    """A value is fitted to a slice by broadcasting and then reshaping it, which tests nothing where both are empty."""
+    x, shape, wanted = call[0], call[1], call[1].value.sizes or ()
+    if _is_a_fit(x.dims, wanted) and not is_positive(*wanted):
+        home, found = _outermost_region_that_knows([*x.dims, *wanted]), op.Shape(x)
+        is_hoisted = home is not builder().region
+        with builder().inside(home):
+            if is_hoisted:
+                found, shape = (op.shape_tensor(list(map(_size, sizes))) for sizes in (x.dims, wanted))
+            shape = op.Where(op.Equal(found, shape), shape, -2)
+    return call.on(x, shape, allowzero=1).native()
+
+
+def _is_a_fit(own: Sequence[Size], wanted: Sequence[Size]) -> bool:
+    """Whether an array with elements can take that shape only if it has it already."""
+    if len(own) != len(wanted) or len(own) < 2 or -1 in wanted:
+        return False
+    differing = [(a, b) for a, b in zip(own, wanted) if a != b]
+    is_stretched = all(
+        dims.broadcast(a, b) == a and (len(differing) == 1 or not isinstance(a, int)) for a, b in differing
+    )
+    return bool(differing) and is_stretched
+
+
+def _size(size: Size) -> Tensor | int:
+    known = builder().sizes.compute(size)
+    assert known is not None
+    return known
+
+
 def _concat_from_sequence(call: Call) -> Tensor | None:
     """Likewise, for the items of a sequence."""
     sequence = call.inputs[0]
@@ -85,9 +115,7 @@ def _outermost_region_that_knows(sizes: Sequence[Size]) -> Region:
 
 def _measure(x: Tensor, axis: int) -> Tensor | int:
     is_at_hand = x.value.region is None or builder().region.sees(x.value)
-    size = x.size_of(axis) if is_at_hand else builder().sizes.compute(x.dims[axis])
-    assert size is not None
-    return size
+    return x.size_of(axis) if is_at_hand else _size(x.dims[axis])
 
 
 def _shape_that_fits_if(aligned: Tensor, rank: int) -> Tensor:
@@ -145,14 +173,25 @@ def _gather(call: Call) -> Tensor | list[Tensor] | None:
     if x.ndim == 1 and not is_small(indices.value):
         picked = op.GatherElements(x, op.Reshape(indices, [-1]), 0, call.failure)
         return picked if indices.ndim == 1 else op.Reshape(picked, op.Shape(indices))
+    if indices.ndim == 1 and call.attributes["axis"] == x.ndim - 1 > 0 and (columns := _columns(call)) is not None:
+        return columns
     if indices.ndim != 1 or node is None or node.op not in _MAY_BE_A_RANGE:
         return None
-    start, _, step = (number(bound) for bound in node.inputs) if node.op == "Range" else (None, None, None)
-    if step == 1 and start is not None and is_positive(start + 1) and call.attributes["axis"] == x.ndim - 1 > 0:
-        last = op.GatherElements(op.arange(x.size_of(-1)), indices[-1:], 0, call.failure)  # or none, or a failure
-        return op.Slice(x, op.Unsqueeze(operands(node)[0], [0]), op.Concat([last + 1, op.tensor([0])])[:1], [-1])
     [hidden] = Call("Reshape", [indices.value, op.shape_tensor([-1]).value], [indices.value.type], {}).native()
     return call.on(x, hidden).native()
+
+
+def _columns(call: Call) -> Tensor | None:
+    x, indices, run = call[0], call[1], made_by(call[1].value, "Range")
+    places = op.arange(x.size_of(-1))  # looking indices up tests them even where `x` has no rows
+    start, _, step = map(number, run.inputs) if run else (None, None, None)
+    if run and step == 1 and start is not None and is_positive(start + 1):
+        last = op.GatherElements(places, indices[-1:], 0, call.failure)  # or none, or a failure
+        return op.Slice(x, op.Unsqueeze(operands(run)[0], [0]), op.Concat([last + 1, op.tensor([0])])[:1], [-1])
+    if is_small(indices.value) or is_in_a_loop():
+        return None
+    shape = op.Concat([op.Shape(x, 0, -1), op.Shape(indices)])
+    return op.GatherElements(x, op.Expand(op.GatherElements(places, indices, 0, call.failure), shape), -1)
 
 
 def _split_to_sequence(call: Call) -> Tensor | None:
@@ -190,7 +229,7 @@ RULES: dict[str, Rule] = {
     "Pad": _pad,
     "Placeholder": _placeholder,
     "Range": _range,
-    "Reshape": lambda call: call.on(allowzero=1).native(),
+    "Reshape": _reshape,
     "Slice": _slice,
     "SplitToSequence": _split_to_sequence,
 }

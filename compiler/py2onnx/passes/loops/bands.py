@@ -23,7 +23,7 @@ def carry_one_band(node: Node) -> bool:
         if write is None or write.inputs[0] is not slot.parameter or not keeps_its_shape(slot):
             continue
         whole, uses = Tensor(slot.initial), readers(loop.body)
-        rows, cuts = _rows_written(write, whole), [x for x in uses[slot.parameter] if x is not write]
+        rows, cuts = rows_written(write, whole), [x for x in uses[slot.parameter] if x is not write]
         if rows is None or uses[slot.result] != [loop.body] or any(_rows_cut(cut) != rows for cut in cuts):
             continue
         start, stop = map(compute, rows)
@@ -41,7 +41,7 @@ def carry_one_band(node: Node) -> bool:
     return False
 
 
-def _rows_written(write: Node, whole: Tensor) -> _Rows | None:
+def rows_written(write: Node, whole: Tensor) -> _Rows | None:
     """`x[a:b] = new` is a write at `arange(len(x))[a:b, None]`."""
     column = made_by(write.inputs[1], "Unsqueeze")
     cut = made_by(column.inputs[0], "Slice") if column else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import reduce
 
 from py2onnx import ops as op
@@ -24,17 +24,25 @@ def insist(condition: object) -> None:
 def are_nonnegative(premises: Collection[Size]) -> Tensor:
     """Premises that change alike with the loops around this one share a test, so that the rest of it can leave."""
     insist(not any(map(may_wrap, premises)))
-    groups: dict[Size, dict[Size, int]] = defaultdict(dict)
+    groups: dict[Size, list[Size]] = defaultdict(list)
     for size in dict.fromkeys(premises):
         if not op.current().is_nonnegative(size):
-            changing, constant = _changing_part(size), _constant_part(size)
-            rest = size - changing - constant
-            groups[changing][rest] = min(constant, groups[changing].get(rest, constant))
+            changing = _changing_part(size)
+            groups[changing].append(size - changing)
     tests = (
-        compute(changing) + op.Min(*(compute(rest + constant) for rest, constant in rests.items())) >= 0
+        compute(changing) + op.Min(*map(compute, strongest(rests))) >= 0
         for changing, rests in sorted(groups.items(), key=lambda group: group[0] != 0)
     )
     return reduce(op.And, tests, op.tensor(True))
+
+
+def strongest(premises: Iterable[Size]) -> list[Size]:
+    """Of those that differ by a constant, the one that implies the others."""
+    least: dict[Size, int] = {}
+    for size in premises:
+        constant = _constant_part(size)
+        least[size - constant] = min(constant, least.get(size - constant, constant))
+    return [rest + constant for rest, constant in least.items()]
 
 
 def _constant_part(size: Size) -> int:
