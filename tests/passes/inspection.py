@@ -12,13 +12,14 @@ def _nodes(graph):
 
 
 def in_loops(program):
-    """How often each operator occurs inside a Loop."""
-    loops = [node for node in _nodes(program.model.graph) if node.op_type == "Loop"]
-    return collections.Counter(inner.op_type for loop in loops for inner in _nodes(loop.attribute[0].g))
+    """How often each operator occurs inside a Loop or a Scan."""
+    loops = [node for node in _nodes(program.model.graph) if node.op_type in ("Loop", "Scan")]
+    return collections.Counter(inner.op_type for loop in loops for inner in _nodes(loop.attribute[-1].g))
 
 
 def carried_counts(program):
-    return [len(node.input) - 2 for node in _nodes(program.model.graph) if node.op_type == "Loop"]
+    loops = (node for node in _nodes(program.model.graph) if node.op_type in ("Loop", "Scan"))
+    return [len(node.input) - (2 if node.op_type == "Loop" else node.attribute[0].i) for node in loops]
 
 
 def uses_sequences(program):

@@ -14,6 +14,7 @@ from py2onnx.backend.legalize import legalize
 from py2onnx.backend.opsets import DEFAULT_OPSET, OPSETS, checked_opset
 from py2onnx.backend.opsets.spelling import respell
 from py2onnx.backend.packing import bring_weights_near
+from py2onnx.backend.scans import scan_steady_loops
 from py2onnx.backend.schedule import schedule
 from py2onnx.backend.storing import compute_empty_constants, store_compactly
 from py2onnx.backend.targets import DEFAULT_TARGET, TARGETS, checked_target
@@ -51,5 +52,6 @@ def to_model(
     store_compactly(legal.graph)
     compute_empty_constants(legal.graph.body)
     respell(legal.graph, opset)
+    scan_steady_loops(legal.graph.body)
     checks = {CHECKS_KEY: json.dumps(legal.messages)} if legal.messages else {}
     return emit(legal.graph, {**(metadata or {}), **checks}, opset)

@@ -164,7 +164,7 @@ class _Copier:
         if inputs[0] is not None and not node.attributes.get("entered"):  # OpenVINO takes -1 for "no limit"
             inputs = [op.Max(inputs[0], 0).value, *inputs[1:]]
         self.ordering.token, self.builder.location = before, node.location
-        outputs = list(self.builder.emit("Loop", inputs, types, regions=[body]))
+        outputs = list(self.builder.emit("Loop", inputs, types, node.attributes, [body]))
         if has_checks:
             self.ordering.advance(Tensor(outputs.pop(carried)))
         return outputs

@@ -10,11 +10,14 @@ from py2onnx.backend.targets import Target
 from py2onnx.backend.targets.openvino.regions import as_initial, as_output
 from py2onnx.ir import Region, TensorType, Type, Value, dims
 from py2onnx.ir.editing import with_sizes
+from py2onnx.ir.loops import STEADY
 from py2onnx.ir.queries import is_true
 from py2onnx.ops import Builder, Tensor
 
 
-def emit_loop(inputs: Sequence[Value | None], types: Sequence[Type], body: Region, target: Target) -> list[Value]:
+def emit_loop(
+    inputs: Sequence[Value | None], types: Sequence[Type], body: Region, target: Target, is_steady: bool
+) -> list[Value]:
     count, condition, *initial = inputs
     condition = condition or op.tensor(True).value  # without one, ONNX's reference evaluator makes no trip
     has_trips = count is None or (count.sizes is not None and is_positive(count.sizes[0]))
@@ -25,7 +28,9 @@ def emit_loop(inputs: Sequence[Value | None], types: Sequence[Type], body: Regio
 
     def loop() -> list[Value]:
         operands = [count, condition, *initial]
-        return _measuring_rows(operands, types, body) if target.joins_scans else _plain(operands, types, body)
+        if target.joins_scans:
+            return _measuring_rows(operands, types, body)
+        return _plain(operands, types, body, {STEADY: True} if is_steady and target.prefers_scan else {})
 
     if is_entered or not target.skips_empty_loops:
         outputs = list(map(as_output, loop())) if target.shields_regions else loop()
@@ -45,8 +50,8 @@ def _no_rows(stacked: Type) -> Value:
     return op.full([0, *(0 if size is None else op.maximum(size, 0) for size in known)], 0, stacked.dtype).value
 
 
-def _plain(inputs: Sequence[Value | None], types: Sequence[Type], body: Region) -> list[Value]:
-    return list(Builder.emit(builder(), "Loop", inputs, types, regions=[body]))
+def _plain(inputs: Sequence[Value | None], types: Sequence[Type], body: Region, marks: dict[str, bool]) -> list[Value]:
+    return list(Builder.emit(builder(), "Loop", inputs, types, marks, [body]))
 
 
 def _measuring_rows(inputs: Sequence[Value | None], types: Sequence[Type], body: Region) -> list[Value]:
@@ -57,7 +62,7 @@ def _measuring_rows(inputs: Sequence[Value | None], types: Sequence[Type], body:
     body.results += shapes
     tables = [TensorType(shape.type.dtype, (dims.fresh(), *Tensor(shape).dims)) for shape in shapes]
     open_types = [with_sizes(type_, [None] * type_.rank) for type_ in types[carried:]]
-    outputs = _plain(inputs, [*types[:carried], *open_types, *tables], body)
+    outputs = _plain(inputs, [*types[:carried], *open_types, *tables], body, {})
     for position, table in enumerate(map(Tensor, outputs[len(types) :]), carried):
         shape = op.Concat([op.Shape(table, 0, 1), op.Gather(table, 0)[1:]], 0)
         outputs[position] = _reshaped(outputs[position], shape, types[position])

@@ -14,6 +14,7 @@ from py2onnx.backend.sizes import SizeSources
 from py2onnx.backend.targets import Target
 from py2onnx.backend.targets.openvino.regions import as_output, make_dynamic
 from py2onnx.ir import Failure, Region, Type, Value
+from py2onnx.ir.loops import STEADY
 
 
 class LoweringBuilder(RuleBuilder):
@@ -42,7 +43,7 @@ class LoweringBuilder(RuleBuilder):
         if regions and self.target.shields_regions:
             make_dynamic(inputs, regions, int(op == "Loop"))
         if op == "Loop":
-            return emit_loop(inputs, types, regions[0], self.target)
+            return emit_loop(inputs, types, regions[0], self.target, STEADY in (attributes or {}))
         if regions:
             outputs = super().emit(op, inputs, types, attributes, regions, failure)
             return list(map(as_output, outputs)) if self.target.shields_regions else outputs

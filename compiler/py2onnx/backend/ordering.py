@@ -16,7 +16,8 @@ from py2onnx.backend.rules.call import builder
 from py2onnx.backend.targets import Target
 from py2onnx.backend.targets.openvino.common import hidden_zero, zero_or_failure
 from py2onnx.ir import Node, Region, TensorType, Value, dims
-from py2onnx.ops import Tensor
+from py2onnx.ir.queries import is_small
+from py2onnx.ops import Tensor, Trait
 
 _FIRST_SITE = 900_001  # unlike any index that a program's own Gather is likely to fail on
 
@@ -75,10 +76,15 @@ class Ordering:
             return inputs
         tensors = [x for x in inputs if x and isinstance(x.type, TensorType) and x.type.dtype.kind != "b"]
         # A constant operand may be one that the runtime needs to know, unless it is an index.
-        choices = [x for x in tensors if x.region is not None or (node.failure and "Reduce" not in node.op)]
+        indexes = op.has(node, Trait.INDEXES)
+        choices = [
+            x
+            for x in tensors
+            if x.region is not None or (node.failure and "Reduce" not in node.op) or (indexes and _is_cheap(x))
+        ]
         if not choices:
             return inputs
-        chosen = min(choices, key=lambda x: (x.type.rank, x.type.dtype.kind != "i"))
+        chosen = min(choices, key=lambda x: (x.type.rank, not _is_cheap(x), x.type.dtype.kind != "i"))
         is_minor = node.failure is None and node.op not in ("ArgMax", "ArgMin")
         if op.current().region.parent is not None and is_minor and chosen.type.dtype.kind == "f":
             return inputs  # a copy on every trip is too much to pay for a better message
@@ -99,6 +105,10 @@ class Ordering:
         result.sizes, builder().delayed[result] = x.sizes, x
         self._waited_for[result] = self.token.serial
         return result
+
+
+def _is_cheap(operand: Value) -> bool:
+    return is_small(operand, 1024)
 
 
 def unanchored_nodes(body: Region) -> set[Node]:

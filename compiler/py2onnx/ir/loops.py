@@ -8,12 +8,13 @@ from typing import Any
 
 from py2onnx.ir import dims
 from py2onnx.ir.graph import Node, Value
-from py2onnx.ir.queries import is_true
+from py2onnx.ir.queries import is_true, operands
 from py2onnx.ir.types import TensorType
 
 ENTERED = "entered"  # an attribute of a Loop that certainly makes its first trip
 FITS = "fits"  # an attribute of a Loop whose values are known, at run time, to fit in memory for all trips at once
 PLAIN = "plain"  # an attribute of a Loop that is the fallback of a faster form, so it is left as a Loop
+STEADY = "steady"  # an attribute of a counted, entered Loop whose states keep their shapes, and that may become a Scan
 
 
 @dataclass(eq=False)
@@ -49,6 +50,11 @@ class Loop:
     def is_counted(self) -> bool:
         """Whether it makes exactly `count` trips."""
         return self.count is not None and is_true(self.go_on) and (self.condition is None or is_true(self.condition))
+
+    def row_reads(self) -> list[Node]:
+        """The nodes `x[trip]` that cannot fail, where `x` comes from outside."""
+        picks = (node for node in self.body.nodes if node.op == "Gather" and node.inputs[1] is self.trip)
+        return [x for x in picks if not (x.failure or x.attributes["axis"] or operands(x)[0].region is self.body)]
 
     def scan(self, row: Value, shape: Iterable[Any]) -> Value:
         """Stack `row`, whose sizes are `shape` on every trip."""

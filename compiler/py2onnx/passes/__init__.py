@@ -33,6 +33,7 @@ from py2onnx.passes.loops.lags import take_all_lags
 from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
 from py2onnx.passes.loops.margins import keep_margins
 from py2onnx.passes.loops.peeling import peel_last_trip, split_at_the_turn
+from py2onnx.passes.loops.rowwise import mark_steady_loops
 from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
 from py2onnx.passes.loops.wavefront import fill_by_diagonals
 from py2onnx.passes.loops.windows import carry_windows
@@ -87,6 +88,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
             pipeline.run(*write_less, move_out)
         _take_the_loops_left(pipeline, move_out)
         pipeline.run(Pass("read_weights_directly", read_weights_directly))
+        pipeline.run(Pass("mark_steady_loops", mark_steady_loops))
     return graph
 
 

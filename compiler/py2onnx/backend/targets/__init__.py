@@ -23,6 +23,7 @@ class Target:
     skips_empty_loops: bool = False  # it mishandles a `Loop` that makes no trip
     joins_scans: bool = False  # it concatenates the rows of a scan output, which it should stack
     shields_regions: bool = False  # see `openvino.regions`
+    prefers_scan: bool = False  # see `scans`
     has_any_rank: bool = True  # the arms of an `If` may differ in rank
     has_sequences: bool = True
     has_float64: bool = True
@@ -34,7 +35,7 @@ _WITHOUT_LENGTHS: dict[str, Rule] = dict.fromkeys(("GRU", "LSTM", "RNN"), withou
 TARGETS = {
     target.name: target
     for target in (
-        Target(DEFAULT_TARGET),
+        Target(DEFAULT_TARGET, prefers_scan=True),
         Target(
             "openvino",
             openvino.RULES,

@@ -24,8 +24,7 @@ def _edges(data: Any, bins: Any, limits: Any) -> Any:
             raise ValueError("`bins` must increase monotonically, when an array")
         return edges
     if limits is None:
-        bounds = data if data.size else np.arange(2, dtype=data.dtype)
-        limits = bounds.min(), bounds.max()
+        limits = (data.min(), data.max()) if data.size else (data.dtype.type(0), data.dtype.type(1))
     low, high = limits
     if bins < 1 or not (np.isfinite(low) and np.isfinite(high) and low <= high):
         raise ValueError("a histogram needs at least one bin, and a finite, ordered range")
