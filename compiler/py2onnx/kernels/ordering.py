@@ -56,8 +56,8 @@ def bisect(table: Tensor, values: Tensor, before: Callable[[Tensor, Tensor], Ten
 
     def halve(_: Tensor, width: Tensor, start: Tensor) -> Any:
         half = op.Div(width, 2)
-        middle = start + half
-        moved_on = op.Where(before(pick(table, middle - 1, -1), values), middle, start)
+        is_further = before(pick(table, start + (half - 1), -1), values)
+        moved_on = start + op.Cast(is_further, np.int64) * half  # a `Where` would mispredict half of its branches
         return width - half > 1, [width - half, moved_on], []
 
     width = op.tensor(table.size_of(-1) + 1)

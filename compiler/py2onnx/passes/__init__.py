@@ -21,6 +21,7 @@ from py2onnx.passes.loops.choices import merge_choices
 from py2onnx.passes.loops.chunking import sum_as_it_goes
 from py2onnx.passes.loops.columns import write_columns_directly
 from py2onnx.passes.loops.dependences import run_trips_at_once
+from py2onnx.passes.loops.equating import equate_sizes
 from py2onnx.passes.loops.exits import find_the_exit_first
 from py2onnx.passes.loops.flat import collapse_nest, flatten_loops, flatten_nests, flatten_writes
 from py2onnx.passes.loops.frames import run_in_a_frame
@@ -34,6 +35,7 @@ from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
 from py2onnx.passes.loops.margins import keep_margins
 from py2onnx.passes.loops.peeling import peel_last_trip, split_at_the_turn
 from py2onnx.passes.loops.rowwise import mark_steady_loops
+from py2onnx.passes.loops.triangles import turn_triangle
 from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
 from py2onnx.passes.loops.wavefront import fill_by_diagonals
 from py2onnx.passes.loops.windows import carry_windows
@@ -99,6 +101,7 @@ def _take_whole_nests(pipeline: Pipeline) -> None:
     pipeline.run(_on_loops(fill_by_diagonals))
     for depth in (3, 2):
         pipeline.run(Pass.on_each("Loop", "fill_nests", partial(fill_nests, depth=depth)))
+    pipeline.run(_on_loops(turn_triangle))
     pipeline.run(_on_loops(hand_out_parts))
     pipeline.run(Pass.on_each("Loop", "pop_in_place", backtracking.count_down_to_zero, backtracking.pop_in_place))
 
@@ -109,7 +112,7 @@ def _take_the_loops_left(pipeline: Pipeline, move_out: Pass) -> None:
         pipeline.run(_on_loops(fold_at_once), _FLATTEN_WRITES)
         pipeline.run(move_out)
     at_once = (peel_last_trip, run_trips_at_once, fill_at_once, split_at_the_turn, run_trips_at_once)
-    cheaper = (carry_what_is_filled, carry_windows, make_lean, reduce_along_rows)
+    cheaper = (carry_what_is_filled, carry_windows, make_lean, equate_sizes, reduce_along_rows)
     for rule in (*at_once, backtracking.follow_by_doubling, *cheaper):
         if pipeline.run(_on_loops(rule)):
             pipeline.run(move_out)
