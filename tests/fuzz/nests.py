@@ -27,6 +27,7 @@ def source(random):
     kinds = [_algebra] * 5 + [_solve, _recurrence, _stencil, _cache, _masked, _table, _best_path, _escape]
     kinds += [_fold] * 3 + [_trailing, _rectangle, _window, _window, _turn] + [_abreast] * 3
     kinds += [_champion, _restarting, _listed, _sieve, _tally, _journalled, _lagged, _sweeps, _sweeps]
+    kinds += [_factorisation, _factorisation, _broadcasting, _three_deep]
     return text + "".join(f"    {line}\n" for line in random.choice(kinds)(random)) + "    return t, v, s\n"
 
 
@@ -94,6 +95,79 @@ def _solve(random):
     product = random.choice([f"{weights} @ v[{span}]", f"v[{span}] @ {weights}", f"np.sum({weights} * v[{span}])"])
     value = random.choice(["v[i] - {}", "{} - a[i, 0] + 1", "(1 - (v[i] + {})) * a[0, i]", "np.minimum({}, 2)"])
     return [f"for i in range({trips}):", f"    v[i] = {value.format(product)}"]
+
+
+def _factorisation(random):
+    """Row by row, or column by column, with reads of rows that are finished, and of some that are not."""
+    at = random.choice(["t[{}, {}]", "t[{1}, {0}]"]).format
+    other = random.choice(["j"] * 6 + ["j - 1", "j + 1", "0", "i - 1", "j // 2"])
+    products = [
+        f"{at('i', ':j')} @ {at(other, ':j')}",
+        f"{at('i', ':j')} @ {at(':j', 'j')}",
+        f"{at('i', ':')} @ {at(other, ':')}",
+    ]
+    products += [
+        f"{at('i', ':j + 1')} @ {at(':j + 1', 'j')}",
+        f"{at(':j + 2', 'j')}.sum()",
+        f"sum({at('i', 'k')} * {at('k', 'j')} for k in range(j))",
+    ]
+    cell = at(random.choice(["i"] * 9 + ["j"]), "j")
+    step = random.choice(
+        [
+            [f"{cell} = ({cell} - {random.choice(products)} + {at(other, 'j')}) % 5"],
+            [f"w = {random.choice(products)}", f"{cell} = w % 3 if i == j else (a[i, j] - w + v[{other}]) % 5"],
+            ["for k in range(j):", f"    {cell} -= {at('i', 'k')} * {at(other, 'k')}", f"{cell} %= 5"],
+            [
+                f"a[j, i] = {at('i', ':')} @ {at(other, ':')} % 3 // 1",
+                f"{at('i', ':')} = ({at('i', ':')} - a[j, i] * {at(other, ':')}) % 5",
+            ],
+        ]
+    )
+    finish = [
+        [],
+        [f"{at('i', 'i')} += 1"],
+        [f"v[i] = {at(_near(random, 'i'), ':')}.sum() % 3"],
+        [f"assert {at('i', 0)} < 3 + n"],
+    ]
+    finish += [["for j in range(i, size):", f"    {at('i', 'j')} = ({at('i', ':i')} @ {at(':i', 'j')} + j) % 5"]]
+    return [
+        f"for i in range({random.choice(['size'] * 5 + ['size - 1', '1, size', 'size + n // 4'])}):",
+        f"    for j in range({random.choice(['i', 'i', 'i', 'i + 1', 'i + 1', 'i - 1'])}):",
+        *(f"        {line}" for line in step),
+        *(f"    {line}" for lines in random.sample(finish, 2) for line in lines),
+    ]
+
+
+def _broadcasting(random):
+    """States whose sizes may change, by broadcasting or swapping, and slices whose bounds may be anywhere."""
+    start = random.choice(["x", "x[: 1 + 2 * (n == 2)]", "x[: len(x) - n // 4]", "m[n // 3 :, 1]"])
+    step = random.choice(
+        [
+            "c = w[:, None] + m @ m.T; w = c[c.argmax(0), np.arange(len(w))] % 7 + row",
+            "w = (w + row + z[len(w) // 2 - 1]) % 5",
+            "z[1:-1] = (w[2:] + w[:-2] + row[1:-1]) % 5; w, z = z, w",
+            "w = (w[:, None] * (m @ m.T) + row).max(0) % 5 + len(w)",
+            "z[1 : n + 1] = (z[:n] + z[1 : n + 1] * 2) % 5",
+            "z[n - 2 : len(x) - 1] += z[n - 1 : len(x)] % 3",
+        ]
+    )
+    return [f"w, z = {start} + 1, m.sum(1)", "for row in np.tile(m.T, (9, 1)):", f"    {step}", "v = np.append(w, z)"]
+
+
+def _three_deep(random):
+    """The innermost loop is alike for each trip of the one around it."""
+    span = random.choice(["k + 1, size", "k + 1, size", "k", "size", "k, size + n // 4"])
+    update = random.choice(
+        ["t[i, j] -= t[i, k] * t[k, j]", "t[i, k] -= t[i, j] * t[k, j]", "t[i, j] = t[i - 1, j] + a[k, j]"]
+    )
+    around = [[], ["t[i, k] %= 3"], ["t[i, k] += t[k, k] % 2"], ["v[i] += t[i, k]"]]
+    first, last = random.choices(around, k=2)
+    lines = [*first, f"for j in range({span}):", f"    {update}", *last]
+    head = [
+        "for k in range(size):",
+        f"    for i in range({random.choice(['k + 1, size', 'k + 1, size', 'k', 'size'])}):",
+    ]
+    return [*head, *(f"        {line}" for line in lines), "    t %= 3"]
 
 
 def _recurrence(random):

@@ -36,6 +36,7 @@ from py2onnx.passes.loops.margins import keep_margins
 from py2onnx.passes.loops.peeling import peel_last_trip, split_at_the_turn
 from py2onnx.passes.loops.rowwise import mark_steady_loops
 from py2onnx.passes.loops.triangles import turn_triangle
+from py2onnx.passes.loops.unswitching import choose_once
 from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
 from py2onnx.passes.loops.wavefront import fill_by_diagonals
 from py2onnx.passes.loops.windows import carry_windows
@@ -113,9 +114,17 @@ def _take_the_loops_left(pipeline: Pipeline, move_out: Pass) -> None:
         pipeline.run(move_out)
     at_once = (peel_last_trip, run_trips_at_once, fill_at_once, split_at_the_turn, run_trips_at_once)
     cheaper = (carry_what_is_filled, carry_windows, make_lean, equate_sizes, reduce_along_rows)
-    for rule in (*at_once, backtracking.follow_by_doubling, *cheaper):
-        if pipeline.run(_on_loops(rule)):
-            pipeline.run(move_out)
+
+    def take(*rules: Callable[[Node], bool]) -> None:
+        for rule in rules:
+            if pipeline.run(_on_loops(rule)):
+                pipeline.run(move_out)
+
+    take(*at_once)
+    while pipeline.run(_on_loops(choose_once)):  # a level of the nest at a time
+        pipeline.run(move_out)
+        take(run_trips_at_once)
+    take(backtracking.follow_by_doubling, *cheaper)
     pipeline.run(Pass("flatten_loops", flatten_loops))
     pipeline.run(Pass.on_each("Loop", "scan_diagonals", partial(buffers.scan_rows, also_diagonals=True)))
     for rule in (check_bounds_once, keep_margins, run_in_a_frame):

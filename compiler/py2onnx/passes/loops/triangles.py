@@ -32,16 +32,16 @@ from py2onnx.passes.simplify import Copier
 
 def turn_triangle(node: Node) -> bool:
     """Loop(i, Loop(j < i, step), finish) -> Loop(j, finish, Loop(i > j, step))"""
-    try:
-        nest = _Nest(Loop(node))
-        uses = [nest.uses_of(slot) for slot in nest.outer.carried]
-    except Unsuitable:
+    for has_diagonal in (False, True):  # whether the inner loop goes on to `j == i`
+        with suppress(Unsuitable):
+            nest = _Nest(Loop(node), has_diagonal)
+            uses = [nest.uses_of(slot) for slot in nest.outer.carried]
+            # Otherwise the rows are independent, or each is a sum, and other passes do better.
+            insist(any(use.reads_other_rows for use in uses) and any(use.moves_along_its_row for use in uses))
+            break
+    else:
         return False
-    # Otherwise the rows are independent, or each is a sum, and other passes do better.
-    if not any(use.reads_other_rows for use in uses) or not any(use.moves_along_its_row for use in uses):
-        return False
-    finals, _ = op.loop(nest.outer.count, None, [slot.initial for slot in nest.outer.carried], nest.column)
-    for slot, final in zip(nest.outer.carried, finals):
+    for slot, final in zip(nest.outer.carried, nest.by_columns()):
         define(slot.output, final)
     return True
 
@@ -53,8 +53,8 @@ def _number(value: Value | None) -> Size:
 
 
 class _Nest:
-    def __init__(self, outer: Loop) -> None:
-        self.outer, body = outer, outer.body
+    def __init__(self, outer: Loop, has_diagonal: bool) -> None:
+        self.outer, self.has_diagonal, body = outer, has_diagonal, outer.body
         insist(outer.is_counted and not outer.scanned and not outer.node.attributes.get(PLAIN))
         insist(all(keeps_its_shape(slot) and slot.initial.type.rank for slot in outer.carried))
         stateful = dependents(body, body.parameters[1:])
@@ -63,10 +63,12 @@ class _Nest:
             raise Unsuitable
         self.inner, place = Loop(first), body.nodes.index(first)
         self.setting, self.finish = body.nodes[:place], body.nodes[place + 1 :]
-        self.row, self.step, count = map(_number, (outer.trip, self.inner.trip, self.inner.count))
+        self.row, self.step = _number(self.inner.count) - has_diagonal, _number(self.inner.trip)
+        first_row = self.row - _number(outer.trip)
+        if not isinstance(first_row, int) or first_row not in (0, 1):
+            raise Unsuitable
+        self.first_row = first_row
         insist(self.inner.is_counted and not self.inner.scanned and not may_not_end(body.nodes))
-        insist(count in (self.row, self.row + 1))
-        self.has_diagonal = count != self.row
         uses = readers(body)
         insist(
             all(slot.initial in body.parameters[1:] and uses[slot.initial] == [first] for slot in self.inner.carried)
@@ -82,23 +84,32 @@ class _Nest:
                 return _Uses(self, table, axis)
         raise Unsuitable
 
-    def column(self, j: Tensor, *tables: Tensor) -> Any:
-        def below(offset: Tensor, *state: Tensor) -> Any:
-            return None, self._after_step(self._at_row(j + 1 + offset, state), j), []
+    def by_columns(self) -> list[Tensor]:
+        tables = [Tensor(slot.initial) for slot in self.outer.carried]
+        for j in range(self.first_row):  # the rows that the loop leaves out count as finished
+            tables = self._down_the_column(op.tensor(j), op.tensor(0), tables)
+        return op.loop(self.outer.count, None, tables, self._column)[0]
 
-        copier = self._at_row(j, tables)
+    def _column(self, trip: Tensor, *tables: Tensor) -> Any:
+        copier, j = self._at_trip(trip, tables), trip + self.first_row
         if self.has_diagonal:
             self._after_step(copier, j)
         for slot in self.inner.carried:
             copier.bind(slot.output, copier.read(slot.initial))
         copier.copy_all(self.finish)
-        finished = [copier.read(slot.result) for slot in self.outer.carried]
-        op.current().location = self.inner.node.location
-        return None, op.loop(op.tensor(self.outer.count) - 1 - j, None, finished, below)[0], []
+        finished = [Tensor(copier.read(slot.result)) for slot in self.outer.carried]
+        return None, self._down_the_column(j, trip + 1, finished), []
 
-    def _at_row(self, i: Tensor, tables: Sequence[Tensor]) -> Copier:
+    def _down_the_column(self, j: Tensor, first_trip: Tensor, tables: list[Tensor]) -> list[Tensor]:
+        def below(offset: Tensor, *state: Tensor) -> Any:
+            return None, self._after_step(self._at_trip(first_trip + offset, state), j), []
+
+        op.current().location = self.inner.node.location
+        return op.loop(op.tensor(self.outer.count) - first_trip, None, tables, below)[0]
+
+    def _at_trip(self, trip: Tensor, tables: Sequence[Tensor]) -> Copier:
         copier = Copier()
-        for old, new in zip(self.outer.body.parameters, (i, *tables)):
+        for old, new in zip(self.outer.body.parameters, (trip, *tables)):
             copier.bind(old, new.value)
         copier.copy_all(self.setting)
         return copier
