@@ -112,6 +112,20 @@ def test_other_dependences_keep_the_order(function):
     assert "turn_triangle" not in check(function, MATRICES)
 
 
+def shortest_paths(lengths, n):
+    lengths = lengths.copy()
+    for k in range(n):
+        for i in range(n):
+            for j in range(n):
+                lengths[i, j] = min(lengths[i, j], lengths[i, k] + lengths[k, j])
+    return lengths
+
+
+def test_a_round_of_minima_runs_at_once():
+    inputs = [(sign(positive(size)), n) for size, n in [(6, 6), (11, 9), (3, 4), (2, 0)] for sign in (abs, np.negative)]
+    assert "fill_nests" in check(shortest_paths, inputs)
+
+
 def by_elements(a, n):
     a = a.copy()
     for k in range(n):

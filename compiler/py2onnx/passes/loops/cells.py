@@ -49,9 +49,12 @@ def fill_at_once(node: Node) -> bool:
 def fill_nests(node: Node, depth: int) -> bool:
     """Loop(Loop(If(c, x[i, j] = f(x[i, k], x[k, j])))) -> x = Where(cs, f(x[:, k, None], x[k]), x)
 
-    The other passes reach two levels at most, and only without branches.
+    The other passes reach two levels at most, and only without branches. Nor can they tell that a cell which `min`
+    or `max` might have replaced is as it was.
     """
-    return (depth > 2 or contains(node, {"If"})) and _at_once(node, only_folds=False, depth=depth)
+    return (depth > 2 or contains(node, {"If", "Where", "Min", "Max"})) and _at_once(
+        node, only_folds=False, depth=depth
+    )
 
 
 def _at_once(node: Node, only_folds: bool, depth: int = 1) -> bool:
@@ -64,6 +67,7 @@ def _at_once(node: Node, only_folds: bool, depth: int = 1) -> bool:
     try:
         cells = _Cells(Nest(loop, depth))
         insist((cells.needs_folds or not only_folds) and (cells.lattices or depth == 1))
+        insist(depth != 2 or contains(node, {"If"}) or cells.doubtful)
         is_in_chunks = not cells.lattices and keeps_nothing(loop) and is_long(loop)
         may_fail = bool(cells.code.requirements or cells.doubtful) or cells.folds.may_fail
         speculate(node, cells.is_possible(), cells.fill, may_fail)
