@@ -30,7 +30,12 @@ def cholesky(a):
     for i in range(len(a)):
         for j in range(i + 1):
             rest = a[i, j] - lower[i, :j] @ lower[j, :j]
-            lower[i, j] = math.sqrt(rest) if i == j else rest / lower[j, j]
+            if i == j:
+                if rest == 0:
+                    raise ValueError("singular")
+                lower[i, j] = math.sqrt(rest)
+            else:
+                lower[i, j] = rest / lower[j, j]
     return lower
 
 
@@ -60,7 +65,7 @@ def test_rows_become_columns(function):
 
 
 def test_a_turned_nest_fails_at_its_line():
-    check(cholesky, [*MATRICES, (positive(9) - 1.2 * np.eye(9),)])
+    check(cholesky, [*MATRICES, (positive(9) - 1.2 * np.eye(9),), (np.ones((5, 5)),)])
 
 
 def reads_the_row_before(a):

@@ -33,7 +33,7 @@ from py2onnx.passes.loops.keys import carry_the_key
 from py2onnx.passes.loops.lags import take_all_lags
 from py2onnx.passes.loops.lean import make_lean, reduce_along_rows
 from py2onnx.passes.loops.margins import keep_margins
-from py2onnx.passes.loops.peeling import peel_last_trip, split_at_the_turn
+from py2onnx.passes.loops.peeling import split_at_the_turn
 from py2onnx.passes.loops.rowwise import mark_steady_loops
 from py2onnx.passes.loops.triangles import turn_triangle
 from py2onnx.passes.loops.unswitching import choose_once
@@ -112,7 +112,7 @@ def _take_the_loops_left(pipeline: Pipeline, move_out: Pass) -> None:
     if pipeline.run(_on_loops(find_the_exit_first)):
         pipeline.run(_on_loops(fold_at_once), _FLATTEN_WRITES)
         pipeline.run(move_out)
-    at_once = (peel_last_trip, run_trips_at_once, fill_at_once, split_at_the_turn, run_trips_at_once)
+    at_once = (run_trips_at_once, fill_at_once, split_at_the_turn, run_trips_at_once)
     cheaper = (carry_what_is_filled, carry_windows, make_lean, equate_sizes, reduce_along_rows)
 
     def take(*rules: Callable[[Node], bool]) -> None:

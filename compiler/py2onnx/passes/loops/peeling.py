@@ -1,4 +1,4 @@
-"""A branch that the trip number decides, as `if j == i` in a factorisation, splits its loop into loops without it."""
+"""A branch that the trip number decides, as `if i != k` in an elimination, splits its loop into loops without it."""
 
 from __future__ import annotations
 
@@ -17,18 +17,10 @@ from py2onnx.passes.simplify.knowledge import margin
 _LONGEST_BODY = 100  # nodes
 
 
-def peel_last_trip(node: Node) -> bool:
-    """Loop(n, If(t == n - 1, a, b)) -> Loop(n - 1, b), a"""
-    return _split(Loop(node), only_at_the_end=True)
-
-
 def split_at_the_turn(node: Node) -> bool:
     """Loop(n, If(t == k, a, b)) -> Loop(k, b), a, Loop(n - k - 1, b)"""
-    return _split(Loop(node), only_at_the_end=False)
-
-
-def _split(loop: Loop, only_at_the_end: bool) -> bool:
-    node, count, branches = loop.node, number(loop.count), [inner for inner in loop.body.nodes if inner.regions]
+    loop = Loop(node)
+    count, branches = number(loop.count), [inner for inner in loop.body.nodes if inner.regions]
     if node.attributes.get(PLAIN) or not loop.is_counted or loop.scanned or not has_room(node) or count is None:
         return False
     if len(branches) != 1 or contains(branches[0], {"Loop"}) or not all(map(keeps_its_shape, loop.carried)):
@@ -38,8 +30,6 @@ def _split(loop: Loop, only_at_the_end: bool) -> bool:
     [condition], count = operands(branches[0]), given_positive(count)
     turns, truth = _turns(condition, loop)
     if not turns or not is_visible([count]) or not all(map(_is_bounded, turns)):
-        return False
-    if only_at_the_end and turns[0] != count - 1:
         return False
     with only_if_entered(loop):
         state = [slot.initial for slot in loop.carried]

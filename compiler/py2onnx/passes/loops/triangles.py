@@ -20,7 +20,7 @@ from typing import Any
 from py2onnx import ops as op
 from py2onnx.ir import Dim, Node, Region, Size, Value
 from py2onnx.ir.loops import PLAIN, Carried, Loop
-from py2onnx.ir.queries import operands, readers
+from py2onnx.ir.queries import contains, operands, readers
 from py2onnx.ops import Tensor, bounds
 from py2onnx.ops.inserting import define
 from py2onnx.ops.sizes import given_positive, number
@@ -32,18 +32,25 @@ from py2onnx.passes.simplify import Copier
 
 def turn_triangle(node: Node) -> bool:
     """Loop(i, Loop(j < i, step), finish) -> Loop(j, finish, Loop(i > j, step))"""
-    for has_diagonal in (False, True):  # whether the inner loop goes on to `j == i`
-        with suppress(Unsuitable):
-            nest = _Nest(Loop(node), has_diagonal)
-            uses = [nest.uses_of(slot) for slot in nest.outer.carried]
-            # Otherwise the rows are independent, or each is a sum, and other passes do better.
-            insist(any(use.reads_other_rows for use in uses) and any(use.moves_along_its_row for use in uses))
-            break
-    else:
+    try:
+        nest = _legal_nest(Loop(node))
+        finals = nest.by_columns()
+    except Unsuitable:
         return False
-    for slot, final in zip(nest.outer.carried, nest.by_columns()):
+    for slot, final in zip(nest.outer.carried, finals):
         define(slot.output, final)
     return True
+
+
+def _legal_nest(outer: Loop) -> _Nest:
+    for has_diagonal in (False, True):  # whether the inner loop goes on to `j == i`
+        with suppress(Unsuitable):
+            nest = _Nest(outer, has_diagonal)
+            uses = [nest.uses_of(slot) for slot in outer.carried]
+            # Otherwise the rows are independent, or each is a sum, and other passes do better.
+            if any(use.reads_other_rows for use in uses) and any(use.moves_along_its_row for use in uses):
+                return nest
+    raise Unsuitable
 
 
 def _number(value: Value | None) -> Size:
@@ -73,10 +80,7 @@ class _Nest:
         insist(
             all(slot.initial in body.parameters[1:] and uses[slot.initial] == [first] for slot in self.inner.carried)
         )
-        # Of two checks, the other might now fail first.
-        insist(
-            len({str(node.location) for node in body.walk() if node.op == "Check"}) < 2 and not op.is_random(outer.node)
-        )
+        insist(not op.is_random(outer.node))
 
     def uses_of(self, table: Carried) -> _Uses:
         for axis in range(table.initial.type.rank):
@@ -105,7 +109,11 @@ class _Nest:
             return None, self._after_step(self._at_trip(first_trip + offset, state), j), []
 
         op.current().location = self.inner.node.location
-        return op.loop(op.tensor(self.outer.count) - first_trip, None, tables, below)[0]
+        after = op.loop(op.tensor(self.outer.count) - first_trip, None, tables, below)[0]
+        # The steps change their order, so a check in one might fail ahead of another line's.
+        lines = {str(node.location) for node in self.outer.body.walk() if node.op == "Check"}
+        insist(len(lines) < 2 or not contains(op.current().region.nodes[-1], {"Check"}))
+        return after
 
     def _at_trip(self, trip: Tensor, tables: Sequence[Tensor]) -> Copier:
         copier = Copier()
