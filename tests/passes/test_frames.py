@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle import assert_agrees, floats
+from oracle import assert_agrees, floats, operators
 from passes.rewriting import check
 
 SHAPES = [(9, 12), (14, 8), (3, 3), (1, 9)]
@@ -92,6 +92,11 @@ def one_row(u, heat, steps):
     for _ in range(steps):
         u[1:2] = (u[:1] + u[2:3]) / 2
     return u
+
+
+def test_constant_shapes_stay_constant():
+    program = assert_agrees(diffusion, (floats(200, 200), floats(200, 200), 30), static_shapes=True)
+    assert not operators(program).keys() & {"NonZero", "Shape"}
 
 
 def test_thin_slices_are_left_alone():

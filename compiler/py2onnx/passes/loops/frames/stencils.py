@@ -39,6 +39,8 @@ def run_in_a_frame(node: Node) -> bool:
         return False
     alike = [x for x in steady if x.initial.type.rank == largest.type.rank and _is_like(x.initial, largest)]
     frame = Frame([slot.initial.type.shape for slot in alike])
+    if isinstance(frame.size, int):  # an importer may need constant shapes, which patches do not have
+        return False
     if sum(cut.op == "Slice" and frame.suits(cut.outputs[0]) for cut in loop.body.nodes) < 2:
         return False
     try:
