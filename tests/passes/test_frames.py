@@ -99,6 +99,21 @@ def test_constant_shapes_stay_constant():
     assert not operators(program).keys() & {"NonZero", "Shape"}
 
 
+def long_formula(u, heat, steps):
+    u = u.copy()
+    for _ in range(steps):
+        new = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 1:-1]
+        for _ in range(16):
+            for _ in range(8):
+                new = new * 0.99 + 0.001
+        u[1:-1, 1:-1] = new / 3
+    return u
+
+
+def test_a_long_formula_does_not_exhaust_the_stack():
+    assert "run_in_a_frame" in check(long_formula, GRIDS[:1])
+
+
 def test_thin_slices_are_left_alone():
     assert "run_in_a_frame" not in check(one_row, GRIDS[:4])
 
@@ -111,7 +126,8 @@ def by_sizes(u, n, steps):
 
 
 def test_bounds_are_tested_once():
-    inputs = [(floats(12, 9), n, steps) for n in (12, 11, 5, 2, 1, 0, -1, -3, 13, 40) for steps in (25, 1)]
+    sizes = (12, 11, 5, 2, 1, 0, -1, -3, 13, 40, 2**63 - 1, 2 - 2**63)
+    inputs = [(floats(12, 9), n, steps) for n in sizes for steps in (25, 1)]
     assert {"check_bounds_once", "run_in_a_frame"} <= check(by_sizes, inputs)
     assert "check_bounds_once" not in check(diffusion, GRIDS)
 

@@ -50,6 +50,7 @@ __all__ = ["canonicalize", "keeping_trips", "optimize", "shorten_lists"]
 
 _MERGE_BRANCHES = Pass("merge_branches", merge_branches)
 _FLATTEN_WRITES = Pass("flatten_writes", flatten_writes)
+_HOIST = Pass.on_each("Loop", "move_out_of_loops", hoist_invariants)
 _CUT_AFTERWARDS = Pass("cut_afterwards", cut_afterwards)
 
 
@@ -112,29 +113,26 @@ def _take_the_loops_left(pipeline: Pipeline, move_out: Pass) -> None:
     if pipeline.run(_on_loops(find_the_exit_first)):
         pipeline.run(_on_loops(fold_at_once), _FLATTEN_WRITES)
         pipeline.run(move_out)
-    at_once = (run_trips_at_once, fill_at_once, split_at_the_turn, run_trips_at_once)
-    cheaper = (carry_what_is_filled, carry_windows, make_lean, equate_sizes, reduce_along_rows)
-
-    def take(*rules: Callable[[Node], bool]) -> None:
-        for rule in rules:
-            if pipeline.run(_on_loops(rule)):
-                pipeline.run(move_out)
-
-    take(*at_once)
+    _in_turn(pipeline, move_out, run_trips_at_once, fill_at_once, split_at_the_turn, run_trips_at_once)
     while pipeline.run(_on_loops(choose_once)):  # a level of the nest at a time
         pipeline.run(move_out)
-        take(run_trips_at_once)
-    take(backtracking.follow_by_doubling, *cheaper)
+        _in_turn(pipeline, move_out, run_trips_at_once)
+    cheaper = (carry_what_is_filled, carry_windows, make_lean, equate_sizes, reduce_along_rows)
+    _in_turn(pipeline, move_out, backtracking.follow_by_doubling, *cheaper)
     pipeline.run(Pass("flatten_loops", flatten_loops))
     pipeline.run(Pass.on_each("Loop", "scan_diagonals", partial(buffers.scan_rows, also_diagonals=True)))
-    for rule in (check_bounds_once, keep_margins, run_in_a_frame):
-        if pipeline.run(_on_loops(rule)):
-            pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants))
+    _in_turn(pipeline, _HOIST, check_bounds_once, keep_margins, run_in_a_frame)
     pipeline.run(_CUT_AFTERWARDS)
     pipeline.run(Pass("join_as_it_goes", join_as_it_goes))
     if pipeline.run(Pass("write_columns_directly", write_columns_directly)):
-        pipeline.run(Pass.on_each("Loop", "move_out_of_loops", hoist_invariants))
+        pipeline.run(_HOIST)
     pipeline.once(Pass("keep_journals", keep_journals))
+
+
+def _in_turn(pipeline: Pipeline, afterwards: Pass, *rules: Callable[[Node], bool]) -> None:
+    for rule in rules:
+        if pipeline.run(_on_loops(rule)):
+            pipeline.run(afterwards)
 
 
 def _on_loops(rule: Callable[[Node], bool]) -> Pass:

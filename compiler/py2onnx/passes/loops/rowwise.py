@@ -23,9 +23,8 @@ def mark_steady_loops(graph: Graph) -> bool:
         loop = Loop(node)
         if node not in candidates or STEADY in node.attributes or not loop.is_counted or not loop.row_reads():
             return False
-        if not all(_is_steady(slot, loop) for slot in loop.carried) or not (
-            node.attributes.get(ENTERED) or has_room(node)
-        ):
+        can_be_entered = node.attributes.get(ENTERED) or has_room(node)
+        if not can_be_entered or not all(_is_steady(slot, loop) for slot in loop.carried):
             return False
         with only_if_entered(loop):
             node.attributes = {**node.attributes, STEADY: True}

@@ -25,6 +25,7 @@ from py2onnx.passes.simplify.loops import entry_test
 
 _FRAMED = "framed"  # an attribute of a Loop
 _LONGEST_BODY = 300
+_LONGEST_CHAIN = 50
 _PARTIAL = frozenset({"Div", "Mod", "Pow", "BitShift"})  # not every integer may be their operand
 
 
@@ -77,6 +78,7 @@ class _Stencil:
         self._traces: dict[Value, Trace] = {}  # of those that are moved, and of those that they come from
         self._terms: dict[Value, dict[Value, None]] = {}  # for the results of arithmetic, the grids that went in
         self._fields: dict[Value, Field] = {}
+        self._depths: dict[Value, int] = {}
 
     def emit(self) -> list[Value]:
         """The new loop, and its outputs in the shapes of the old one's."""
@@ -115,12 +117,21 @@ class _Stencil:
                 self._copy(node)
                 is_checked = is_checked or contains(node, {"Check"})
                 continue
-            self._deferred.update(node.outputs)
+            self._defer(node)
         after = [
             self._flat(slot.result, frame.origin) if slot in self._grids else self._plain(slot.result)
             for slot in loop.carried
         ]
         return Tensor(self._plain(loop.go_on)), after, [Tensor(self._plain(scan.result)) for scan in loop.scanned]
+
+    def _defer(self, node: Node) -> None:
+        """Emitting on demand recurses through the operands, so a long chain is emitted in stretches."""
+        [value] = node.outputs
+        self._deferred.add(value)
+        self._depths[value] = 1 + max(self._depths.get(x, 0) for x in operands(node))
+        if self._depths[value] > _LONGEST_CHAIN:
+            self._plain(value)
+            self._depths[value] = 0
 
     def _is_traced(self, node: Node) -> bool:
         places = moved_places(node, self._loop.body)
