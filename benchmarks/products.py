@@ -10,6 +10,7 @@ import py2onnx
 SHAPES = [
     ("Matrix by vector", (1500, 1500), (1500,), 0.5),
     ("Vector by matrix", (1500,), (1500, 1500), 1.2),
+    ("Vector by matrix", (2400,), (2400, 2400), 1.2),
     ("Vector by vector", (200_000,), (200_000,), None),
 ]
 

@@ -119,7 +119,7 @@ def test_small_powers_at_the_ends_of_the_range(dtype):
 
 
 def test_a_vector_times_a_matrix_too_large_for_the_cache():
-    shapes = [(3, 4), (1500, 1400), (1499, 1400), (1, 1 << 21), (1 << 21, 1)]
+    shapes = [(3, 4), (1800, 1800), (1801, 1800), (1, 3 << 20), (3 << 20, 1)]
     inputs = [(floats(n, dtype=np.float64), floats(n, m, dtype=np.float64)) for n, m in shapes]
     failing = [(inputs[2][0], inputs[1][1])]
     assert_agrees(lambda v, a: v @ a, *inputs, failing=failing)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from oracle import assert_agrees
 from passes.rewriting import check
 
 
@@ -145,3 +146,19 @@ def test_the_inner_loops_test_leaves_the_middle_one():
     inputs = [(positive(11), n) for n in (11, 7, 3, 0, -1)] + [(positive(6, 9), 7)]
     assert "choose_once" in check(by_elements, inputs)
     assert "choose_once" not in check(elimination, MATRICES[:1])
+
+
+def by_columns(lower, b):
+    x = b.copy()
+    for j in range(len(x)):
+        x[j] /= lower[j, j]
+        x[j + 1 :] -= lower[j + 1 : len(x), j] * x[j]
+    return x
+
+
+def test_a_diagonal_is_picked_without_a_copy_of_the_matrix():
+    sizes = [(6, 6, 6), (12, 12, 12), (12, 14, 9), (9, 12, 9), (3, 3, 0)]
+    inputs = [(positive(rows, columns), np.arange(length) + 1.0) for rows, columns, length in sizes]
+    assert "pick_directly" in check(by_columns, inputs)
+    assert_agrees(by_columns, inputs[0], failing=[(positive(9, 8), np.ones(9))])  # both lines lack that column
+    assert "pick_directly" not in check(elimination, MATRICES[:1])

@@ -40,6 +40,7 @@ from py2onnx.passes.loops.unswitching import choose_once
 from py2onnx.passes.loops.vectorising import move_inputs_before, move_outputs_after
 from py2onnx.passes.loops.wavefront import fill_by_diagonals
 from py2onnx.passes.loops.windows import carry_windows
+from py2onnx.passes.picking import pick_directly
 from py2onnx.passes.pipeline import Pass, Pipeline
 from py2onnx.passes.recurrence import fuse_recurrence
 from py2onnx.passes.selecting import select_the_first
@@ -92,6 +93,7 @@ def optimize(graph: Graph, fuse: bool = True) -> Graph:
             pipeline.run(*write_less, move_out)
         _take_the_loops_left(pipeline, move_out)
         pipeline.run(Pass("read_weights_directly", read_weights_directly))
+        pipeline.once(Pass("pick_directly", pick_directly))
         pipeline.run(Pass("mark_steady_loops", mark_steady_loops))
     return graph
 

@@ -14,8 +14,8 @@ from py2onnx.backend.rules.call import Call, is_in_a_loop, is_positive
 from py2onnx.ops import Tensor
 
 _FEW = 128  # multiplications, which cost less than the nodes that another form adds
-_CACHED = 1 << 21  # elements of float64
-_HEIGHTS = range(8, 33)  # of a band; one must divide the rows, since cutting off the rest would copy the matrix
+_CACHED = 3 << 20  # elements of float64
+_HEIGHTS = range(8, 25)  # of a band; one must divide the rows, since cutting off the rest would copy the matrix
 
 
 def in_fastest_form(call: Call) -> Tensor | None:
